@@ -199,6 +199,9 @@ class Project:
         """The functions, lambdas and classes that stand directly in it."""
         return [child.definition for child in self._syntax.scope(definition).children]
 
+    def children_named(self, definition: Definition, name: str) -> list[Definition]:
+        return [child.definition for child in self._syntax.scope(definition).children_named(name)]
+
     def definitions(self, path: str) -> list[Definition]:
         """The module first, then every function, lambda, class and call that makes a class."""
         return self._syntax.definitions(path)

@@ -27,7 +27,6 @@ class Questions:
         self._syntax = syntax
         self._workers = Workers(evaluator)
         self._scans = 0
-        self._call_indexes: dict[str, dict[tuple[int, ...], int]] = {}
         self._chains: list[f.Expr] = []  # Memos go by identity, so these must live on.
 
     def _class(self, definition: Definition) -> v.Class:
@@ -90,15 +89,10 @@ class Questions:
     def _written_call(self, place: Place) -> tuple[Scope, int] | None:
         """The scope and index of the `ast.Call` at a place. Applying a decorator is none."""
         module = self._ev.program.module(place.path)
-        if place.path not in self._call_indexes:
-            applied = {index for scope in module.scopes() for index in scope.table("decorators")}
-            self._call_indexes[place.path] = {
-                tuple(call[f.CALL_SPAN]): index
-                for index, call in module.all_calls()
-                if index not in applied
-            }
-        index = self._call_indexes[place.path].get((place.line, place.column, *place.end))
-        return None if index is None else (module.scope_of_call(index), index)
+        index = module.call_at(place)
+        if index is None or module.applies_decorator(index):
+            return None
+        return module.scope_of_call(index), index
 
     def around_call(self, place: Place) -> Definition | None:
         found = self._written_call(place)
@@ -200,8 +194,8 @@ class Questions:
             found = [
                 self._call(init.module, index, ev.any_frame(init))
                 for cls in family[1:]
-                for init in cls.scope.children
-                for index in (init.calls if init.name == "__init__" else ())
+                for init in cls.scope.children_named("__init__")
+                for index in init.calls
                 if init.module.word(init.module.calls[index][f.CALLEE]) == "__init__"
             ]
             found = [call for call in found if function in call.callees]

@@ -47,9 +47,9 @@ class Syntax:
         return self._program.module(place.path).calls[self.index_of_call(place)]
 
     def index_of_call(self, place: Place) -> int:
-        span = [place.line, place.column, *place.end]
-        calls = self._program.module(place.path).all_calls()
-        return next(index for index, call in calls if call[f.CALL_SPAN] == span)
+        index = self._program.module(place.path).call_at(place)
+        assert index is not None, place
+        return index
 
     def enclosing(self, definition: Definition) -> Definition | None:
         scope = self.scope(definition)

@@ -155,8 +155,8 @@ class Attributes:
 
     def _property(self, owner: Class, name: str, receiver: Value) -> Values:
         ev = self._ev
-        for scope in owner.scope.children:
-            if scope.name == name and scope.is_property:
+        for scope in owner.scope.children_named(name):
+            if scope.is_property:
                 return ev.calls.returned(ev.frame(scope, ev.hierarchy.body(owner), receiver))
         return v.ONLY_UNKNOWN
 

@@ -157,8 +157,8 @@ class Callers:
         """The `super().__init__(...)` calls of one class in line, and what each one calls."""
         ev, module = self._ev, owner.scope.module
         found = []
-        for init in owner.scope.children:
-            for index in init.calls if init.name == "__init__" else ():
+        for init in owner.scope.children_named("__init__"):
+            for index in init.calls:
                 if module.word(module.calls[index][f.CALLEE]) == "__init__":
                     frame = ev.frame(init, ev.hierarchy.body(owner), instance)
                     arguments = ev.calls.arguments(index, frame)

@@ -117,7 +117,7 @@ class Guesses:
     def _declaring(self, name: str, user: Scope) -> Iterator[Class]:
         for module in self._ev.program.modules("member", name):
             if module is user.module or not module.is_test:
-                for scope in module.classes_by_member[name]:
+                for scope in module.classes_with_member(name):
                     if not scope.is_local or module is user.module:
                         yield self._ev.hierarchy.class_of(scope)
 

@@ -151,8 +151,8 @@ class Heap:
     def kept_as(self, cls: Class, name: str) -> str:
         """The attribute in which a property's setter keeps what is assigned to `name`."""
         owner = self._ev.hierarchy.defining(cls, name)
-        for scope in owner.scope.children if owner else ():
-            if scope.name == name and "setter" in scope.decorator_words and scope.own_stores:
+        for scope in owner.scope.children_named(name) if owner else ():
+            if "setter" in scope.decorator_words and scope.own_stores:
                 given = [f.NAME, scope.parameters[-1][0]]
                 kept = [s for s in scope.own_stores if s[f.VALUE] and s[f.VALUE][:2] == given]
                 return str((kept or scope.own_stores)[0][f.ATTRIBUTE])

@@ -111,7 +111,7 @@ class Hierarchy:
     def _find_children(self, base: Scope | str) -> list[Class]:
         found = []
         for module, word in self._files_deriving(base):
-            for scope in module.classes_by_base[word]:
+            for scope in module.classes_with_base(word):
                 cls = self.class_of(scope)
                 if any(getattr(other, "scope", other) == base for other in self.bases(cls)):
                     found.append(cls)

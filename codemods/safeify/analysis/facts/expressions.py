@@ -141,7 +141,9 @@ class ExpressionLowering:
         return None
 
     def _compare(self, node: ast.Compare) -> None:
-        operands = [self.lower(node.left), *map(self.lower, node.comparators)]
+        operands = [self.lower(node.left)]
+        for comparator in node.comparators:
+            operands.append(self.lower(comparator))
         if type(node.ops[0]) in (ast.Is, ast.IsNot) and not any(map(_is_plain, operands)):
             self.inspections += ([side, "is", node.lineno, self.scope] for side in operands)
 
@@ -169,8 +171,7 @@ class ExpressionLowering:
             items = [f.EACH, self.lower(generator.iter)]
             self.renamed = self.renamed | {
                 name.id: f"{name.id}#{name.lineno}:{name.col_offset}"
-                for name in ast.walk(generator.target)
-                if type(name) is ast.Name and type(name.ctx) is ast.Store
+                for name in _bound_names(generator.target)
             }
             self.assign(generator.target, items)
             for condition in generator.ifs:
@@ -187,8 +188,12 @@ class ExpressionLowering:
     def _call(self, node: ast.Call) -> Expr:
         lower = self.lower
         callee = lower(node.func)
-        arguments = [lower(argument) for argument in node.args]
-        keywords = [[keyword.arg, lower(keyword.value)] for keyword in node.keywords]
+        # Plain loops, since before Python 3.12 each comprehension costs a call.
+        arguments, keywords = [], []
+        for argument in node.args:
+            arguments.append(lower(argument))
+        for keyword in node.keywords:
+            keywords.append([keyword.arg, lower(keyword.value)])
         if callee and NAME <= callee[0] <= ATTR:
             word = callee[callee[0]]
             if word in _STORES:
@@ -230,6 +235,7 @@ class ExpressionLowering:
             return
         if container[0] == NAME:
             self.bind(container[1], added, node.lineno, adds=True)
+            self.scopes[self.scope]["adds"] = True
         elif container[0] == ATTR and container[2] == "__dict__":
             self.store(container[1], f.ANY_ATTRIBUTE, added, node, False)
         elif container[0] == ATTR:
@@ -286,6 +292,13 @@ def _is_count(target: ast.Subscript, value: Expr) -> bool:
         type(key) is str and key.startswith(("num_", "n_")) and type(target.value) is ast.Name
     )
     return is_option and (value is None or value[0] == CONST)
+
+
+def _bound_names(target: Any) -> list[ast.Name]:
+    if type(target) is ast.Name:
+        return [target]
+    parts = [target.value] if type(target) is ast.Starred else getattr(target, "elts", ())
+    return [name for part in parts for name in _bound_names(part)]
 
 
 def _is_field(part: ast.expr) -> bool:

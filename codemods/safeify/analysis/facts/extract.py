@@ -16,6 +16,7 @@ from safeify.analysis.facts.statements import Lowering
 FORWARDS_REST = frozenset({"partial", "submit"})
 ARGUMENT_TUPLES = frozenset({"args", "initargs"})
 FORWARDS_TUPLE = frozenset({"apply", "apply_async", "spawn", "start_processes"})
+_FORWARDS = FORWARDS_REST | FORWARDS_TUPLE
 
 
 class Facts(NamedTuple):
@@ -31,10 +32,11 @@ def extract(tree: ast.Module) -> Facts:
     calls, scopes = lowering.calls, lowering.scopes
     called, methods = _called(calls)
     scopes[0]["stars"] = lowering.star_imports
+    scopes[0]["classes"] = [index for index, scope in enumerate(scopes) if "bases" in scope]
     aliases = _aliases(scopes, calls, called)
     words = _words(scopes, calls) | {
         "call": called,
-        "handed": {word for call in calls for word in handed_words(call, calls)},
+        "handed": _handed(calls, called),
         "method": methods,
         "alias": aliases,
         "import": set(lowering.imports),
@@ -77,11 +79,18 @@ def _called(calls: list[Record]) -> tuple[set[str], set[str]]:
     return called, methods
 
 
+def _handed(calls: list[Record], called: set[str]) -> set[str]:
+    if called.isdisjoint(_FORWARDS) and not any("register" in word for word in called):
+        return {word for call in calls if call[f.KEYWORDS] for word in handed_words(call, calls)}
+    return {word for call in calls for word in handed_words(call, calls)}
+
+
 def handed_words(call: Record, calls: Table) -> list[str]:
     """The names of what a call hands to another that will run it, or that registers it."""
     arguments, keywords = call[f.ARGUMENTS], call[f.KEYWORDS]
-    if keywords and any(keyword in ARGUMENT_TUPLES for keyword, _ in keywords):
-        return [last_word(value, calls) for value in arguments[:2] + [v for _, v in keywords]]
+    for keyword, _ in keywords:
+        if keyword in ARGUMENT_TUPLES:
+            return [last_word(value, calls) for value in arguments[:2] + [v for _, v in keywords]]
     callee = call[f.CALLEE]
     if arguments and callee and callee[0] == f.ATTR:
         word = callee[2]
@@ -126,6 +135,8 @@ def _words(scopes: list[dict[str, Any]], calls: list[Record]) -> dict[str, set[s
 
 def _fills_an_argument(function: dict[str, Any], scopes: list[dict[str, Any]]) -> bool:
     """Whether it may store a function or an object that it makes into one of its parameters."""
+    if "stores" not in function and "adds" not in function:
+        return False
     is_method = scopes[function["parent"]]["kind"] == "class"
     names = [parameter[0] for parameter in function["parameters"][is_method:]]
     return any(
@@ -151,9 +162,11 @@ def _passed_to_be_called(
     """The parameters that the file's functions call, with what the file passes for them."""
     takers: dict[str, list[tuple[int, str]]] = {}
     for scope in scopes:
-        for position, (name, *_) in enumerate(scope.get("parameters", ())):
+        for position, parameter in enumerate(scope.get("parameters", ())):
+            if (name := parameter[0]) not in called:
+                continue
             parent = scopes[scope["parent"]]
-            if name in called and (position or parent["kind"] != "class"):
+            if position or parent["kind"] != "class":
                 word = parent["name"] if scope["name"] == "__init__" else scope["name"]
                 takers.setdefault(word, []).append((position - (parent["kind"] == "class"), name))
     for call in calls if takers else ():

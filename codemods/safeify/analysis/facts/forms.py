@@ -7,6 +7,7 @@ numbers the file's statements in order. A *span* is `[line, column, end line, en
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import Any
 
 Expr = Any
@@ -76,6 +77,14 @@ def last_word(expr: Expr, calls: Table) -> str:
     if tag == ENTER:
         return last_word(expr[1], calls)
     return ""
+
+
+def first_parameter(method: str, decorators: Collection[str]) -> str:
+    """What a method is given first: an `instance`, its `class`, or `nothing`."""
+    if "staticmethod" in decorators:
+        return "nothing"
+    implicit = method in ("__new__", "__init_subclass__", "__class_getitem__")
+    return "class" if implicit or "classmethod" in decorators else "instance"
 
 
 def mangle(name: str, class_name: str) -> str:

@@ -1,42 +1,60 @@
-"""Stores a file's facts as one line of JSON for each top-level function or class.
+"""Stores a file's facts as one line of JSON for each function or method that is in no function.
 
-A search enters half of a large project's files, and few of the definitions in each.
+A search enters half of a large project's files, and few of the functions in each.
 """
 
 from __future__ import annotations
 
 import bisect
+import itertools
 import json
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+import orjson
+
 from safeify.analysis.facts.forms import Record
 
 SCOPES, CALLS, BLOCKS = TABLES = range(3)
-TOP = 0  # the part that holds all that is in no top-level definition
-# For each of the tables, where a definition's records start or end.
+TOP = 0  # the part that holds all that is in no function, so the classes too
+# For each of the tables, where a function's records start or end.
 Marks = list[int]
 
-_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
+def _encode(data: object) -> bytes:
+    try:
+        return orjson.dumps(data)
+    except orjson.JSONEncodeError:  # It takes neither deep nesting nor lone surrogates.
+        return _encode_anything(data).encode("utf-8", "surrogatepass")
+
+
+_encode_anything = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False).encode
+
+
+def _decode(text: bytes) -> Any:
+    try:
+        return orjson.loads(text)
+    except orjson.JSONDecodeError:
+        return json.loads(text.decode("utf-8", "surrogatepass"))
 
 
 def dump(
     tables: list[list[Record]], extents: list[tuple[Marks, Marks]], inspections: list[Record]
 ) -> bytes:
+    scopes, calls, blocks = tables
     sizes = [len(table) for table in tables]
-    top = [[tables[t][i] for i in _outside(extents, t, sizes[t])] for t in TABLES]
-    parts = ([tables[t][start[t] : end[t]] for t in TABLES] for start, end in extents)
-    lines = [tables[SCOPES][start[SCOPES]]["span"][0] for start, _ in extents]
-    return "\n".join(map(_encode, [[extents, sizes, lines], inspections, top, *parts])).encode()
+    starts, ends = ([[extent[side][t] for extent in extents] for t in TABLES] for side in (0, 1))
+    top = [[tables[t][i] for i in _outside(starts[t], ends[t], sizes[t])] for t in TABLES]
+    parts = ([scopes[a:x], calls[b:y], blocks[c:z]] for (a, b, c), (x, y, z) in extents)
+    texts = list(map(_encode, [top, *parts, inspections]))
+    offsets = [0, *itertools.accumulate(len(text) + 1 for text in texts)]
+    lines = [scopes[index]["span"][0] for index in starts[SCOPES]]
+    return b"\n".join([_encode([starts, ends, sizes, lines, offsets]), *texts])
 
 
-def _outside(extents: list[tuple[Marks, Marks]], table: int, size: int) -> list[int]:
-    gaps = zip(
-        [0, *(end[table] for _, end in extents)],
-        [*(s[table] for s, _ in extents), size],
-        strict=True,
-    )
-    return [index for start, end in gaps for index in range(start, end)]
+def _outside(starts: list[int], ends: list[int], size: int) -> list[int]:
+    gaps = map(range, [0, *ends], [*starts, size])
+    return list(itertools.chain.from_iterable(gaps))
 
 
 class Records(dict[int, Record]):
@@ -57,8 +75,8 @@ class Records(dict[int, Record]):
 
 class Parts:
     def __init__(self, body: bytes | memoryview) -> None:
-        contents, self._inspections, *self._texts = bytes(body).split(b"\n")
-        self._extents, self.sizes, self._lines = json.loads(contents)
+        contents, _, self._text = bytes(body).partition(b"\n")
+        self._starts, self._ends, self.sizes, self._lines, self._offsets = _decode(contents)
         self._indexes: dict[int, list[Any]] = {}
         self.tables = [Records(self._loader(table)) for table in TABLES]
         self.indexes(TOP)
@@ -66,29 +84,39 @@ class Parts:
     def _loader(self, table: int) -> Callable[[int], object]:
         return lambda index: self.indexes(self.holding(table, index))
 
+    def _read(self, part: int) -> Any:
+        return _decode(self._text[self._offsets[part] : self._offsets[part + 1]])
+
     def inspections(self) -> list[Record]:
-        return json.loads(self._inspections)  # type: ignore[no-any-return]
+        return self._read(len(self._lines) + 1)  # type: ignore[no-any-return]
 
     def holding(self, table: int, index: int) -> int:
-        part = bisect.bisect_right(self._extents, index, key=lambda extent: extent[0][table])
-        return part if part and index < self._extents[part - 1][1][table] else TOP
+        part = bisect.bisect_right(self._starts[table], index)
+        return part if part and index < self._ends[table][part - 1] else TOP
 
     def from_line(self, line: int) -> int:
         """The last part to start at or above a line."""
         return bisect.bisect_right(self._lines, line)
 
     def mentioning(self, word: str) -> list[int]:
-        quoted = _encode(word.partition("(")[0]).encode()
-        return [part for part, text in enumerate(self._texts) if quoted in text]
+        quoted, offsets = _encode(word.partition("(")[0]), self._offsets
+        found: list[int] = []
+        position = 0
+        while (position := self._text.find(quoted, position, offsets[-2])) >= 0:
+            found.append(bisect.bisect_right(offsets, position) - 1)
+            position = offsets[found[-1] + 1]
+        return found
 
     def indexes(self, part: int) -> list[Any]:
         """Load a part. For each table, the indexes of its records."""
-        if part not in self._indexes:
+        found = self._indexes.get(part)
+        if found is None:
+            starts, ends = self._starts, self._ends
             if part == TOP:
-                found: list[Any] = [_outside(self._extents, t, self.sizes[t]) for t in TABLES]
+                found = [_outside(starts[t], ends[t], self.sizes[t]) for t in TABLES]
             else:
-                found = list(map(range, *self._extents[part - 1]))
-            for table, records in zip(TABLES, json.loads(self._texts[part]), strict=True):
-                self.tables[table].update(zip(found[table], records, strict=True))
+                found = [range(starts[t][part - 1], ends[t][part - 1]) for t in TABLES]
+            for table, indexes, records in zip(self.tables, found, self._read(part), strict=True):
+                table.update(zip(indexes, records, strict=True))
             self._indexes[part] = found
-        return self._indexes[part]
+        return found

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import itertools
 from typing import Any
 
 from safeify.analysis.facts import forms as f
@@ -20,6 +21,7 @@ from safeify.analysis.facts.pickling import summarise_pickling
 
 _LEAVES_FUNCTION = (ast.Return, ast.Raise)
 _MOST_TESTS = 4
+_NESTED_STATEMENTS = ("body", "orelse", "handlers", "finalbody", "cases")
 
 
 class Lowering(ExpressionLowering):
@@ -27,7 +29,8 @@ class Lowering(ExpressionLowering):
         super().__init__()
         self.blocks: list[Record] = [[0, f.NEVER, 0, -1, "body", []]]
         self.parameters: set[str] = set()
-        self.extents: list[tuple[Marks, Marks]] = []  # of the top-level functions and classes
+        self.extents: list[tuple[Marks, Marks]] = []  # of the functions that are in no function
+        self.in_function = False
         self.imports: list[str] = []
         self.star_imports: list[str] = []
 
@@ -215,8 +218,6 @@ class Lowering(ExpressionLowering):
             self.store(target[1], target[2], None, node.target, True)
 
     def _bind_definition(self, node: Any, index: int) -> None:
-        if self.scope == 0:
-            self.extents[-1][1].extend(self._marks())
         decorated = [f.DEF, index, True]
         for decorator in reversed(node.decorator_list):
             decorated = self.add_call(self.lower(decorator), [decorated], [], decorator)
@@ -227,17 +228,18 @@ class Lowering(ExpressionLowering):
         return [len(self.scopes), len(self.calls), len(self.blocks)]
 
     def _new_scope(self, kind: str, name: str, node: Any) -> dict[str, Any]:
-        if self.scope == 0 and kind != "lambda":
-            self.extents.append((self._marks(), []))
+        self.note("children", len(self.scopes))
         scope = {"kind": kind, "name": name, "span": span(node), "names": {}}
-        self.scopes.append(scope | {"parent": self.scope, "clock": self.clock})
-        return self.scopes[-1]
+        scope["parent"], scope["clock"] = self.scope, self.clock
+        self.scopes.append(scope)
+        return scope
 
     def define_function(self, node: Any) -> int:
         is_lambda = type(node) is ast.Lambda
         parameters = self._parameters(node.args)
         index = len(self.scopes)
         kind, name = ("lambda", "<lambda>") if is_lambda else ("function", node.name)
+        start = None if is_lambda or self.in_function else self._marks()
         scope = self._new_scope(kind, name, node)
         scope["parameters"] = parameters
         parent = self.scopes[self.scope]
@@ -249,6 +251,7 @@ class Lowering(ExpressionLowering):
             self.renamed = {old: new for old, new in self.renamed.items() if old not in names}
         self.scope, self.block, self.reads = index, 0, set()
         outer_parameters, self.parameters = self.parameters, set(names)
+        was_in_function, self.in_function = self.in_function, True
         for position, name in enumerate(names):
             scope["names"][name] = [[[f.PARAM, position], 0, 0, node.lineno, False, index]]
         if is_lambda:
@@ -263,8 +266,11 @@ class Lowering(ExpressionLowering):
                 scope["async"] = True
         reads = self.reads
         self.scope, self.block, self.self_name, self.reads, self.renamed = outer
-        self.parameters = outer_parameters
-        self._note_free_names(scope, reads)
+        self.parameters, self.in_function = outer_parameters, was_in_function
+        if start:
+            self.extents.append((start, self._marks()))
+        else:
+            self._note_free_names(scope, reads)
         return index
 
     def _note_free_names(self, scope: dict[str, Any], reads: set[str]) -> None:
@@ -285,7 +291,7 @@ class Lowering(ExpressionLowering):
     def _parameters(self, node: ast.arguments) -> list[Record]:
         positional = node.posonlyargs + node.args
         defaults: list[Any] = [None] * (len(positional) - len(node.defaults)) + node.defaults
-        entries = [(a, f.POSITIONAL, d) for a, d in zip(positional, defaults, strict=True)]
+        entries = list(zip(positional, itertools.repeat(f.POSITIONAL), defaults))
         if node.vararg:
             entries.append((node.vararg, f.REST, None))
         for argument, default in zip(node.kwonlyargs, node.kw_defaults, strict=True):
@@ -316,6 +322,8 @@ class Lowering(ExpressionLowering):
             f.mangle(name, node.name): bound for name, bound in scope["names"].items()
         }
         scope["attributes"] = sorted(self.self_attributes)
+        methods = (self.scopes[child] for child in scope.get("children", ()))
+        scope["stored"] = sorted({name for method in methods for name in self._stored_by(method)})
         reads = self.reads
         self.scope, self.block, self.class_name, self.self_attributes, self.reads = outer
         for base in node.bases:
@@ -323,9 +331,24 @@ class Lowering(ExpressionLowering):
         self._note_free_names(scope, reads)
         return index
 
+    def _stored_by(self, method: dict[str, Any]) -> list[str]:
+        """The attributes that a method gives to `self`."""
+        if not (method.get("stores") and method.get("parameters")):
+            return []
+        own = [f.NAME, method["parameters"][0][0]]
+        decorators = (self.calls[index][f.CALLEE] for index in method.get("decorators", ()))
+        if (
+            f.first_parameter(method["name"], {f.last_word(d, self.calls) for d in decorators})
+            != "instance"
+        ):
+            return []
+        return [s[f.ATTRIBUTE] for s in method["stores"] if (s[f.OBJECT] or [])[:2] == own]
+
     def _move_bindings_to_their_owners(self) -> None:
         """`global`, `nonlocal` and `outer.append(x)` bind in a scope further out."""
         for scope in self.scopes[1:]:
+            if "adds" not in scope and "declared" not in scope:
+                continue
             declared = scope.get("declared", {})
             for name, bindings in list(scope["names"].items()):
                 if name in declared or (bindings[0][f.ADDS] and all(b[f.ADDS] for b in bindings)):
@@ -362,9 +385,12 @@ def _is_main_guard(test: ast.expr) -> bool:
 
 def _swallowed_by(handler: ast.ExceptHandler) -> list[str]:
     """The names of the errors that go no further than this handler."""
-    for node in ast.walk(handler):
+    statements: list[Any] = list(handler.body)
+    for node in statements:
         if type(node) is ast.Raise and (not node.exc or last_name(node.exc) == handler.name):
             return []
+        for field in _NESTED_STATEMENTS:
+            statements += getattr(node, field, ())
     if handler.type is None:
         return ["Exception"]
     return [last_name(kind) for kind in getattr(handler.type, "elts", [handler.type])]

@@ -75,10 +75,7 @@ class Scope:
     @cached_property
     def binds(self) -> str:
         """What a method's first parameter is: an `instance`, its `class`, or `nothing`."""
-        if not self.is_method or "staticmethod" in self.decorator_words:
-            return "nothing"
-        implicit = self.name in ("__new__", "__init_subclass__", "__class_getitem__")
-        return "class" if implicit or "classmethod" in self.decorator_words else "instance"
+        return f.first_parameter(self.name, self.decorator_words) if self.is_method else "nothing"
 
     @cached_property
     def is_property(self) -> bool:
@@ -114,7 +111,13 @@ class Scope:
 
     @cached_property
     def children(self) -> list[Scope]:
-        return [self.module.scope(index) for index in self.module.children_of(self.index)]
+        return [self.module.scope(index) for index in self.table("children")]
+
+    def children_named(self, name: str) -> list[Scope]:
+        """The `def` and `class` statements that bind a name here. No other is loaded."""
+        values = (binding[f.VALUE] for binding in self.names.get(name, ()))
+        defined = (self.module.scope(value[1]) for value in values if value and value[0] == f.DEF)
+        return [scope for scope in defined if scope.kind != "lambda" and scope.parent is self]
 
     @cached_property
     def calls(self) -> list[int]:
@@ -128,8 +131,7 @@ class Scope:
     @cached_property
     def members(self) -> set[str]:
         """What a class binds in its body, declares as a field, or stores into `self`."""
-        stored = (store[f.ATTRIBUTE] for method in self.children for store in method.own_stores)
-        return {*self.names, *(field[0] for field in self.table("fields")), *stored}
+        return {*self.names, *(field[0] for field in self.table("fields")), *self.table("stored")}
 
     def factory(self, call: Record) -> Definition:
         """A call in this scope that makes a class."""
@@ -173,15 +175,11 @@ class Module:
         self._parts = parts = Parts(facts.body)
         self.records, self.calls, self.blocks = parts.tables
         self._scopes: dict[int, Scope] = {}
-        self._children: dict[int, dict[int, list[int]]] = {}
         self._calls: dict[int, dict[int, list[int]]] = {}
         self.top = self.scope(0)
         self.star_imports: list[str] = self.top.table("stars")
         self.calls_by_word = ByWord(parts, self._called)
         self.calls_by_handed_word = ByWord(parts, self._handed)
-        self.classes_by_name = ByWord(parts, lambda p: ((c.name, c) for c in self._classes(p)))
-        self.classes_by_base = ByWord(parts, self._bases)
-        self.classes_by_member = ByWord(parts, self._members)
         # By attribute, the stores of more than a constant into anything but `self`.
         self.outside_stores = ByWord(parts, self._outside_stores)
 
@@ -200,6 +198,46 @@ class Module:
     @cached_property
     def inspections(self) -> list[Record]:
         return self._parts.inspections()
+
+    @cached_property
+    def classes(self) -> list[Scope]:
+        return [self.scope(index) for index in self.top.table("classes")]
+
+    def classes_named(self, name: str) -> list[Scope]:
+        return [cls for cls in self.classes if cls.name == name]
+
+    def classes_with_member(self, name: str) -> list[Scope]:
+        return self._classes_by_member.get(name, [])
+
+    def classes_with_base(self, word: str) -> list[Scope]:
+        return self._classes_by_base.get(word, [])
+
+    @cached_property
+    def _classes_by_member(self) -> dict[str, list[Scope]]:
+        return _grouped((name, cls) for cls in self.classes for name in cls.members)
+
+    @cached_property
+    def _classes_by_base(self) -> dict[str, list[Scope]]:
+        return _grouped(
+            (self.word(base[1] if base and base[0] == f.ITEM else base), cls)
+            for cls in self.classes
+            for base in cls.table("bases")
+        )
+
+    def call_at(self, place: Place) -> int | None:
+        """The call that is written at a place; or else, the applying of a decorator there."""
+        span = [place.line, place.column, *place.end]
+        for part in (self._parts.from_line(place.line), TOP):
+            for index in self._parts.indexes(part)[CALLS]:
+                if self.calls[index][f.CALL_SPAN] == span:
+                    return index  # type: ignore[no-any-return]
+        return None
+
+    def applies_decorator(self, index: int) -> bool:
+        given: Expr = [f.CALL, index]
+        while given and given[0] == f.CALL:
+            given = next(iter(self.calls[given[1]][f.ARGUMENTS]), None)
+        return bool(given and given[0] == f.DEF and given[2])
 
     def scope_of_call(self, index: int) -> Scope:
         return self.scope(self.calls[index][f.CALL_SCOPE])
@@ -221,7 +259,7 @@ class Module:
             index = self.blocks[index][f.PARENT]
 
     def blocks_near(self, scope: Scope) -> list[Record]:
-        """The blocks of the top-level definition that a scope is in."""
+        """The blocks of the outermost function that a scope is in."""
         indexes = self._parts.indexes(self._parts.holding(SCOPES, scope.index))[BLOCKS]
         return [self.blocks[index] for index in indexes]
 
@@ -230,15 +268,6 @@ class Module:
         word = self.word(call[f.CALLEE])
         count = len(call[f.ARGUMENTS]) + len(call[f.KEYWORDS])
         return word in f.CLASS_FACTORIES and count >= (3 if word == "type" else 2)
-
-    def children_of(self, scope: int) -> list[int]:
-        if scope == 0:
-            return [child.index for child in self.scopes() if child.parent is self.top]
-        part = self._parts.holding(SCOPES, scope)
-        if part not in self._children:
-            indexes = self._parts.indexes(part)[SCOPES]
-            self._children[part] = _grouped((self.records[i]["parent"], i) for i in indexes if i)
-        return self._children[part].get(scope, [])
 
     def calls_of(self, scope: int) -> list[int]:
         part = self._parts.holding(SCOPES, scope)
@@ -256,18 +285,6 @@ class Module:
         for index in self._parts.indexes(part)[CALLS]:
             for word in dict.fromkeys(handed_words(self.calls[index], self.calls)):
                 yield word, index
-
-    def _classes(self, part: int) -> list[Scope]:
-        indexes = self._parts.indexes(part)[SCOPES]
-        return [self.scope(index) for index in indexes if self.records[index]["kind"] == "class"]
-
-    def _bases(self, part: int) -> Iterator[tuple[str, Scope]]:
-        for scope in self._classes(part):
-            for base in scope.table("bases"):
-                yield self.word(base[1] if base and base[0] == f.ITEM else base), scope
-
-    def _members(self, part: int) -> Iterator[tuple[str, Scope]]:
-        return ((name, scope) for scope in self._classes(part) for name in scope.members)
 
     def _outside_stores(self, part: int) -> Iterator[tuple[str, Record]]:
         for index in self._parts.indexes(part)[SCOPES]:

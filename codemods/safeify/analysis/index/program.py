@@ -102,9 +102,7 @@ class Program:
                     yield module, index
 
     def classes_named(self, name: str) -> list[Scope]:
-        return [
-            cls for module in self.modules("class", name) for cls in module.classes_by_name[name]
-        ]
+        return [cls for module in self.modules("class", name) for cls in module.classes_named(name)]
 
 
 def shared_folders(one: str, other: str) -> int:

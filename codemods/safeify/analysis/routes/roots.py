@@ -186,7 +186,7 @@ class Roots:
     def _pickling_classes(self) -> Iterator[tuple[v.Class, str]]:
         for method in sorted(f.PICKLING_METHODS):
             for module in self._ev.program.modules("member", method):
-                for scope in module.classes_by_member[method]:
+                for scope in module.classes_with_member(method):
                     yield self._ev.hierarchy.class_of(scope), method
 
     def returned_holders(self) -> Iterator[Root]:

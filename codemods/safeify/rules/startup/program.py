@@ -251,8 +251,7 @@ class Program:
         for name in dict.fromkeys(_PASSED.findall(text)):
             home, original = project.global_origin(path, name) or (path, "")
             if project.global_kinds(home).get(original) == "function":
-                top = project.children(project.module(home))
-                found += [each for each in top if each.name == original]
+                found += project.children_named(project.module(home), original)
         for name in dict.fromkeys(_ATTRIBUTE.findall(text)):
             getters = self._getters_near(path).get(name, [])
             found += getters if len(getters) <= _MOST_GETTERS else []

@@ -112,9 +112,8 @@ class Suspects:
         if kind == "constant":
             return bool(self.namespace_writers(home))
         if kind in ("function", "class"):
-            top = self._project.children(self._project.module(home))
-            bodies = (self.text_of(each) for each in top if each.name == name)
-            return kind == "class" and any(map(_CHANGES_ITS_CLASS.search, bodies))
+            named = self._project.children_named(self._project.module(home), name)
+            return kind == "class" and any(map(_CHANGES_ITS_CLASS.search, map(self.text_of, named)))
         root = self.aliases.target(variable)[0]
         if (root != variable and self.is_written(root)) or self.aliases_of(variable, home):
             return True

@@ -126,7 +126,7 @@ class Uses:
             base = next((base for base in bases if name in project.members(base)), None)
             if base is None or (name == "__getattr__" and self._has(cls, key)):
                 continue
-            methods = [each for each in project.children(base) if each.name == name]
+            methods = project.children_named(base, name)
             is_mention = bool(is_property and methods) and (
                 methods[0] not in project.properties(base.place.path)
             )
@@ -150,7 +150,7 @@ class Uses:
         """Whether a plain lookup finds an attribute, with no help from `__getattr__`."""
         project = self._project
         bases = [base for base in project.mro(cls) if isinstance(base, Definition)]
-        inits = (m for base in bases for m in project.children(base) if m.name == "__init__")
+        inits = (m for base in bases for m in project.children_named(base, "__init__"))
         return any(key in project.members(base) for base in bases) or any(
             own and name == key for init in inits for name, _, own in project.stores(init)
         )
@@ -272,8 +272,8 @@ class Uses:
         project, found = self._project, [_READ]
         for cls in classes[:_MOST_CALLEES]:
             bases = (base for base in project.mro(cls) if isinstance(base, Definition))
-            members = (each for base in bases for each in project.children(base))
-            init = next((each for each in members if each.name == "__init__"), None)
+            inits = (each for base in bases for each in project.children_named(base, "__init__"))
+            init = next(inits, None)
             if init is None or not isinstance(function := project.node(init), Function):
                 continue
             found += self._through(file, call, (init,), node, constructs=True)
