@@ -153,6 +153,9 @@ class Project:
         imports = self._program.facts[path].words.get("import", "") + " "
         return f":{name} " in imports or ":* " in imports
 
+    def has_main_guard(self, path: str) -> bool:
+        return "script" in self._program.words(path, "trait")
+
     def global_origin(self, path: str, name: str) -> tuple[str, str] | None:
         """The file that binds a global, following imports, and its name there."""
         return self._evaluator.variables.origin(path, name)

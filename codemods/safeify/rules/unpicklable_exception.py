@@ -108,7 +108,7 @@ def _has_only_known_bases(shape: ClassShape) -> bool:
 
 def _round_trip_fault(shape: ClassShape) -> _Fault | None:
     maker = next(
-        (each for each in shape.lineage if each.generator or "__init__" in each.members), None
+        (each for each in shape.lineage if each.generator or each.member("__init__")), None
     )
     if maker is None or shape.definer("__new__"):
         return None

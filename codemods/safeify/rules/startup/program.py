@@ -107,7 +107,7 @@ class Program:
         return [
             entry
             for entry in self.all_fresh_workers
-            if entry.boundary.path in mended or b"__main__" in project.raw(entry.boundary.path)
+            if entry.boundary.path in mended or project.has_main_guard(entry.boundary.path)
         ]
 
     def site(self, path: str, node: ast.AST) -> Site:
@@ -229,7 +229,7 @@ class Program:
     def may_examine(self, function: Definition) -> bool:
         """In a huge project, workers' code is parsed only in scripts and in a few other files."""
         path = function.place.path
-        if not self._is_huge or b"__main__" in self.project.raw(path):
+        if not self._is_huge or self.project.has_main_guard(path):
             return True
         if len(self._examined) < _MOST_EXAMINED_IF_HUGE:
             self._examined.add(path)
@@ -237,7 +237,7 @@ class Program:
 
     def _may_follow(self, function: Definition) -> bool:
         """In a large project, calls are followed in its scripts and in a few other functions."""
-        if not self._is_large or b"__main__" in self.project.raw(function.place.path):
+        if not self._is_large or self.project.has_main_guard(function.place.path):
             return True
         if len(self._followed) < _MOST_FOLLOWED_IF_LARGE:
             self._followed.add(function)

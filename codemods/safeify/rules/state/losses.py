@@ -102,18 +102,18 @@ class Losses:
         shape = self.shape
         if not self.usage.may_read_the_copy(shape, self.sent.passage):
             return None
-        later = [s.method for s in self.stores if s.attribute == name and not s.in_constructor]
         reads = [read for read in self.usage.own_reads(shape, name) if read.method]
-        if not always_set(shape, name):
-            return None
-        if any(method and self.usage.in_worker(shape, method.definition) for method in later):
-            return None
         if any(read.asks_if_present or _catches(read) for read in reads):
             return None
         if any(edit.key == name and edit.blanks for edit in self.sending.edits):
             if any(read.is_test for read in reads):
                 return None
         elif shape.definer("__getattr__") and look_up(shape, name).kind != "recurses":
+            return None
+        later = [s.method for s in self.stores if s.attribute == name and not s.in_constructor]
+        if not always_set(shape, name):
+            return None
+        if any(method and self.usage.in_worker(shape, method.definition) for method in later):
             return None
         for read in reads:
             assert read.method
@@ -148,12 +148,14 @@ class Losses:
 
     def _misnamed(self, name: str) -> KeyEdit | None:
         """Where `__setstate__` makes the attribute's value, under a name that nothing reads."""
+        known = {store.attribute for store in self.stores}
+        if all(edit.key in known for edit in self.arrival.edits):
+            return None
         made = {
             ast.dump(store.value)
             for store in self.stores
             if store.attribute == name and isinstance(store.value, ast.Call)
         }
-        known = {store.attribute for store in self.stores}
         for edit in self.arrival.edits:
             alike = edit.value is not None and ast.dump(edit.value) in made
             if (
