@@ -110,9 +110,21 @@ class Attributes:
         frame = ev.frame(method.scope, method.outer, instance)
         call = method.scope.module.calls[method.scope.calls[0]]
         asked = v.Arguments(call, frame, [(0, [f.CONST, name], frame)])
-        return v.doubted(
-            ev.calls.call({ev.make(v.Method, method, instance): None}, asked), v.LIKELY
-        )
+        given = ev.calls.call({ev.make(v.Method, method, instance): None}, asked)
+        # A closure that it makes is for the names that it tests for, which is seldom this one.
+        passed_on = {
+            value: trail
+            for value, trail in given.items()
+            if not (type(value) is v.Function and self._is_made_by(instance, value.scope))
+        }
+        note = f"forwarded by `{instance.cls.scope.name}.__getattr__`"
+        path, line = method.scope.module.path, method.scope.line
+        return v.step(passed_on, path, line, note, v.LIKELY, v.Link.FORWARDED)
+
+    def _is_made_by(self, instance: Instance, function: Scope) -> bool:
+        """Whether it is a closure in one of the instance's methods."""
+        owners = self._ev.hierarchy.own_classes(instance.cls)
+        return function.is_local and any(function.within(owner.scope) for owner in owners)
 
     def _of_instance(self, instance: Instance, name: str) -> Values:
         if name == "__class__":
@@ -181,8 +193,9 @@ def _from_this_branch(values: Values, expr: Expr, method: Scope) -> Values:
     if not here or owner != method.parameters[0][0]:
         return values
     lines = {s[f.LINE] for s in stores if not here[-1][f.CLOCK] <= s[f.CLOCK] <= clock}
+    later = [store[f.CLOCK] for store in stores if store[f.CLOCK] > clock]
     if any(
-        block[f.KIND] == "loop"
+        block[f.KIND] == "loop" and any(each <= block[f.END] for each in later)
         for block in method.module.blocks_near(method)
         if here[-1][f.CLOCK] < block[f.START] <= clock
     ):

@@ -1,4 +1,4 @@
-"""Rules out the branches that constant arguments never take, and values that a test excludes."""
+"""Rules out the branches that constant arguments never take."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 from safeify.analysis.evaluation import values as v
 from safeify.analysis.evaluation.budget import FOR_CONSTANTS
-from safeify.analysis.evaluation.values import Frame, Value, Values
+from safeify.analysis.evaluation.values import Frame
 from safeify.analysis.facts import forms as f
-from safeify.analysis.facts.forms import Expr, Record
+from safeify.analysis.facts.forms import Record
 
 if TYPE_CHECKING:
     from safeify.analysis.evaluation.evaluator import Evaluator
@@ -29,29 +29,6 @@ def is_skipped(ev: Evaluator, clock: int, frame: Frame, on_self: bool = False) -
             if clock <= around[f.END] and _decide(ev, test, frame, on_self):
                 return True
     return False
-
-
-def narrowed(ev: Evaluator, values: Values, name: Expr, frame: Frame) -> Values:
-    """A variable's values, less those that an `isinstance` test around its use rules out."""
-    _, variable, clock = name
-    for index in frame.scope.record["plain"].get(variable, ()):
-        block = frame.scope.module.blocks[index]
-        bindings = frame.scope.names.get(variable, ())
-        if block[f.START] <= clock <= block[f.END] and not any(
-            block[f.START] <= binding[f.CLOCK] < clock for binding in bindings
-        ):
-            return {value: t for value, t in values.items() if _may_be_plain(ev, value)}
-    return values
-
-
-def _may_be_plain(ev: Evaluator, value: Value) -> bool:
-    if type(value) is v.Box:
-        return value.kind not in ("generator", "view", "iterator")
-    if type(value) is v.Instance:
-        return bool(ev.hierarchy.library_bases(value.cls))
-    if type(value) is v.Library:
-        return not value.traced or ev.libraries.resource(value) is None
-    return type(value) not in (v.Function, v.Method, v.Partial, v.Class, v.Package)
 
 
 def _decide(ev: Evaluator, test: Record | None, frame: Frame, on_self: bool) -> bool | None:

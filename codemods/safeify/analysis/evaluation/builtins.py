@@ -14,7 +14,6 @@ from safeify.analysis.facts.forms import Expr
 if TYPE_CHECKING:
     from safeify.analysis.evaluation.evaluator import Evaluator
 
-IMPORTED_BY_NAME = "imported by name"
 _PLAIN = "len int float str bool repr range isinstance hasattr abs round print any all bytes"
 _SEQUENCES = "builtins.list builtins.tuple builtins.set builtins.frozenset builtins.sorted"
 _CLASS_FACTORIES = (
@@ -281,7 +280,8 @@ class Builtins:
                 below = ev.imports.submodules(home) if home is not None else []
                 stems += [stem for stem in below if stem.rpartition("/")[2].startswith(start)]
         found: Values = {ev.make(v.Package, stem): None for stem in stems if stem is not None}
-        return v.step(found, arguments.path, arguments.line, IMPORTED_BY_NAME, int(len(found) > 1))
+        doubt, note = int(len(found) > 1), "imported by name"
+        return v.step(found, arguments.path, arguments.line, note, doubt, v.Link.IMPORTED)
 
 
 def _traced(values: Values) -> Values:

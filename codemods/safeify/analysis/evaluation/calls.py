@@ -89,9 +89,11 @@ class Calls:
         for count, (callee, trail) in enumerate(self._ev.budget.shared(callees.items())):
             if count > _MOST_CALLEES and type(callee) is not v.Class:
                 found[v.UNKNOWN] = None
+            elif trail and trail.link is v.Link.FORWARDED and type(callee) is v.Instance:
+                found[v.UNKNOWN] = None  # A method is meant, and not an item that can be called.
             else:
                 merge(found, self._call(callee, arguments), trail)
-        return found
+        return _one_of_several(found, len(callees)) if len(callees) > 1 else found
 
     def _call(self, callee: Value, arguments: Arguments) -> Values:
         ev = self._ev
@@ -146,6 +148,9 @@ class Calls:
         if name in ev.catalog.handles or name in ev.catalog.passthroughs:
             receiver = callee.receiver if type(callee) is v.Method else None
             return ev.libraries.call(ev.make(v.Library, name, None, receiver), arguments)
+        is_getter = function.scope.name.startswith("get_") and function.scope.binds == "class"
+        if is_getter and (registered := ev.registries.of_kind(function.scope.name)):
+            return registered
         found: Values = {}
         for frame in self.frames(callee, arguments):
             if "yields" in frame.scope.record:
@@ -191,10 +196,12 @@ class Calls:
         note = f"{verb} by " + ("a lambda" if scope.kind == "lambda" else f"`{scope.name}`")
         found: Values = {}
         is_decided = frame.arguments and "tests" in scope.record and len(scope.record[table]) > 1
+        link = v.Link.BRANCH if len(scope.record[table]) > 1 else v.Link.PLAIN
         for expr, line, clock in scope.record[table]:
             if is_decided and is_skipped(self._ev, clock, frame):
                 continue
-            merge(found, v.step(self._ev.evaluate(expr, frame), scope.module.path, line, note))
+            given = self._ev.evaluate(expr, frame)
+            merge(found, v.step(given, scope.module.path, line, note, link=link))
         return found
 
     def _generator(self, frame: Frame, arguments: Arguments) -> Values:
@@ -231,6 +238,18 @@ class Calls:
             else:
                 merge(found, entered, trail)
         return found
+
+
+def _one_of_several(results: Values, callees: int) -> Values:
+    """Each callee of a call that may go to several is less likely to be the one."""
+    for value, trail in results.items():
+        if trail is None or trail.earlier:
+            continue
+        if type(value) is v.Box and value.kind == "generator" and not trail.doubt:
+            results[value] = trail._replace(doubt=v.LIKELY)
+        elif type(value) is v.Instance and callees >= v.CROWD:
+            results[value] = trail._replace(link=v.Link.CHOSEN)
+    return results
 
 
 def sequence_parts(items: list[f.Expr], frame: Frame, ordered: bool = True) -> list[Part]:

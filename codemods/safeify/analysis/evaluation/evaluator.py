@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 
 from safeify.analysis.evaluation import values as v
 from safeify.analysis.evaluation.attributes import Attributes
-from safeify.analysis.evaluation.branches import narrowed
 from safeify.analysis.evaluation.budget import FOR_CONSTANTS, Budget
 from safeify.analysis.evaluation.callers import Callers
 from safeify.analysis.evaluation.calls import Calls
@@ -18,6 +17,7 @@ from safeify.analysis.evaluation.helpers import Helpers
 from safeify.analysis.evaluation.hierarchy import Hierarchy
 from safeify.analysis.evaluation.keeping import Keeping
 from safeify.analysis.evaluation.libraries import Libraries
+from safeify.analysis.evaluation.narrowing import narrowed
 from safeify.analysis.evaluation.parameters import Parameters
 from safeify.analysis.evaluation.registries import Registries
 from safeify.analysis.evaluation.values import Arguments, Frame, Value, Values, merge
@@ -196,7 +196,7 @@ class Evaluator:
         tag = expr[0]
         if tag == f.NAME:
             found = self.variables.read(expr[1], expr[2], frame)
-            return narrowed(self, found, expr, frame) if "plain" in frame.scope.record else found
+            return narrowed(self, found, expr, frame) if "kinds" in frame.scope.record else found
         if tag == f.CONST:
             return self.constant(expr[1])
         if tag == f.CALL:

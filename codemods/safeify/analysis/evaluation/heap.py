@@ -31,6 +31,7 @@ class Stored(NamedTuple):
     record: Record | None  # None for a field of a dataclass
     frame: Frame
     doubt: int = v.CERTAIN
+    is_direct: bool = True  # its object is known to be this instance, and not just one like it
 
     @property
     def adds(self) -> bool:
@@ -74,8 +75,19 @@ class Heap:
         where = instance.cls.scope.name
         if stored.attribute != f.ANY_ATTRIBUTE:
             where += "." + stored.attribute
-        return v.step(
-            found, stored.place.path, stored.place.line, f"stored in `{where}`", stored.doubt
+        place, link = stored.place, self.link(instance, stored)
+        return v.step(found, place.path, place.line, f"stored in `{where}`", stored.doubt, link)
+
+    def link(self, instance: Instance, stored: Stored) -> v.Link:
+        if stored.record is None:
+            return v.Link.PLAIN
+        if stored.frame.receiver is not instance or not stored.scope.is_own(stored.record):
+            return v.Link.PLAIN if stored.is_direct and instance.arguments else v.Link.PATCHED
+        cls, scope = instance.cls, stored.scope
+        if scope.name != "__init__" and scope.name not in self._ev.hierarchy.setting_up(cls):
+            return v.Link.LATE
+        return (
+            v.Link.BRANCH if scope.module.is_in_a_branch(stored.record[f.BLOCK]) else v.Link.PLAIN
         )
 
     def attribute_names(self, instance: Instance) -> list[str]:
@@ -188,10 +200,12 @@ class Heap:
             for store in module.outside_stores[name]:
                 scope = module.scope(store[f.RUN_IN])
                 frame = ev.any_frame(scope)
-                doubt = self._may_be(instance, store, frame)
+                owners = ev.evaluate(store[f.OBJECT], frame)
+                doubt = self._may_be(instance, owners, store, frame)
                 if doubt is not None:
                     place = scope.place(store[f.STORE_SPAN])
-                    found.append(Stored(name, place, scope, store, frame, doubt))
+                    is_direct = self._ev.hierarchy.any_instance(instance.cls) not in owners
+                    found.append(Stored(name, place, scope, store, frame, doubt, is_direct))
         return found
 
     def _files_storing(self, instance: Instance, name: str) -> list[Module]:
@@ -205,10 +219,11 @@ class Heap:
             paths = [path for path in paths if path in near]
         return [program.module(path) for path in paths]
 
-    def _may_be(self, instance: Instance, store: Record, frame: Frame) -> int | None:
+    def _may_be(
+        self, instance: Instance, owners: Values, store: Record, frame: Frame
+    ) -> int | None:
         """How far to doubt that a store's object is the instance; None if it is not."""
         ev = self._ev
-        owners = ev.evaluate(store[f.OBJECT], frame)
         if v.UNKNOWN in owners and not any(type(owner) is Instance for owner in owners):
             fits = ev.guesses.may_be(instance.cls, store[f.OBJECT], store[f.ATTRIBUTE], frame)
             return v.LIKELY if fits and instance.arguments is None else None
@@ -241,12 +256,13 @@ class Heap:
         body = ev.hierarchy.body(owner)
         found: Values = {}
         sites, needs_default = ev.callers.constructor_arguments(instance)
+        link = v.passing(len(sites), into_any_instance=True)
         if needs_default:
             merge(found, ev.parameters.unknown(field[4], body))
         for arguments, doubt in ev.budget.shared(sites):
             given, surely = ev.parameters.argument(arguments, list(fields).index(name), name)
-            note = f"{v.PASSED} `{instance.cls.scope.name}` as `{name}`"
-            merge(found, v.step(given, arguments.path, arguments.line, note, doubt))
+            note = f"passed to `{instance.cls.scope.name}` as `{name}`"
+            merge(found, v.step(given, arguments.path, arguments.line, note, doubt, link))
             needs_default = needs_default or not surely
         if needs_default and field[2]:
             merge(found, self._field_default(field[3], body))

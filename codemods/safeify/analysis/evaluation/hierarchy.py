@@ -17,6 +17,7 @@ Base = Class | str  # a library's class goes by its canonical name
 
 # Past this many subclasses, `self` in a base class says nothing about any one of them.
 LARGEST_FAMILY = 40
+_SETS_UP = ("__init__", "__post_init__", "__attrs_post_init__", "__new__", "setup")
 _NO_BEHAVIOUR = ("builtins.object", "abc.ABC", "typing.Generic", "typing.Protocol")
 
 
@@ -25,6 +26,7 @@ class Hierarchy:
         self._ev = evaluator
         self._orders: dict[Class, list[Base]] = {}
         self._direct: dict[object, list[Class]] = {}
+        self._setting_up: dict[Class, set[str]] = {}
         self._all: dict[object, list[Class]] = {}
 
     def class_of(self, scope: Scope) -> Class:
@@ -89,6 +91,19 @@ class Hierarchy:
             return None
         options = self._ev.variables.final(name, self.body(owner))
         return next((option for option in options if type(option) is v.Function), None)
+
+    def setting_up(self, cls: Class) -> set[str]:
+        """The names of the methods and setters that a class's constructors lead to."""
+        if cls not in self._setting_up:
+            owners = [owner.scope for owner in self.own_classes(cls)]
+            names = self._setting_up[cls] = set(_SETS_UP)
+            pending = list(_SETS_UP)
+            for name in pending:
+                for method in (each for owner in owners for each in owner.children_named(name)):
+                    fresh = {*method.called_words, *method.own_stores_by_attribute} - names
+                    names |= fresh
+                    pending += fresh
+        return self._setting_up[cls]
 
     def subclasses(self, base: Scope | str) -> list[Class]:
         """All that inherit from a class of the project's, or from a library's."""

@@ -107,13 +107,20 @@ class Keeping:
         found = added_to_self(ev, instance) if bases else {}
         foreign = [b for b in bases if b not in self._catalog.prefixes and not _is_standard(b)]
         if foreign or any(base in holders or base in _CONTAINERS for base in bases):
-            for base, arguments in self._ev.libraries.base_arguments(instance):
+            calls = ev.libraries.base_arguments(instance)
+            link = v.passing(len(calls) // len(bases), instance.arguments is None)
+            for base, arguments in calls:
+                given = v.NOTHING
                 if base in holders:
-                    merge(found, self.kept_by(holders[base], arguments))
+                    given = self.kept_by(holders[base], arguments)
                 elif base in _CONTAINERS:
-                    merge(found, ev.libraries.builtins.call(base, arguments) or v.NOTHING)
+                    given = ev.libraries.builtins.call(base, arguments) or v.NOTHING
                 elif base in foreign:
-                    merge(found, self._callables(arguments))
+                    given = self._callables(arguments)
+                if link is not v.Link.PASSED:
+                    note = f"kept by a `{instance.cls.scope.name}`"
+                    given = v.step(given, arguments.path, arguments.line, note, link=link)
+                merge(found, given)
         return found
 
 

@@ -164,12 +164,16 @@ class Libraries:
         holder = self.holder_of(container)
         if holder and container.name + "[]" not in self._prefixes:
             if holder.keeps_items or container.name.endswith(("List()", "Dict()")):
-                return self._ev.containers.item(self._ev.keeping.kept(container), None)
+                ev = self._ev  # `parts = ModuleList(parts)`, in a loop, keeps itself.
+                return ev.remember(ev.memo, (container,), v.NOTHING, self._kept_item, container)
             # A function such as `random_split` returns several holders.
             return v.ONLY_OPAQUE if _is_class(container.name) else {container: trail}
         return dict.fromkeys(
             self._derive(container, container.name + "[]", container.arguments), trail
         )
+
+    def _kept_item(self, holder: Library) -> Values:
+        return self._ev.containers.item(self._ev.keeping.kept(holder), None)
 
     def each(self, iterable: Library, trail: Trail | None, unpacked: bool) -> Values:
         """Iterating over a library's object, unlike indexing it, seldom gives a part of it."""

@@ -12,7 +12,7 @@ from safeify.analysis.evaluation.values import Arguments, Class, Frame, Values, 
 from safeify.analysis.facts import forms as f
 from safeify.analysis.facts.extract import registry_word
 from safeify.analysis.facts.forms import Expr
-from safeify.analysis.index.modules import Scope
+from safeify.analysis.index.modules import Module, Scope
 from safeify.analysis.index.program import shared_folders
 from safeify.sources.configs import Target
 
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 _BUILDS = re.compile(
     r"build|construct|instantiate|create|make|from_c(onfig|fg)|by_name|^call$", re.I
 )
+_NO_KIND = frozenset({"class", "cls", "module"})
 _TYPE_KEYS = frozenset({"type", "_target_", "target", "class_name", "class_path", "name"})
 
 
@@ -29,7 +30,7 @@ class Registries:
     def __init__(self, evaluator: Evaluator, targets: tuple[Target, ...]) -> None:
         self._ev = evaluator
         self._targets = targets
-        self._members: dict[str, Values] = {}
+        self._members: dict[object, Values] = {}
 
     def built_by(self, arguments: Arguments) -> Values:
         """What `MODELS.get(name)`, `MODELS.build(cfg)` or `build(cfg, MODELS)` gives."""
@@ -40,7 +41,10 @@ class Registries:
             return v.NOTHING
         suspects = [part[1] for part in arguments.parts] + [callee[1]] * (callee[0] == f.ATTR)
         for suspect in suspects:
-            if members := self._members_of(suspect, arguments.frame):
+            members = self._members_of(suspect, arguments.frame)
+            if self._names_a_registry(suspect, arguments.frame):
+                members = self.of_kind(word) or members
+            if members:
                 if word.startswith("get"):
                     names = self._ev.parameters.argument(arguments, 0, "")[0]
                     return named_among(members, v.constants(names))
@@ -104,29 +108,54 @@ class Registries:
         )
         return frame.memo.setdefault(("over config", arguments), given)  # type: ignore[no-any-return]
 
-    def _members_of(self, expr: Expr, frame: Frame) -> Values:
+    def _names_a_registry(self, expr: Expr, frame: Frame) -> bool:
         word = frame.scope.module.word(expr)
         if word not in self._ev.program.index("registry") or expr[0] not in (f.NAME, f.ATTR):
+            return False
+        return expr[0] == f.ATTR or word not in frame.scope.names or frame.scope.kind == "module"
+
+    def _members_of(self, expr: Expr, frame: Frame) -> Values:
+        if not self._names_a_registry(expr, frame):
             return v.NOTHING
-        if expr[0] == f.NAME and word in frame.scope.names and frame.scope.kind != "module":
-            return v.NOTHING
+        word = frame.scope.module.word(expr)
         return self._ev.settle(self._members, word, v.NOTHING, self._find_members, word)
 
     def _find_members(self, word: str) -> Values:
-        ev = self._ev
+        """Those of no kind. Where one registry files several kinds, `of_kind` has the others."""
+        calls = list(self._registrations(word))
+        is_sorted = len({kind for kind, _, _ in calls} - {""}) > 1
+        return self._registered_by([call for call in calls if not (is_sorted and call[0])], word)
+
+    def of_kind(self, getter: str) -> Values:
+        """What `get_loss` or `get_loss_class` may give: all that `register_loss` is given."""
+        kind = _kind_in(getter)
+        if not kind or not self._ev.program.files("call", f"register_{kind}"):
+            return v.NOTHING
+        return self._ev.settle(self._members, (kind,), v.NOTHING, self._find_kind, kind)
+
+    def _find_kind(self, kind: str) -> Values:
         found: Values = {}
-        for module in ev.program.modules("registry", word):
+        for word in self._ev.program.index("registry"):
+            calls = [call for call in self._registrations(word) if call[0] == kind]
+            merge(found, self._registered_by(calls, word))
+        return found
+
+    def _registrations(self, word: str) -> Iterator[tuple[str, Module, int]]:
+        for module in self._ev.program.modules("registry", word):
             for index in () if module.is_test else module.top.calls:
                 call = module.calls[index]
                 if registry_word(call, module.calls) == word:
-                    given = ev.libraries.rest(
-                        ev.calls.arguments(index, ev.any_frame(module.top)), 0
-                    )
-                    for value in given:
-                        if isinstance(value, Class | v.Function):
-                            line, note = call[f.CALL_SPAN][0], f"registered in `{word}`"
-                            member = ev.definition(value.scope)
-                            merge(found, v.step(member, module.path, line, note, v.LIKELY))
+                    yield _kind_in(module.word(call[f.CALLEE])), module, index
+
+    def _registered_by(self, calls: list[tuple[str, Module, int]], word: str) -> Values:
+        ev = self._ev
+        found: Values = {}
+        for _, module, index in calls:
+            arguments = ev.calls.arguments(index, ev.any_frame(module.top))
+            for value in ev.libraries.rest(arguments, 0):
+                if isinstance(value, Class | v.Function):
+                    member, note = ev.definition(value.scope), f"registered in `{word}`"
+                    merge(found, v.step(member, module.path, arguments.line, note, v.LIKELY))
         return found
 
     def _instances(self, members: Values, arguments: Arguments) -> Values:
@@ -221,6 +250,12 @@ class Registries:
             for scope in scopes
             if shared_folders(scope.module.path, near) == nearest
         ]
+
+
+def _kind_in(method: str) -> str:
+    """`loss` for `register_loss()` and `get_loss_class`; nothing for `register_module`."""
+    words = method.removesuffix("()").strip("_").split("_")[1:]
+    return "_".join(word for word in words if word not in _NO_KIND)
 
 
 def _config_key(arguments: Arguments) -> object:

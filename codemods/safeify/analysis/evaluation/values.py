@@ -5,6 +5,7 @@ Values compare by identity: the evaluator makes each one once.
 
 from __future__ import annotations
 
+import enum
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
@@ -18,8 +19,25 @@ CERTAIN = 0
 LIKELY = 1  # a step was matched by a rare name, or assumed
 WIDE = 2  # a step was matched by a common name, among classes with a shared base or registry
 SPECULATIVE = 3
+CROWD = 10  # of calls or classes
 
-PASSED = "passed to"  # starts the note of a step from an argument to a parameter
+
+class Link(enum.Enum):
+    """What kind of step a value takes. `routes/plausibility.py` weighs them."""
+
+    PLAIN = enum.auto()
+    PASSED = enum.auto()  # from an argument to a parameter
+    POOLED = enum.auto()  # the same, by one of the calls that one instance stands for
+    CROWDED = enum.auto()  # the same, where the calls are many
+    CHOSEN = enum.auto()  # made by a call that may be of any of many classes
+    IMPORTED = enum.auto()  # a module, by a name that is a value
+    BRANCH = enum.auto()  # stored or returned in a branch, which need not run
+    LATE = enum.auto()  # stored by a method that is no part of setting the object up
+    PATCHED = enum.auto()  # stored by other code, into what may be another instance of the class
+    FORWARDED = enum.auto()  # given by `__getattr__`
+
+
+GIVEN = (Link.PASSED, Link.POOLED, Link.CROWDED)
 
 
 class Trail(NamedTuple):
@@ -28,6 +46,7 @@ class Trail(NamedTuple):
     line: int
     note: str  # empty in a link that only adds doubt
     earlier: Trail | None
+    link: Link = Link.PLAIN
 
 
 class Value:
@@ -231,6 +250,16 @@ def doubt_of(trail: Trail | None) -> int:
     return trail[0] if trail else CERTAIN
 
 
+def steps_of(trail: Trail | None) -> list[Trail]:
+    """The latest first."""
+    steps = []
+    while trail is not None:
+        if trail.note:
+            steps.append(trail)
+        trail = trail.earlier
+    return steps
+
+
 def compound(first: int, second: int) -> int:
     """The doubt of a route with both steps: it can bear one wide guess."""
     return SPECULATIVE if first == second == WIDE else max(first, second)
@@ -240,15 +269,28 @@ def start(value: Value, path: str, line: int, note: str, doubt: int = CERTAIN) -
     return {value: Trail(doubt, path, line, note, None)}
 
 
-def step(values: Values, path: str, line: int, note: str, doubt: int = CERTAIN) -> Values:
+def step(
+    values: Values, path: str, line: int, note: str, doubt: int = CERTAIN, link: Link = Link.PLAIN
+) -> Values:
     stepped = values
     for value, trail in values.items():
         if value.traced:
             if stepped is values:
                 stepped = dict(values)
             worst = trail[0] if trail and trail[0] > doubt else doubt
-            stepped[value] = Trail(worst, path, line, note, trail)
+            stepped[value] = Trail(worst, path, line, note, trail, link)
     return stepped
+
+
+def passing(sites: int, into_any_instance: bool) -> Link:
+    if not into_any_instance or sites < 2:
+        return Link.PASSED
+    return Link.POOLED if sites < CROWD else Link.CROWDED
+
+
+def relinked(values: Values, link: Link) -> Values:
+    """With their latest step of another kind."""
+    return {value: trail and trail._replace(link=link) for value, trail in values.items()}
 
 
 def doubted(values: Values, doubt: int) -> Values:

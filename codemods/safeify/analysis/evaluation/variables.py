@@ -62,6 +62,17 @@ class Variables:
             key = (name, len(bindings))
         return self._ev.remember(frame.memo, key, v.NOTHING, self._values, name, bindings, frame)
 
+    def bound_since(self, name: str, start: int, clock: int, frame: Frame) -> Values:
+        """What the variable can be at a clock through its bindings from `start` on."""
+        scope = frame.scope
+        reaching = _reaching(scope, scope.names.get(name, []), clock, later=False)
+        recent = [b for b in reaching if b[f.CLOCK] >= start or b[f.RUN_IN] != scope.index]
+        recent = [binding for binding in recent if not binding[f.ADDS]]
+        if not recent:
+            return v.NOTHING
+        key = (name, *map(id, recent))
+        return self._ev.remember(frame.memo, key, v.NOTHING, self._values, name, recent, frame)
+
     def final(self, name: str, frame: Frame) -> Values:
         """What the variable is once a module or class body has run."""
         return self.bound(name, _END, frame)

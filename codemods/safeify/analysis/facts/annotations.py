@@ -17,7 +17,7 @@ _SEQUENCES = frozenset({"Sequence", "Tuple", "tuple", "List", "list"})
 
 def lower_annotation(node: Any, clock: int) -> Expr:
     data = data_kind(node)
-    return [f.CONST, data] if data else _classes(node, clock)
+    return [f.CONST, data] if data else named_classes(node, clock)
 
 
 def data_kind(node: Any) -> str:
@@ -45,21 +45,21 @@ def _of_union(options: list[Any]) -> str:
     return "" if "" in kinds else f.SCALAR if f.SCALAR in kinds else f.NUMERIC
 
 
-def _classes(node: Any, clock: int) -> Expr:
+def named_classes(node: Any, clock: int) -> Expr:
     kind = type(node)
     if kind is ast.Name:
         return [f.NAME, node.id, clock]
     if kind is ast.Attribute:
-        return [f.ATTR, _classes(node.value, clock), node.attr]
+        return [f.ATTR, named_classes(node.value, clock), node.attr]
     if kind is ast.Constant and type(node.value) is str and node.value.isidentifier():
         return [f.NAME, node.value, f.NEVER]
     if kind is ast.BinOp:
-        return [f.EITHER, [_classes(node.left, clock), _classes(node.right, clock)]]
+        return [f.EITHER, [named_classes(node.left, clock), named_classes(node.right, clock)]]
     if kind is ast.Subscript:
         if last_name(node.value) not in _UNIONS:
-            return _classes(node.value, clock)
+            return named_classes(node.value, clock)
         options = getattr(node.slice, "elts", [node.slice])
-        return [f.EITHER, [_classes(option, clock) for option in options]]
+        return [f.EITHER, [named_classes(option, clock) for option in options]]
     return None
 
 

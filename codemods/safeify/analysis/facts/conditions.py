@@ -8,7 +8,7 @@ from typing import Any
 from safeify.analysis.facts import forms as f
 from safeify.analysis.facts.forms import Expr, Record
 
-_CONTAINERS = frozenset({"list", "tuple", "set", "dict", "str", "bytes", "int", "float"})
+_IMPLIED_CLASS = {"callable": "callable", "isclass": "type"}
 _OPERATORS = {
     ast.Eq: ("in", True),
     ast.Is: ("in", True),
@@ -53,13 +53,32 @@ def condition(test: Any, parameters: set[str], self_name: str, clock: int) -> Re
     return subject and [subject, "true", [], True]
 
 
-def container_test(test: Any) -> str:
-    """The variable that a test such as `isinstance(x, (list, tuple))` shows to be plain, or ""."""
-    if type(test) is not ast.Call or getattr(test.func, "id", "") != "isinstance":
-        return ""
-    subject, kinds = next(iter(test.args), None), test.args[1:]
-    names = [getattr(kind, "id", "") for node in kinds for kind in getattr(node, "elts", [node])]
-    return getattr(subject, "id", "") if names and _CONTAINERS.issuperset(names) else ""
+def type_tests(test: Any) -> list[tuple[str, list[Any], bool | None]]:
+    """For `isinstance(x, ...)` and its like: the variable, the classes, and whether `x` is one.
+
+    None is for a part of an `and`: `x` is one if the whole holds, and may be one if not.
+    """
+    kind = type(test)
+    if kind is ast.Call and test.args and type(test.args[0]) is ast.Name:
+        word = getattr(test.func, "id", None) or getattr(test.func, "attr", None)
+        if word == "isinstance" and len(test.args) == 2:
+            return [(test.args[0].id, _options(test.args[1]), True)]
+        if word in _IMPLIED_CLASS:
+            return [(test.args[0].id, [ast.Name(_IMPLIED_CLASS[word])], True)]
+    elif kind is ast.UnaryOp and type(test.op) is ast.Not:
+        return [
+            (name, kinds, not holds) for name, kinds, holds in type_tests(test.operand) if holds
+        ]
+    elif kind is ast.BoolOp and type(test.op) is ast.And:
+        parts = (found for value in test.values for found in type_tests(value))
+        return [(name, kinds, None) for name, kinds, holds in parts if holds]
+    return []
+
+
+def _options(classes: Any) -> list[Any]:
+    if type(classes) is ast.BinOp:
+        return _options(classes.left) + _options(classes.right)
+    return classes.elts if type(classes) is ast.Tuple else [classes]
 
 
 def negated(test: Record) -> Record:

@@ -96,7 +96,11 @@ def _passed_attributes(nodes: list[ast.AST], self_name: str) -> list[str]:
     """Attributes that stand as they are in a display, an item assignment or the result."""
     passed: list[ast.AST | None] = []
     variables: dict[str, ast.AST] = {}
+    calls = (node for node in nodes if isinstance(node, ast.Call))
+    as_bytes = {part for call in calls if _word(call.func) == "dumps" for part in ast.walk(call)}
     for node in nodes:
+        if node in as_bytes:
+            continue
         if isinstance(node, ast.Tuple | ast.List):
             passed += node.elts
         elif isinstance(node, ast.Dict):

@@ -12,14 +12,16 @@ from safeify.analysis.facts.annotations import (
     is_class_variable,
     last_name,
     lower_annotation,
+    named_classes,
 )
-from safeify.analysis.facts.conditions import condition, container_test, negated
+from safeify.analysis.facts.conditions import condition, negated, type_tests
 from safeify.analysis.facts.expressions import ExpressionLowering, span
 from safeify.analysis.facts.forms import Expr, Record
 from safeify.analysis.facts.parts import Marks
 from safeify.analysis.facts.pickling import summarise_pickling
 
 _LEAVES_FUNCTION = (ast.Return, ast.Raise)
+_TESTS = (ast.BoolOp, ast.Compare)
 _MOST_TESTS = 4
 _NESTED_STATEMENTS = ("body", "orelse", "handlers", "finalbody", "cases")
 
@@ -31,6 +33,7 @@ class Lowering(ExpressionLowering):
         self.parameters: set[str] = set()
         self.extents: list[tuple[Marks, Marks]] = []  # of the functions that are in no function
         self.in_function = False
+        self.flags: dict[tuple[int, str], tuple[ast.expr, int]] = {}  # with their clocks
         self.imports: list[str] = []
         self.star_imports: list[str] = []
 
@@ -50,6 +53,8 @@ class Lowering(ExpressionLowering):
                 value = self.lower(node.value)
                 for target in node.targets:
                     self.assign(target, value)
+                if type(node.value) in _TESTS and type(target) is ast.Name and self.parameters:
+                    self.flags[self.scope, target.id] = node.value, self.clock
                 if self.class_name and not self.self_name:
                     self._attrs_field(target, value)
             elif kind is ast.Expr:
@@ -137,13 +142,14 @@ class Lowering(ExpressionLowering):
         """A whole `if`/`elif` chain, without nesting: generated chains are very long."""
         blocks: list[Record] = []
         failed: list[Record | None] = []
+        ruled_out: list[Record] = []
         while True:
             self.lower(node.test)
-            test = condition(node.test, self.parameters, self.self_name, self.clock)
+            test = self._condition(node.test)
             self._note_test([*failed, test], is_first=not blocks)
-            if variable := container_test(node.test):
-                plain = self.scopes[self.scope].setdefault("plain", {})
-                plain.setdefault(variable, []).append(len(self.blocks))
+            kinds = type_tests(node.test)
+            if kinds or ruled_out:
+                self._note_kinds(kinds, ruled_out, is_first=not blocks)
             kind = "main" if _is_main_guard(node.test) else "branch"
             blocks.append(self._block(node.body, kind))
             if test and len(failed) < _MOST_TESTS:
@@ -154,15 +160,41 @@ class Lowering(ExpressionLowering):
             self.clock += 1
         if node.orelse:
             self._note_test(failed, is_first=False)
+            self._note_kinds([], ruled_out, is_first=False)
             self._block(node.orelse, "branch")
         for block in blocks:
             block[f.RESUME] = block[f.RESUME] or self.clock + 1
+
+    def _condition(self, test: Any) -> Record | None:
+        """A flag that is set once, just from the parameters, stands for its own test."""
+        clock = self.clock
+        if type(test) is ast.Name and (self.scope, test.id) in self.flags:
+            bindings = self.scopes[self.scope]["names"][test.id]
+            if len(bindings) == 1 and bindings[0][f.BLOCK] == self.block == 0:
+                test, clock = self.flags[self.scope, test.id]
+        return condition(test, self.parameters, self.self_name, clock)
 
     def _note_test(self, tests: list[Record | None], is_first: bool) -> None:
         """Note what must hold for the next block to run."""
         if any(tests):
             whole = tests[0] if len(tests) == 1 else [None, "and", tests, True]
             self.note("tests", [len(self.blocks), whole, is_first])
+
+    def _note_kinds(self, tests: list[Record], ruled_out: list[Record], is_first: bool) -> None:
+        """Note what variables are in the next block; `ruled_out` gathers it for the later ones.
+
+        A record is `[block, classes, whether it is one, whether all such values enter]`.
+        """
+        entering = [(*each, False) for each in ruled_out[:_MOST_TESTS]]
+        for variable, nodes, holds in tests:
+            classes = [f.EITHER, [named_classes(node, self.clock) for node in nodes]]
+            is_whole = holds is not None and is_first
+            entering.append((variable, classes, holds is not False, is_whole))
+            if holds is not None:
+                ruled_out.append((variable, classes, not holds))
+        for variable, *known in entering:
+            kinds = self.scopes[self.scope].setdefault("kinds", {})
+            kinds.setdefault(variable, []).append([len(self.blocks), *known])
 
     def _try(self, node: Any) -> None:
         catches = [name for handler in node.handlers for name in _swallowed_by(handler)]
@@ -229,7 +261,7 @@ class Lowering(ExpressionLowering):
 
     def _new_scope(self, kind: str, name: str, node: Any) -> dict[str, Any]:
         self.note("children", len(self.scopes))
-        scope = {"kind": kind, "name": name, "span": span(node), "names": {}}
+        scope: dict[str, Any] = {"kind": kind, "name": name, "span": span(node), "names": {}}
         scope["parent"], scope["clock"] = self.scope, self.clock
         self.scopes.append(scope)
         return scope

@@ -84,10 +84,10 @@ class Scope:
     @cached_property
     def own_stores(self) -> list[Record]:
         """Its stores into `self`."""
-        if self.binds != "instance":
-            return []
-        records = self.module.records
-        return [s for s in self.table("stores") if is_own_store(s, self.record, records)]
+        return list(filter(self.is_own, self.table("stores")))
+
+    def is_own(self, store: Record) -> bool:
+        return self.binds == "instance" and is_own_store(store, self.record, self.module.records)
 
     @cached_property
     def own_stores_by_attribute(self) -> dict[str, list[Record]]:
@@ -139,6 +139,12 @@ class Scope:
         name = str(first[1]) if first and first[0] == f.CONST else "<type>"
         place = self.place(call[f.CALL_SPAN])
         return Definition(place, place.end[0], "factory", name, self.qualify(name))
+
+    def holds_line(self, line: int) -> bool:
+        """Whether a line is in its own code. That of a module leaves out its functions."""
+        if self.kind == "module":
+            return not self.module.is_in_a_function(line)
+        return bool(self.line <= line <= self.record["span"][2])
 
     def within(self, other: Scope) -> bool:
         return self is other or (self.parent is not None and self.parent.within(other))
@@ -250,6 +256,10 @@ class Module:
                     return self.scope(index)
         raise KeyError(f"{self.path}:{line}:{column}")
 
+    def is_in_a_function(self, line: int) -> bool:
+        part = self._parts.from_line(line)
+        return part != TOP and self.scope(self._parts.indexes(part)[SCOPES][0]).holds_line(line)
+
     def word(self, expr: Expr) -> str:
         return last_word(expr, self.calls)
 
@@ -257,6 +267,9 @@ class Module:
         while index > 0:
             yield self.blocks[index]
             index = self.blocks[index][f.PARENT]
+
+    def is_in_a_branch(self, block: int) -> bool:
+        return any(outer[f.KIND] == "branch" for outer in self.enclosing_blocks(block))
 
     def blocks_near(self, scope: Scope) -> list[Record]:
         """The blocks of the outermost function that a scope is in."""

@@ -140,7 +140,8 @@ class Boundaries:
                 continue
             if all(self._holds(need, callee, arguments) for need in boundary.requires):
                 is_active = not any(
-                    self._is_off(off, callee, arguments) for off in boundary.inactive
+                    self._is_off(off, callee, arguments, boundary.at_start)
+                    for off in boundary.inactive
                 )
                 method = self.start_methods.at(boundary, callee, arguments)
                 yield Crossing(name, boundary, arguments, receiver, doubt, is_active, method)
@@ -163,10 +164,21 @@ class Boundaries:
             v.merge(found, ev.parameters.argument(call, condition.position, condition.keyword)[0])
         return found
 
-    def _is_off(self, condition: Inactive, callee: Value, arguments: Arguments) -> bool:
+    def _is_off(
+        self, condition: Inactive, callee: Value, arguments: Arguments, at_start: bool
+    ) -> bool:
         given = self._given(condition, callee, arguments)
-        if not given:
+        is_unnamed = all(
+            part[0] not in (condition.keyword, condition.position) for part in arguments.parts
+        )
+        # A count that only `**options` could hold would make every call fail, if it were there.
+        is_left_out = is_unnamed and not (
+            at_start or condition.of_receiver or condition.of_argument
+        )
+        if not given or (is_left_out and given.keys() <= {v.UNKNOWN, v.OPAQUE}):
             return condition.default in condition.equals
+        if all(type(value) is v.Library and value.name in condition.equals for value in given):
+            return True
         options = v.constants(given)
         if options is None or (self._ev.settings.assume_spawn and options <= {0, 1}):
             return False

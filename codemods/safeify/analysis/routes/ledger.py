@@ -40,7 +40,9 @@ class Way(NamedTuple):
     depth: int = 0  # how many objects hold it
     length: int = 0  # in steps
     allowance: int = NEVER  # for a container, its share of the search that found it
-    is_late: bool = False  # it passes a store that is no part of setting an object up
+    branches: int = 0  # the steps that a test can skip
+    is_late: bool = False  # what holds it is in an attribute that is set after construction
+    assumes: int = 0  # the weight of the steps that take more for granted
 
     def start(self) -> Place:
         """Where the search that found it began."""

@@ -1,80 +1,120 @@
-"""Routes that reading allows, and that running code all but never takes."""
+"""Routes that reading allows, and that running code all but never takes.
+
+Each step may merge callers or branches that never meet, and some kinds of step assume more than
+others. A route's *strain* adds them up. The weights come from routes in real projects, where
+nearly all that are past the limit are false.
+"""
 
 from __future__ import annotations
 
 from safeify.analysis.evaluation import values as v
-from safeify.analysis.evaluation.builtins import IMPORTED_BY_NAME
-from safeify.analysis.evaluation.values import Trail, Value
+from safeify.analysis.evaluation.evaluator import Evaluator
+from safeify.analysis.evaluation.values import Link, Trail, Value, Values
 from safeify.analysis.index.modules import is_test_path
 from safeify.analysis.routes.ledger import Way
+from safeify.analysis.routes.roots import Mode
 
-# Each step may merge unrelated callers, so the longer a route, the less of a guess it can bear.
-_LONGEST_ROUTE_THROUGH_OBJECTS = 18
-_LONGEST_DOUBTED_ROUTE = 14
-_LONGEST_DOUBTED_LATE_ROUTE = 12
-# What is pickled under fork too fails everywhere. In code that runs, a long route for it is false.
-_LONGEST_DOUBTED_PICKLING = 11
-_LONGEST_PICKLING_OF_A_RESOURCE = 9
-_LONGEST_PICKLING_IN_A_TEST = 6
-_LONGEST_BARE_ROUTE = 5
-# Where a class only says how it pickles, what it makes counts, and not what it is given.
-_LONGEST_ROUTE_INTO_A_PICKLABLE = 6
+_MOST_STRAIN = 16
+_MOST_STRAIN_IF_SURE = 22
+# What a step adds, besides one for being a step.
+_ASSUMPTIONS = {
+    Link.POOLED: 3,
+    Link.CROWDED: 6,
+    Link.CHOSEN: 3,
+    Link.LATE: 3,
+    Link.PATCHED: 4,
+    Link.FORWARDED: 4,
+}
+_GUESSES = {v.CERTAIN: 0, v.LIKELY: 2, v.WIDE: 4, v.SPECULATIVE: 4}
+_FOR_A_HOLDER = 2  # each object past the first, once the route assumes anything
+# What is pickled under fork too fails everywhere, so code that runs seldom has such a route.
+_FOR_A_TASK = 2
+_FOR_A_FILE = 8
+_FOR_A_RESOURCE = 4
+_FOR_A_BARE_RESOURCE = 10
+_FOR_A_TEST = 2  # which also passes, so what it pickles outright is all but sound
+_FOR_A_TESTS_PICKLE = 10
+_FOR_A_PICKLABLE = 10  # nothing sends it, and its author has seen to its pickling
 _LONGEST_ROUTE_OF_A_MODULE = 4
 _LONGEST_ROUTE_OF_A_DYNAMIC_IMPORT = 2
 
 
-def steps_of(trail: Trail | None) -> list[Trail]:
-    """The latest first."""
-    steps = []
-    while trail is not None:
-        if trail.note:
-            steps.append(trail)
-        trail = trail.earlier
-    return steps
+def assumed_by(steps: list[Trail], outer: Way) -> int:
+    """What some steps assume, on their way into the value at `outer`."""
+    links = [step.link for step in steps]
+    if outer.mode.is_assumed and outer.depth == 1 and not outer.assumes:
+        # Every instance of the class is sent, so it does not matter which call made this one.
+        links = [link for link in links if link not in v.GIVEN]
+    return sum(_ASSUMPTIONS.get(link, 0) for link in links)
+
+
+def _is_strained(way: Way, more: int = 0) -> bool:
+    mode = way.mode
+    guess = 0 if mode.is_assumed and way.doubt == v.LIKELY else _GUESSES[way.doubt]
+    assumes = way.assumes + guess + more
+    if not (assumes or way.depth or way.branches or mode.in_test or mode.is_assumed):
+        return False  # It is handed straight on, however far.
+    assumes += _prior(mode)
+    strain = way.length + way.branches + _FOR_A_TASK * (not mode.at_start and mode.for_workers)
+    if not assumes:
+        return bool(way.depth) and strain > _MOST_STRAIN_IF_SURE
+    return strain + assumes + _FOR_A_HOLDER * max(0, way.depth - 1) > _MOST_STRAIN
+
+
+def _prior(mode: Mode) -> int:
+    if mode.in_test:
+        return _FOR_A_TEST if mode.at_start else _FOR_A_TESTS_PICKLE
+    if mode.is_only_picklable:
+        return _FOR_A_PICKLABLE
+    return 0 if mode.for_workers else _FOR_A_FILE
 
 
 def is_plausible(value: Value, steps: list[Trail], way: Way) -> bool:
     """Whether a value that came by `steps` is worth taking as sent."""
-    if way.doubt >= v.WIDE and not way.mode.for_workers:
+    mode = way.mode
+    if way.doubt >= v.WIDE and not (mode.for_workers and mode.at_start):
         return False
-    longest = _LONGEST_DOUBTED_ROUTE if way.mode.at_start else _LONGEST_DOUBTED_PICKLING
-    longest = min(longest, _LONGEST_DOUBTED_LATE_ROUTE) if way.is_late else longest
-    if way.doubt and way.length > longest and not _is_error(value):
+    if _is_strained(way) and (mode.is_only_picklable or mode.in_test or not _is_error(value)):
         return False
-    if way.depth and way.length > _LONGEST_ROUTE_THROUGH_OBJECTS and not _is_error(value):
+    # Where a class only says how it pickles, what it makes counts, and not what it is given.
+    if mode.is_only_picklable and not mode.in_test and any(s.link in v.GIVEN for s in steps):
         return False
-    if way.mode.is_only_picklable and not way.mode.in_test:
-        is_given = any(step.note.startswith(v.PASSED) for step in steps)
-        if (
-            is_given
-            or (way.is_late and way.depth > 1)
-            or way.length > _LONGEST_ROUTE_INTO_A_PICKLABLE
-        ):
-            return False
     made = value.cls if type(value) is v.Instance else value
     scope = made.scope if isinstance(made, v.Function | v.Class) else None
-    if type(made) is v.MadeClass and way.mode.in_test and not way.mode.at_start:
-        return False
     maker = scope.parent if scope and scope.kind == "class" and scope.is_local else None
     if maker and "import" in maker.name.lower().split("_"):
         return False  # the stand-in for a package that is not installed
-    if not way.mode.in_test:
-        is_tests_own = scope is not None and scope.module.is_test
+    is_tests_own = scope is not None and scope.module.is_test
+    if not mode.in_test:
         return not is_tests_own and not any(is_test_path(step.path) for step in steps)
-    if not way.mode.at_start:
+    if not mode.at_start:
         # It is pickled on every platform, and the test passes: it asks for this, or is misread.
-        is_direct = not (way.doubt or way.is_late) and way.length <= _LONGEST_PICKLING_IN_A_TEST
-        return is_direct and not (scope and scope.module.is_test)
+        return not (way.doubt or way.assumes or is_tests_own or type(made) is v.MadeClass)
     if scope is None or not scope.is_local:
         return True
+    if is_tests_own and way.doubt and way.assumes:
+        return False
     # A test's own function or class seldom gets to a boundary in another test file.
     paths = {scope.module.path, way.start().path}
     return len(paths) == 1 or not all(p.rpartition("/")[2].startswith("test_") for p in paths)
 
 
-def bears_a_late_store(way: Way) -> bool:
-    """Whether to trust that a method of the object at this point has run by the time it is sent."""
-    return not way.is_late and way.depth <= (2 if way.doubt else 4)
+def without_substituted(ev: Evaluator, traced: list[Value], among: Values) -> list[Value]:
+    """Code that can also give a form that crosses, gives that one when it uses processes.
+
+    That is a process's queue or lock beside a thread's, or the bytes of a pickler for closures.
+    """
+    made = [value for value in among if type(value) is v.Library and "(" in value.name]
+    picklers = ev.catalog.picklers
+    for value in made:
+        library, _, call = value.name.partition(".")
+        if call == "dumps()" and library in picklers and picklers[library].closures:
+            return []
+    entries = {value: entry for value in made if (entry := ev.libraries.resource(value))}
+    if not any(entry.kind == "shared" for entry in entries.values()):
+        return traced
+    for_threads = {x for x in entries if x.name.startswith(("queue.", "threading."))}
+    return [value for value in traced if value not in for_threads]
 
 
 def _is_error(value: Value) -> bool:
@@ -84,17 +124,19 @@ def _is_error(value: Value) -> bool:
 
 def is_plausible_resource(way: Way, is_bare: bool) -> bool:
     """A bare one is in no attribute or closure."""
-    if is_bare and way.mode.in_test and not way.mode.at_start:
+    mode = way.mode
+    if mode.at_start:
+        return True
+    if is_bare and (mode.in_test or way.doubt):
         return False
-    if is_bare:
-        return way.mode.at_start or (way.length <= _LONGEST_BARE_ROUTE and not way.doubt)
-    return way.mode.at_start or way.length <= _LONGEST_PICKLING_OF_A_RESOURCE
+    is_dearer = is_bare and mode.for_workers
+    return not _is_strained(way, _FOR_A_BARE_RESOURCE if is_dearer else _FOR_A_RESOURCE)
 
 
 def is_plausible_module(way: Way, by_name: bool) -> bool:
     """A helper that imports by name returns a member of the module as often as the module."""
-    steps = steps_of(way.trail)
-    if by_name or (steps and steps[-1].note == IMPORTED_BY_NAME):
+    steps = v.steps_of(way.trail)
+    if by_name or (steps and steps[-1].link is Link.IMPORTED):
         return len(steps) <= _LONGEST_ROUTE_OF_A_DYNAMIC_IMPORT
     # A module of settings is handed down through many calls, with no guess on the way.
     is_settings = way.mode.at_start and not way.doubt

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from safeify.analysis.evaluation import values as v
-from safeify.analysis.evaluation.afterwards import set_on_result
+from safeify.analysis.evaluation.afterwards import is_only_applied, set_on_result
 from safeify.analysis.evaluation.evaluator import Evaluator
 from safeify.analysis.evaluation.values import Frame, Values, maker_of, merge
 from safeify.analysis.facts import forms as f
@@ -30,6 +31,7 @@ class Mode(NamedTuple):
     in_test: bool = False
     definitions_only: bool = False
     for_workers: bool = True  # and not just for a file, or for a class that can be pickled
+    is_assumed: bool = False  # no boundary is in sight: the project's users do the sending
 
     @property
     def is_only_picklable(self) -> bool:
@@ -37,7 +39,7 @@ class Mode(NamedTuple):
         return self.at_start and not self.for_workers
 
 
-ASSUMED = Mode(inherited=True, at_start=True)
+ASSUMED = Mode(inherited=True, at_start=True, is_assumed=True)
 _FOR_A_RESULT = 200  # mostly bulk data, which is costly to follow
 
 
@@ -151,13 +153,23 @@ class Roots:
                 found |= self._methods_run(ev.keeping.kept(value), names, depth + 1)
         return found
 
-    def assumed(self) -> Iterator[Root]:
-        """Datasets, transforms and classes that say how they pickle: their users send them."""
+    def assumed(self, launchers: set[Scope]) -> Iterator[Root]:
+        """Datasets, transforms and classes that say how they pickle: their users send them.
+
+        `launchers` are the functions that start a process.
+        """
         ev = self._ev
         seen: set[v.Class] = set()
+        drivers = {
+            self._ancestor(scope.parent) for scope in launchers if scope.is_method and scope.parent
+        }
         for name, entry in ev.catalog.sent.items():
             registered = ev.registries.classes_in(entry.registries, name)
             for cls in [*ev.libraries.subclasses(name, with_own=True), *registered]:
+                # A stream whose kind runs processes of its own takes a loader's place.
+                is_driver = self._ancestor(cls.scope) in drivers and "Iterable" in name
+                if is_driver and not ev.settings.everywhere:
+                    seen.add(cls)
                 if cls not in seen and not cls.scope.module.is_test:
                     seen.add(cls)
                     kind = name.rpartition(".")[2]
@@ -173,21 +185,40 @@ class Roots:
                         yield self._assume(cls.scope, given, note)
         for owner, method in self._pickling_classes():
             for cls in ev.hierarchy.family(owner):
-                if cls not in seen and not cls.scope.module.is_test:
+                is_internal = cls.scope.is_local and cls is not owner
+                if cls not in seen and not cls.scope.module.is_test and not is_internal:
                     seen.add(cls)
                     root = self._any_instance(
                         cls, f"`{cls.scope.name}` has `{method}`, so it is meant to be sent"
                     )
                     # A class that is rebuilt from arguments says nothing about forked workers.
                     inherited = method == "__getstate__"
-                    root.mode = root.mode._replace(for_workers=False, inherited=inherited)
+                    root.mode = root.mode._replace(
+                        pickler=self._own_pickler, for_workers=False, inherited=inherited
+                    )
                     yield root
+
+    def _ancestor(self, cls: Scope) -> v.Class:
+        """Its last base among the project's classes that the catalog does not name."""
+        ev = self._ev
+        owners = ev.hierarchy.own_classes(ev.hierarchy.class_of(cls))
+        return [owners[0], *(each for each in owners if not ev.libraries.name_of(each.scope))][-1]
+
+    @cached_property
+    def _own_pickler(self) -> str:
+        """A project that brings a pickler for closures has made its classes ready for that one."""
+        program, picklers = self._ev.program, self._ev.catalog.picklers
+        for name, pickler in picklers.items():
+            if pickler.closures and not all(map(is_test_path, program.files("library", name))):
+                return name
+        return ASSUMED.pickler
 
     def _pickling_classes(self) -> Iterator[tuple[v.Class, str]]:
         for method in sorted(f.PICKLING_METHODS):
             for module in self._ev.program.modules("member", method):
                 for scope in module.classes_with_member(method):
-                    yield self._ev.hierarchy.class_of(scope), method
+                    if method in scope.names:
+                        yield self._ev.hierarchy.class_of(scope), method
 
     def returned_holders(self) -> Iterator[Root]:
         """A library's dataset or transform that a function of the project hands out."""
@@ -202,6 +233,8 @@ class Roots:
         for scope in dict.fromkeys(module.scope_of_call(index) for module, index in calls):
             if "returns" in scope.record and not scope.module.is_test:
                 ev.budget.renew()
+                if not ev.settings.everywhere and is_only_applied(ev, scope):
+                    continue
                 returned = ev.calls.returned(ev.any_frame(scope))
                 for value, trail in returned.items():
                     maker = maker_of(value) if type(value) is v.Library else None

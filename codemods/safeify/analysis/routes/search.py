@@ -52,7 +52,9 @@ class Search:
             roots += self._assumed(roots)
         roots += map(self._sighted, sightings)
         entries = (frame.scope for root in roots for frame in root.runs)
-        self._workers.set_up(entries, (c.arguments for c in active if c.boundary.at_start))
+        self._workers.set_up(
+            entries, (c.arguments for c in active if c.boundary.pickler != "pickle")
+        )
         roots = [r for r in roots if not (r.made_in and self._workers.is_worker_only(r.made_in))]
         sender = self._sender()
         found = sender.send(roots).crossings()
@@ -82,7 +84,9 @@ class Search:
     def _assumed(self, at_boundaries: list[Root]) -> list[Root]:
         ev = self._ev
         ev.budget.renew()
-        assumed = [*_each_with_a_budget(ev, self._roots.assumed()), *self._roots.returned_holders()]
+        launchers = {c.arguments.frame.scope for c in self._crossings if "Process(" in c.name + "("}
+        datasets = _each_with_a_budget(ev, self._roots.assumed(launchers))
+        assumed = [*datasets, *self._roots.returned_holders()]
         if ev.settings.everywhere:
             return assumed + list(self._roots.everywhere())
         idle = self._at_boundaries([c for c in self._crossings if not c.is_active])

@@ -14,16 +14,27 @@ from safeify.analysis.facts import forms as f
 from safeify.analysis.index.modules import Scope
 from safeify.analysis.model import Place
 from safeify.analysis.routes.ledger import Ledger, Owner, Way
+from safeify.analysis.routes.occasions import (
+    follows_the_start,
+    has_occasion,
+    is_undone,
+    not_kept_at_home,
+)
 from safeify.analysis.routes.plausibility import (
-    bears_a_late_store,
+    assumed_by,
     is_plausible,
     is_plausible_module,
     is_plausible_resource,
-    steps_of,
+    without_substituted,
 )
 from safeify.analysis.routes.roots import Mode, Root
-from safeify.analysis.routes.state import PickledState, cached_handles, pickled_state
-from safeify.analysis.routes.stores import brings_nothing, is_never_made, is_overwritten, setting_up
+from safeify.analysis.routes.state import (
+    PickledState,
+    cached_handles,
+    checks_its_process,
+    pickled_state,
+)
+from safeify.analysis.routes.stores import brings_nothing, is_never_made, is_overwritten
 from safeify.analysis.routes.workers import Workers
 from safeify.analysis.routes.wrappers import Wrappers
 from safeify.catalog.handles import Handle
@@ -49,7 +60,6 @@ class Sender:
         self._queued: dict[object, int] = {}
         self._states: dict[v.Class, PickledState] = {}
         self._instances: dict[object, set[v.Instance]] = {}
-        self._setting_up: dict[v.Class, set[str]] = {}
         self._allowance = 0
         self.ledger = Ledger()
         self.reached: dict[Value, Way] = {}
@@ -94,6 +104,8 @@ class Sender:
     ) -> None:
         outer = onward if isinstance(onward, Way) else Way(None, onward, doubt, mode)
         traced = [x for x in values if x.traced and not (type(x) is v.Box and x.is_plain)]
+        if len(values) > 1:
+            traced = without_substituted(self._ev, traced, values)
         share = self._allowance // (sum(type(value) is v.Box for value in traced) + 1)
         self._ev.budget.spent += len(traced) // 2
         for value in traced:
@@ -104,7 +116,7 @@ class Sender:
             key = self._key(value, mode, holder)
             if total >= self._queued.get(key, f.NEVER):
                 continue
-            steps = steps_of(trail)
+            steps = v.steps_of(trail)
             way = Way(
                 trail,
                 onward,
@@ -113,7 +125,9 @@ class Sender:
                 depth=outer.depth + (type(value) is v.Instance),
                 length=outer.length + len(steps),
                 allowance=share if type(value) is v.Box else f.NEVER,
+                branches=outer.branches + sum(step.link is v.Link.BRANCH for step in steps),
                 is_late=outer.is_late,
+                assumes=outer.assumes + assumed_by(steps, outer),
             )
             if is_plausible(value, steps, way):
                 self._queued[key] = total
@@ -356,15 +370,20 @@ class Sender:
         if ev.hierarchy.defining(instance.cls, name) and all(s.adds for s in stores):
             return  # `self.seen.add(x)` on an attribute of the class, which stays behind
         for stored in ev.budget.shared([s for s in stores if not brings_nothing(s)]):
-            if self._is_instead_of_the_send(stored, way):
+            if self._is_instead_of_the_send(stored, way) or follows_the_start(stored, way):
                 continue
-            is_late = self._is_late(instance, stored)
-            onward = way._replace(is_late=True) if is_late else way
+            link = ev.heap.link(instance, stored)
+            onward = way._replace(is_late=True) if link is v.Link.LATE else way
             values = ev.heap.values(instance, stored)
-            is_mid_iteration = "yields" in stored.scope.record
-            if is_late and (is_mid_iteration or not bears_a_late_store(way)):
-                # Handles are opened on demand.
-                values = {x: t for x, t in values.items() if self._is_opened(x)}
+            opened = self._opened(values) if mode.at_start else {}
+            if len(opened) < sum(x.traced for x in values) and not self._lasts(stored, link, way):
+                values = opened
+            if mode.is_assumed and way.depth == 1 and not ev.settings.everywhere:
+                values = not_kept_at_home(ev, instance.cls, values)
+            if dropped and checks_its_process(ev, instance.cls):
+                values = {x: t for x, t in values.items() if type(x) is not v.Instance}
+            if link is v.Link.LATE and opened:
+                values = values | v.relinked(opened, v.Link.PLAIN)
             if v.UNKNOWN in values and stored.scope.is_method and not any(x.traced for x in values):
                 guessed = ev.guesses.held(name, stored.scope)
                 note = f"stored in `{instance.cls.scope.name}.{name}`"
@@ -380,7 +399,7 @@ class Sender:
                 values = {x: t for x, t in values.items() if type(x) not in made_there}
             if name == "__class__":
                 self._follow(values, onward, None, mode)
-            elif name in (f.ANY_ATTRIBUTE, "__dict__"):
+            elif kept_as in (f.ANY_ATTRIBUTE, "__dict__"):
                 self._follow(values, onward, None, mode._replace(definitions_only=True))
             else:
                 self._follow(
@@ -396,14 +415,26 @@ class Sender:
         start, span = way.start(), scope.record["span"]
         return start.path == scope.module.path and span[0] <= start.line <= span[2]
 
-    def _is_late(self, instance: v.Instance, stored: Stored) -> bool:
-        """Whether a method makes the store, and nothing shows that it runs before the send."""
-        cls = instance.cls
-        owners = self._ev.hierarchy.own_classes(cls)
-        if cls not in self._setting_up:
-            self._setting_up[cls] = setting_up(owners)
-        is_own = any(owner.scope is stored.scope.parent for owner in owners)
-        return is_own and stored.scope.name not in self._setting_up[cls]
+    def _lasts(self, stored: Stored, link: v.Link, way: Way) -> bool:
+        """Whether what a store puts in an object may be there at the time of the send."""
+        is_mid_iteration = "yields" in stored.scope.record
+        is_unsent = way.mode.is_only_picklable and not way.mode.in_test
+        if link is v.Link.LATE and (is_mid_iteration or is_unsent or way.is_late):
+            return False
+        if is_undone(stored):
+            return False
+        is_for_users = way.mode.is_assumed and (way.depth == 1 or link is v.Link.PATCHED)
+        if (
+            is_for_users
+            or link not in (v.Link.LATE, v.Link.PATCHED)
+            or self._ev.settings.everywhere
+        ):
+            return True
+        return has_occasion(self._ev, self._workers, stored, way)
+
+    def _opened(self, values: Values) -> Values:
+        """Handles are opened on demand, so at any time."""
+        return {value: trail for value, trail in values.items() if self._is_opened(value)}
 
     def _is_opened(self, value: Value) -> bool:
         entry = self._ev.libraries.resource(value) if type(value) is v.Library else None

@@ -41,6 +41,12 @@ def pickled_state(ev: Evaluator, cls: Class) -> PickledState:
     return state
 
 
+def checks_its_process(ev: Evaluator, cls: Class) -> bool:
+    """Then it makes again after a fork what it leaves out of its pickles."""
+    owners = (owner.scope for owner in ev.hierarchy.own_classes(cls))
+    return any("getpid" in method.called_words for owner in owners for method in owner.children)
+
+
 def cached_handles(ev: Evaluator, instance: v.Instance) -> Iterator[tuple[Stored, v.Values]]:
     """The handles and locks that a `cached_property` leaves in the instance once it is read."""
     for owner in ev.hierarchy.own_classes(instance.cls):

@@ -11,7 +11,6 @@ from safeify.analysis.facts import forms as f
 from safeify.analysis.index.modules import Scope
 
 _COPIES = ("list()", "tuple()", "set()", "frozenset()", "sorted()")
-_SETS_UP = ("__init__", "__post_init__", "__attrs_post_init__", "__new__", "setup")
 
 
 def brings_nothing(stored: Stored) -> bool:
@@ -73,18 +72,3 @@ def _mentions(expr: object, attribute: str, scope: Scope) -> bool:
     if len(expr) == 2 and expr[0] == f.CALL and isinstance(expr[1], int):
         expr = scope.module.calls[expr[1]][: f.CALL_SPAN]
     return any(_mentions(part, attribute, scope) for part in expr)
-
-
-def setting_up(owners: list[v.Class]) -> set[str]:
-    """The names of the methods and setters that these classes' constructors lead to."""
-    methods: dict[str, list[Scope]] = {}
-    for owner in owners:
-        for method in owner.scope.children:
-            methods.setdefault(method.name, []).append(method)
-    pending = list(_SETS_UP)
-    for name in pending:
-        for method in methods.pop(name, ()):
-            module = method.module
-            pending += (module.word(module.calls[index][f.CALLEE]) for index in method.calls)
-            pending += method.own_stores_by_attribute
-    return set(pending)

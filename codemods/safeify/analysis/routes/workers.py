@@ -157,6 +157,11 @@ class Workers:
         ]
         return (is_entry or bool(callers)) and all(map(self.is_worker_only, callers))
 
+    def may_precede_a_send(self, caller: Caller) -> bool:
+        """Not a call that hands its function to workers, nor one made instead of using them."""
+        is_handed_over = caller.handed and caller.scope in self._sends
+        return not (is_handed_over or self._is_called_serially(caller))
+
     def _is_called_serially(self, caller: Caller) -> bool:
         call = caller.module.calls[caller.call]
         return self.is_the_serial_way(caller.scope, call[f.CALL_CLOCK], call[f.CALL_BLOCK])

@@ -85,6 +85,8 @@ class Wrappers:
         ev, scope = self._ev, made.arguments.frame.scope
         if any(store[f.ATTRIBUTE] == "__module__" for store in scope.other_stores):
             return True
+        if not {"globals", "pickle"}.isdisjoint(scope.called_words):
+            return True  # `globals()[name] = made`, or `copyreg.pickle(made, reduce)`
         names = v.constants(ev.parameters.argument(made.arguments, 0, "")[0]) or ()
         for name in (name for name in names if isinstance(name, str)):
             is_global = name in scope.module.top.names

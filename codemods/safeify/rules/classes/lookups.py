@@ -124,7 +124,7 @@ class _Machine:
     def _ordinary_attribute(self, name: str) -> object:
         if name == "__dict__" and self.shape.has_dict:
             return dict.fromkeys(self._assigned(), OPAQUE) if self.filled else {}
-        if name == "__class__":
+        if name in ("__class__", "__doc__", "__module__"):
             return OPAQUE
         if self.filled and name in self._assigned():
             return Held(name)

@@ -52,7 +52,8 @@ def _diagnose(program: Program, entry: WorkerEntry) -> Diagnosis | None:
     sites = [program.site_at(call.place) for call in program.project.calls_to(*_SET_UP)]
     for site in sites:
         assert isinstance(site.node, ast.Call)
-        lost = next((record for record in records if _is_lost(record[1], site.node)), None)
+        to_console = _adds_console(program, site, site.node)
+        lost = next((each for each in records if _is_lost(each[1], site.node, to_console)), None)
         if lost is None or not _concerns(program, site, lost[0]):
             continue
         if before := prelude(program, site.path, site.node, entry):
@@ -89,14 +90,20 @@ def _concerns(program: Program, set_up: Site, logs: Visit) -> bool:
     return on_root or set_up.path == logs.function.place.path
 
 
-def _is_lost(record: ast.Call, set_up: ast.Call) -> bool:
+def _adds_console(program: Program, site: Site, set_up: ast.Call) -> bool:
+    handlers = program.project.resolve(site.path, set_up.args[0]).library if set_up.args else ()
+    return handlers == ("logging.StreamHandler()",)
+
+
+def _is_lost(record: ast.Call, set_up: ast.Call, to_console: bool) -> bool:
     """With no set-up, warnings and errors still reach standard error."""
     level = _LEVELS[called_name(record)]
     if called_name(set_up) != "basicConfig":
-        return level >= logging.INFO
+        is_sent_elsewhere = called_name(set_up) == "addHandler" and not to_console
+        return level == logging.INFO or (level > logging.INFO and is_sent_elsewhere)
     options = {keyword.arg: keyword.value for keyword in set_up.keywords}
     if level >= logging.WARNING:
-        return any(option in options for option in ("filename", "handlers", "stream"))
+        return "filename" in options or "handlers" in options
     if "level" not in options:
         return False
     word = getattr(options["level"], "attr", None) or getattr(options["level"], "value", "")

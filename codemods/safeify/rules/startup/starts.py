@@ -10,12 +10,17 @@ from dataclasses import dataclass
 from safeify.findings import Step
 from safeify.rules.startup.program import Program, Site
 from safeify.rules.startup.scopes import bindings, executed, root_of, under_process_test
+from safeify.rules.startup.switches import switches_of, turns_off
 from safeify.rules.syntax import body_of, called_name
 from safeify.sources.parsed import ParsedFile
 
 _MOST_CALLS_UP = 5
+_MOST_CALLS_UP_FROM_A_BRANCH = 3
 # What can be done with a loader, an executor or a `Process` without starting it.
-_INSPECTING = frozenset({"len", "print", "type", "isinstance", "repr", "str", "hasattr", "format"})
+_INSPECTING = frozenset(
+    {"len", "print", "type", "isinstance", "repr", "str", "hasattr", "getattr", "format"}
+)
+_BESIDE_THE_WORKERS = ("dataset", "sampler", "batch_size", "model", "optimizer")
 _KEEPING = frozenset({"append", "dict", "partial", "prepare", "register", "setattr", "set_epoch"})
 
 
@@ -51,6 +56,8 @@ def starts_on_import(program: Program) -> dict[str, list[Start]]:
         file = project.file(site.path)
         if under_process_test(file, site.node):
             continue
+        if start.is_conditional and len(site.route) > _MOST_CALLS_UP_FROM_A_BRANCH:
+            continue
         if site.inside.kind == "module":
             found[site.path].append(start)
             continue
@@ -59,8 +66,12 @@ def starts_on_import(program: Program) -> dict[str, list[Start]]:
             continue
         seen.add((site.inside, now))
         conditional = start.is_conditional or _is_conditional(file, site.node)
+        function = project.node(site.inside)
+        switches = switches_of(file, site.node, function)
         pending.extend(
-            Start(outer, now, start.boundary, conditional) for outer in program.callers(site)
+            Start(outer, now, start.boundary, conditional)
+            for outer in program.callers(site)
+            if project.settings.assume_spawn or not turns_off(outer.node, function, switches)
         )
     return dict(sorted(found.items()))
 
@@ -106,7 +117,7 @@ def _kept_in(file: ParsedFile, node: ast.AST) -> list[ast.expr] | None:
             return None
         if isinstance(outer, ast.Starred | ast.YieldFrom):
             return None
-        if isinstance(outer, ast.Attribute) and outer.attr in ("dataset", "sampler", "batch_size"):
+        if isinstance(outer, ast.Attribute) and outer.attr in _BESIDE_THE_WORKERS:
             return []
         if isinstance(outer, ast.Call):
             name = called_name(outer)

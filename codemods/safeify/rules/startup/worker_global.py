@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import dataclasses
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ from safeify.rules.startup.program import Program, Site, Visit
 from safeify.rules.startup.scopes import bindings, function_around
 
 RULE = "worker-global"
+_EMPTY = re.compile(r"\[\]|\{\}|[\w.]*(list|set|dict|dictionary|deque)\(\)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -97,6 +99,8 @@ def _lacks_of(program: Program, entry: WorkerEntry) -> list[Lack]:
                     launch, calls = before.launch, before.setting.route[::-1]
                 else:
                     continue
+                if write.kind == "remove" and _starts_empty(program, write.origin):
+                    continue
                 if not any(_makes_up_for(program, own, write, read) for own in own_writes()):
                     variable = _known_as(program, write, read)
                     lacks.append(
@@ -104,6 +108,17 @@ def _lacks_of(program: Program, entry: WorkerEntry) -> list[Lack]:
                     )
                     break
     return lacks
+
+
+def _starts_empty(program: Program, variable: Variable) -> bool:
+    """Then a fresh worker lacks what the parent takes out of it, just as the parent does."""
+    file = program.project.file(variable[0])
+    values = [
+        getattr(file.parent(node), "value", None) for node in program.accesses.binders(variable)
+    ]
+    return bool(values) and all(
+        value is not None and _EMPTY.fullmatch(ast.unparse(value)) for value in values
+    )
 
 
 def _known_as(program: Program, write: Access, read: Access) -> Variable:
@@ -158,6 +173,9 @@ def _is_only_a_default(program: Program, own: Access, write: Access) -> bool:
         return False
     if function_around(file, own.node) is function_around(writer, write.node):
         return False
+    setter = program.site(own.path, own.node).inside
+    if any(entry.initializer and entry.function == setter for entry in program.fresh_workers):
+        return False  # It is there to make what a fresh worker lacks.
     made, given = (ast.unparse(getattr(s.value, "func", s.value)) for s in (statement, theirs))
     return given not in (made, "None")
 

@@ -196,7 +196,8 @@ class Usage:
     def _find_reads_in_file(self, path: str, name: str, uncalled: bool) -> list[ast.Attribute]:
         """From anything but `self`. With `uncalled`, none if the file only calls it."""
         ending = rb"\b(?!\()" if uncalled else rb"\b"
-        read = rb"\.%b(?<!\bself\.%b)%b" % (name.encode(), name.encode(), ending)
+        word = re.escape(name.encode())
+        read = rb"\.%b(?<!\bself\.%b)%b" % (word, word, ending)
         if not re.search(read, self.project.raw(path)):
             return []
         return [
