@@ -8,18 +8,12 @@ from collections.abc import Collection
 
 from safeify.analysis.evaluation import values as v
 from safeify.analysis.evaluation.evaluator import Evaluator
-from safeify.analysis.evaluation.heap import Stored
 from safeify.analysis.evaluation.values import Frame, Value, Values
 from safeify.analysis.facts import forms as f
 from safeify.analysis.index.modules import Scope
 from safeify.analysis.model import Place
+from safeify.analysis.routes.holdings import OPENED, Holdings
 from safeify.analysis.routes.ledger import Ledger, Owner, Way
-from safeify.analysis.routes.occasions import (
-    follows_the_start,
-    has_occasion,
-    is_undone,
-    not_kept_at_home,
-)
 from safeify.analysis.routes.plausibility import (
     assumed_by,
     is_plausible,
@@ -34,7 +28,6 @@ from safeify.analysis.routes.state import (
     checks_its_process,
     pickled_state,
 )
-from safeify.analysis.routes.stores import brings_nothing, is_never_made, is_overwritten
 from safeify.analysis.routes.workers import Workers
 from safeify.analysis.routes.wrappers import Wrappers
 from safeify.catalog.handles import Handle
@@ -44,7 +37,6 @@ from safeify.findings import Route
 _MOST_INSTANCES = 24
 _DEEPEST_IN_SCARCITY = 4
 _LEAST_FOR_A_BOX = 12
-_OPENED = ("handle", "derived", "pointer")
 
 
 class Sender:
@@ -53,7 +45,7 @@ class Sender:
     ) -> None:
         self._ev = evaluator
         self._workers = workers
-        self._sending_scopes = sending_scopes
+        self._holdings = Holdings(evaluator, workers, sending_scopes)
         self._wrappers = Wrappers(evaluator)
         self._pending: list[tuple[tuple[int, ...], Value, Way, Owner | None]] = []
         self._order = itertools.count()
@@ -222,7 +214,7 @@ class Sender:
             )
         # The parent may call `dataset[0]`, which leaves no call to find. Then a handle that was
         # meant to open in the worker is shared; anything else would have failed long ago.
-        if entry.kind not in _OPENED and (
+        if entry.kind not in OPENED and (
             (stored and self._is_in_worker(stored.scope))
             or (mode.at_start and mode.inherited and way.doubt and self._is_in_worker(made_in))
         ):
@@ -361,84 +353,17 @@ class Sender:
         if dropped and not way.mode.inherited and way.mode.definitions_only:
             return
         mode = way.mode._replace(pickled=False) if dropped else way.mode
-        find = ev.heap.own_stores if way.mode.is_only_picklable else ev.heap.stores
-        stores = [
-            stored
-            for stored in find(instance, name)
-            if stored.scope in self._sending_scopes or not is_overwritten(stored)
-        ]
-        if ev.hierarchy.defining(instance.cls, name) and all(s.adds for s in stores):
-            return  # `self.seen.add(x)` on an attribute of the class, which stays behind
-        for stored in ev.budget.shared([s for s in stores if not brings_nothing(s)]):
-            if self._is_instead_of_the_send(stored, way) or follows_the_start(stored, way):
-                continue
-            link = ev.heap.link(instance, stored)
-            onward = way._replace(is_late=True) if link is v.Link.LATE else way
-            values = ev.heap.values(instance, stored)
-            opened = self._opened(values) if mode.at_start else {}
-            if len(opened) < sum(x.traced for x in values) and not self._lasts(stored, link, way):
-                values = opened
-            if mode.is_assumed and way.depth == 1 and not ev.settings.everywhere:
-                values = not_kept_at_home(ev, instance.cls, values)
+        for stored, values, is_late in self._holdings.of(instance, name, way):
+            onward = way._replace(is_late=True) if is_late else way
             if dropped and checks_its_process(ev, instance.cls):
-                values = {x: t for x, t in values.items() if type(x) is not v.Instance}
-            if link is v.Link.LATE and opened:
-                values = values | v.relinked(opened, v.Link.PLAIN)
-            if v.UNKNOWN in values and stored.scope.is_method and not any(x.traced for x in values):
-                guessed = ev.guesses.held(name, stored.scope)
-                note = f"stored in `{instance.cls.scope.name}.{name}`"
-                values = v.step(guessed, stored.place.path, stored.place.line, note)
-            if not any(value.traced for value in values) or is_never_made(ev, instance, stored):
-                continue
-            if stored.adds and not ev.containers.can_hold_items(ev.heap.assigned(instance, stores)):
-                continue
-            if self._is_in_worker(stored.scope):
-                if not self._workers.is_entered_implicitly(stored.scope):
-                    continue
-                made_there = (v.Function, v.Instance)
-                values = {x: t for x, t in values.items() if type(x) not in made_there}
+                values = {x: trail for x, trail in values.items() if type(x) is not v.Instance}
             if name == "__class__":
                 self._follow(values, onward, None, mode)
             elif kept_as in (f.ANY_ATTRIBUTE, "__dict__"):
                 self._follow(values, onward, None, mode._replace(definitions_only=True))
             else:
-                self._follow(
-                    values, onward, Owner(instance.cls.scope, kept_as, stored, False, dropped), mode
-                )
-
-    def _is_instead_of_the_send(self, stored: Stored, way: Way) -> bool:
-        record, scope = stored.record, stored.scope
-        if not (
-            record and self._workers.is_the_serial_way(scope, record[f.CLOCK], record[f.BLOCK])
-        ):
-            return False
-        start, span = way.start(), scope.record["span"]
-        return start.path == scope.module.path and span[0] <= start.line <= span[2]
-
-    def _lasts(self, stored: Stored, link: v.Link, way: Way) -> bool:
-        """Whether what a store puts in an object may be there at the time of the send."""
-        is_mid_iteration = "yields" in stored.scope.record
-        is_unsent = way.mode.is_only_picklable and not way.mode.in_test
-        if link is v.Link.LATE and (is_mid_iteration or is_unsent or way.is_late):
-            return False
-        if is_undone(stored):
-            return False
-        is_for_users = way.mode.is_assumed and (way.depth == 1 or link is v.Link.PATCHED)
-        if (
-            is_for_users
-            or link not in (v.Link.LATE, v.Link.PATCHED)
-            or self._ev.settings.everywhere
-        ):
-            return True
-        return has_occasion(self._ev, self._workers, stored, way)
-
-    def _opened(self, values: Values) -> Values:
-        """Handles are opened on demand, so at any time."""
-        return {value: trail for value, trail in values.items() if self._is_opened(value)}
-
-    def _is_opened(self, value: Value) -> bool:
-        entry = self._ev.libraries.resource(value) if type(value) is v.Library else None
-        return entry is not None and entry.kind in _OPENED
+                holder = Owner(instance.cls.scope, kept_as, stored, False, dropped)
+                self._follow(values, onward, holder, mode)
 
 
 def _origin(made: v.Arguments | None) -> tuple[Place | None, Scope | None]:

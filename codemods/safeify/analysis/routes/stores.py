@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from safeify.analysis.evaluation import values as v
+from safeify.analysis.evaluation.afterwards import lets_go
 from safeify.analysis.evaluation.branches import is_skipped
 from safeify.analysis.evaluation.evaluator import Evaluator
 from safeify.analysis.evaluation.heap import Stored
@@ -72,3 +73,46 @@ def _mentions(expr: object, attribute: str, scope: Scope) -> bool:
     if len(expr) == 2 and expr[0] == f.CALL and isinstance(expr[1], int):
         expr = scope.module.calls[expr[1]][: f.CALL_SPAN]
     return any(_mentions(part, attribute, scope) for part in expr)
+
+
+def not_kept_at_home(ev: Evaluator, cls: v.Class, values: v.Values) -> v.Values:
+    """Less what is given only to instances that their maker reads and lets go nowhere."""
+    given = {x: steps for x, trail in values.items() if x.traced and (steps := _passes(trail))}
+    at_home = {
+        (caller.module.path, caller.module.calls[caller.call][f.CALL_SPAN][0])
+        for caller in (ev.callers.of(cls.scope) if given else ())
+        if not (caller.handed or lets_go(caller.scope, caller.call))
+    }
+    return {x: trail for x, trail in values.items() if at_home.isdisjoint(given.get(x, ()))}
+
+
+def _passes(trail: v.Trail | None) -> list[tuple[str, int]]:
+    return [(step.path, step.line) for step in v.steps_of(trail) if step.link in v.GIVEN]
+
+
+def is_undone(stored: Stored) -> bool:
+    """Whether its function also takes the store back: `x.a = saved`, or `x.a = x.a.result()`."""
+    scope = stored.scope
+    if stored.record is None or stored.adds or scope.name == "__init__":
+        return False
+    functions = [scope]
+    for function in functions:
+        functions += function.children
+    return any(
+        other is not stored.record
+        and other[f.ATTRIBUTE] == stored.attribute
+        and (function is not scope or other[f.CLOCK] > stored.record[f.CLOCK])
+        and _puts_back(other, scope)
+        for function in functions
+        for other in function.table("stores")
+    )
+
+
+def _puts_back(store: f.Record, scope: Scope) -> bool:
+    value, module = store[f.VALUE], scope.module
+    if value and value[0] == f.CALL:
+        callee = module.calls[value[1]][f.CALLEE]
+        return module.word(callee) == "result" and module.word(callee[1]) == store[f.ATTRIBUTE]
+    bindings = scope.names.get(value[1], ()) if value and value[0] == f.NAME else ()
+    saved = bindings[0][f.VALUE] if len(bindings) == 1 else None
+    return bool(saved and saved[0] == f.ATTR and saved[2] == store[f.ATTRIBUTE])

@@ -1,0 +1,103 @@
+"""What an attribute of an instance holds at the time that the instance is sent."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from safeify.analysis.evaluation import values as v
+from safeify.analysis.evaluation.evaluator import Evaluator
+from safeify.analysis.evaluation.heap import Stored
+from safeify.analysis.evaluation.values import Instance, Link, Value, Values
+from safeify.analysis.index.modules import Scope
+from safeify.analysis.routes.ledger import Way
+from safeify.analysis.routes.occasions import Occasions
+from safeify.analysis.routes.stores import (
+    brings_nothing,
+    is_never_made,
+    is_overwritten,
+    is_undone,
+    not_kept_at_home,
+)
+from safeify.analysis.routes.workers import Workers
+
+OPENED = ("handle", "derived", "pointer")
+
+
+class Held(NamedTuple):
+    stored: Stored
+    values: Values
+    is_late: bool
+
+
+class Holdings:
+    def __init__(
+        self, evaluator: Evaluator, workers: Workers, sending_scopes: Collection[Scope]
+    ) -> None:
+        self._ev = evaluator
+        self._workers = workers
+        self._sending_scopes = sending_scopes
+
+    def of(self, instance: Instance, name: str, way: Way) -> Iterator[Held]:
+        ev = self._ev
+        find = ev.heap.own_stores if way.mode.is_only_picklable else ev.heap.stores
+        stores = [
+            stored
+            for stored in find(instance, name)
+            if stored.scope in self._sending_scopes or not is_overwritten(stored)
+        ]
+        if ev.hierarchy.defining(instance.cls, name) and all(s.adds for s in stores):
+            return  # `self.seen.add(x)` on an attribute of the class, which stays behind
+        occasions = Occasions(ev, self._workers, way)
+        for stored in ev.budget.shared([s for s in stores if not brings_nothing(s)]):
+            if occasions.misses_the_send(stored):
+                continue
+            link = ev.heap.link(instance, stored)
+            values = self._values(instance, stored, way)
+            if not any(value.traced for value in values) or is_never_made(ev, instance, stored):
+                continue
+            if stored.adds and not ev.containers.can_hold_items(ev.heap.assigned(instance, stores)):
+                continue
+            # Handles are opened on demand, so at any time.
+            opened = {x: t for x, t in values.items() if way.mode.at_start and self._is_opened(x)}
+            has_others = any(value.traced and value not in opened for value in values)
+            if has_others and not self._lasts(stored, link, way, occasions):
+                values = opened
+            if link is Link.LATE:
+                values = values | v.relinked(opened, Link.PLAIN)
+            yield Held(stored, self._made_in_the_parent(stored, values), link is Link.LATE)
+
+    def _values(self, instance: Instance, stored: Stored, way: Way) -> Values:
+        ev, place = self._ev, stored.place
+        values = ev.heap.values(instance, stored)
+        if v.UNKNOWN in values and stored.scope.is_method and not any(x.traced for x in values):
+            guessed = ev.guesses.held(stored.attribute, stored.scope)
+            note = f"stored in `{instance.cls.scope.name}.{stored.attribute}`"
+            return v.step(guessed, place.path, place.line, note)
+        if way.mode.is_assumed and way.depth == 1 and not ev.settings.everywhere:
+            return not_kept_at_home(ev, instance.cls, values)
+        return values
+
+    def _lasts(self, stored: Stored, link: Link, way: Way, occasions: Occasions) -> bool:
+        mode = way.mode
+        is_mid_iteration = "yields" in stored.scope.record
+        is_unsent = mode.is_only_picklable and not mode.in_test
+        if link is Link.LATE and (is_mid_iteration or is_unsent or way.is_late):
+            return False
+        if is_undone(stored) and not occasions.is_on_the_route(stored.scope):
+            return False
+        if link not in (Link.LATE, Link.PATCHED) or self._ev.settings.everywhere:
+            return True
+        is_for_users = mode.is_assumed and (way.depth == 1 or link is Link.PATCHED)
+        return is_for_users or occasions.may_run(stored.scope)
+
+    def _made_in_the_parent(self, stored: Stored, values: Values) -> Values:
+        if self._ev.settings.everywhere or not self._workers.is_worker_only(stored.scope):
+            return values
+        if not self._workers.is_entered_implicitly(stored.scope):
+            return v.NOTHING
+        return {x: trail for x, trail in values.items() if type(x) not in (v.Function, Instance)}
+
+    def _is_opened(self, value: Value) -> bool:
+        entry = self._ev.libraries.resource(value) if type(value) is v.Library else None
+        return entry is not None and entry.kind in OPENED
