@@ -212,10 +212,8 @@ class Callers:
         most = self._ev.budget.files(len(paths), _MOST_FILES)
         if len(paths) > most:
             paths = sorted(paths, key=lambda path: (path != home, -shared_folders(path, home)))
-            imports = self._ev.imports
-            paths = [p for p in paths[:_MOST_FILES] if p == home or home in imports.imported_by(p)][
-                :most
-            ]
+            importers = self._ev.imports.importers_among(paths[:_MOST_FILES], home)
+            paths = ([home] * (home in paths) + importers)[:most]
         return [self._ev.program.module(path) for path in paths]
 
     def _match(self, scope: Scope, module: Module, index: int) -> list[Caller]:

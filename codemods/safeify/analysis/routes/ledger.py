@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -43,6 +43,15 @@ class Way(NamedTuple):
     branches: int = 0  # the steps that a test can skip
     is_late: bool = False  # what holds it is in an attribute that is set after construction
     assumes: int = 0  # the weight of the steps that take more for granted
+    # The other ways that its value has, which are no surer. They come in as the search goes on.
+    others: list[Way] | None = None
+
+    def chain(self) -> Iterator[Way]:
+        """This way, and those of what holds its value."""
+        way: Way | Route = self
+        while isinstance(way, Way):
+            yield way
+            way = way.onward
 
     def start(self) -> Place:
         """Where the search that found it began."""

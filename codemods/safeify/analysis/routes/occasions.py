@@ -1,4 +1,4 @@
-"""Whether some code can have run by the time of one send."""
+"""Whether some code can have run by the time that a value is sent."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from safeify.analysis.evaluation.evaluator import Evaluator
 from safeify.analysis.evaluation.heap import Stored
 from safeify.analysis.facts import forms as f
 from safeify.analysis.index.modules import Scope
+from safeify.analysis.model import Place
 from safeify.analysis.routes.ledger import Way
 from safeify.analysis.routes.workers import Workers
 
@@ -19,26 +20,30 @@ class Occasions:
     def __init__(self, evaluator: Evaluator, workers: Workers, way: Way) -> None:
         self._ev = evaluator
         self._workers = workers
-        self._way = way
-        self._send = way.start()
+        self._ways = [way, *(other for each in way.chain() for other in each.others or ())]
+
+    @cached_property
+    def _starts(self) -> set[Place]:
+        return {way.start() for way in self._ways}
 
     @cached_property
     def _lines(self) -> dict[str, set[int]]:
         lines: dict[str, set[int]] = {}
-        for step in self._way.route(None):
+        for step in (step for way in self._ways for step in way.route(None)):
             lines.setdefault(step.path, set()).add(step.line)
         return lines
 
     def is_on_the_route(self, scope: Scope) -> bool:
         return any(map(scope.holds_line, self._lines.get(scope.module.path, ())))
 
-    def _sends(self, scope: Scope) -> bool:
-        return scope.module.path == self._send.path and scope.holds_line(self._send.line)
+    def _made_in(self, scope: Scope) -> list[bool]:
+        """For each send, whether a scope makes it."""
+        return [s.path == scope.module.path and scope.holds_line(s.line) for s in self._starts]
 
     def misses_the_send(self, stored: Stored) -> bool:
         """Whether the function that sends makes a store instead, or after its last `start()`."""
         scope, record, module = stored.scope, stored.record, stored.scope.module
-        if record is None or not self._sends(scope):
+        if record is None or not all(self._made_in(scope)):
             return False
         if self._workers.is_the_serial_way(scope, record[f.CLOCK], record[f.BLOCK]):
             return True
@@ -80,7 +85,7 @@ class Occasions:
             return False
         if scope.name.endswith("__") or scope.decorator_words:
             return True
-        return self._sends(cls) or bool(hierarchy.library_bases(hierarchy.class_of(cls)))
+        return any(self._made_in(cls)) or bool(hierarchy.library_bases(hierarchy.class_of(cls)))
 
 
 def _called_as(scope: Scope) -> Scope:

@@ -37,6 +37,7 @@ from safeify.findings import Route
 _MOST_INSTANCES = 24
 _DEEPEST_IN_SCARCITY = 4
 _LEAST_FOR_A_BOX = 12
+_MOST_OTHER_WAYS = 8
 
 
 class Sender:
@@ -49,7 +50,7 @@ class Sender:
         self._wrappers = Wrappers(evaluator)
         self._pending: list[tuple[tuple[int, ...], Value, Way, Owner | None]] = []
         self._order = itertools.count()
-        self._queued: dict[object, int] = {}
+        self._queued: dict[object, Way] = {}
         self._states: dict[v.Class, PickledState] = {}
         self._instances: dict[object, set[v.Instance]] = {}
         self._allowance = 0
@@ -63,7 +64,7 @@ class Sender:
             self._push(root.values, root.route, root.doubt, root.mode, None)
         while self._pending:
             _, value, way, owner = heapq.heappop(self._pending)
-            if self._queued[self._key(value, way.mode, owner)] == way.doubt:
+            if self._queued[self._key(value, way.mode, owner)] is way:
                 self.reached.setdefault(value, way)
                 if self._is_worth_a_visit(value, way):
                     self._renew(way.allowance)
@@ -106,7 +107,10 @@ class Sender:
                 value, holder = self._representative(value, mode), None
             total = v.compound(doubt, v.doubt_of(trail))
             key = self._key(value, mode, holder)
-            if total >= self._queued.get(key, f.NEVER):
+            known = self._queued.get(key)
+            if known and total >= known.doubt:
+                if known.others is not None and len(known.others) < _MOST_OTHER_WAYS:
+                    known.others.append(Way(trail, onward, total, mode))
                 continue
             steps = v.steps_of(trail)
             way = Way(
@@ -119,10 +123,11 @@ class Sender:
                 allowance=share if type(value) is v.Box else f.NEVER,
                 branches=outer.branches + sum(step.link is v.Link.BRANCH for step in steps),
                 is_late=outer.is_late,
+                others=[],
                 assumes=outer.assumes + assumed_by(steps, outer),
             )
             if is_plausible(value, steps, way):
-                self._queued[key] = total
+                self._queued[key] = way
                 rank = (not mode.for_workers, total, way.depth, way.length, next(self._order))
                 heapq.heappush(self._pending, (rank, value, way, holder))
 
