@@ -13,7 +13,7 @@ from safeify import __version__
 
 _INTERRUPTED = 130
 _EPILOG = """\b
-Exit code: 0 nothing is left, 1 findings remain, 2 wrong usage or a failure.
+Exit code: 0 nothing is left, 1 findings remain, 2 wrong usage or a failure, 130 interrupted.
 Settings go in [tool.safeify] in pyproject.toml.
 The comment `# safeify: ignore[RULE]` silences a line."""
 

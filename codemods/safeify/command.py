@@ -150,7 +150,8 @@ def _diagnose(
         )
     findings = evidence.completed(outcome.findings) if evidence else outcome.findings
     notices = list(outcome.notices)
-    if evidence and evidence.only and evidence.sightings and not findings:
+    is_unexplained = bool(evidence and evidence.only and evidence.sightings and not findings)
+    if evidence and is_unexplained:
         place = evidence.sightings[0].definition.place
         message = "the log points here, but no rule objects; if it still fails, try --trace"
         notices.append(Notice(place.path, place.line, message))
@@ -161,7 +162,7 @@ def _diagnose(
         tuple(outcome.groups),
         tuple(notices),
         tuple(outcome.failures),
-        unresolved=bool(evidence and evidence.unresolved),
+        unresolved=is_unexplained or bool(evidence and evidence.unresolved),
     )
 
 

@@ -119,7 +119,9 @@ def test_a_hazard_that_no_class_holds(tmp_path, safeify, python, flag, setup, se
 def test_a_log_that_leads_to_no_finding_is_not_passed_over_in_silence(tmp_path, safeify):
     write_files(tmp_path, "def work(): ...")
     log = "AttributeError: Can't get attribute 'work' on <module 'main' from 'main.py'>"
-    assert "no rule objects" in safeify("--from-error", "-", typed=log).stderr
+    result = safeify("--from-error", "-", typed=log)
+    assert "no rule objects" in result.stderr
+    assert result.exit_code == 1
 
 
 @pytest.mark.parametrize("start", ["def main():", "if __name__ == '__main__':"])

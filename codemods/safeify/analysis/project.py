@@ -12,6 +12,7 @@ from safeify.analysis.evaluation.evaluator import Evaluator
 from safeify.analysis.facts import forms as f
 from safeify.analysis.facts.extract import Facts
 from safeify.analysis.index.imports import Imports
+from safeify.analysis.index.modules import is_test_path
 from safeify.analysis.index.program import Program
 from safeify.analysis.loading import Progress, facts_of, load_facts
 from safeify.analysis.model import Call, Crossings, Definition, Place, Resolved, Sighting, Use
@@ -152,6 +153,9 @@ class Project:
         """Whether a file takes a name, or all names, from some module."""
         imports = self._program.facts[path].words.get("import", "") + " "
         return f":{name} " in imports or ":* " in imports
+
+    def is_test(self, path: str) -> bool:
+        return is_test_path(path)
 
     def has_main_guard(self, path: str) -> bool:
         return "script" in self._program.words(path, "trait")

@@ -42,7 +42,7 @@ class Entry:
             symbol=first.symbol,
             problem=first.problem,
             error=first.error,
-            remedy=_sentences(remedy),
+            remedy=_sentences(remedy, is_begun=bool(self.applied)),
             fixable=isinstance(remedy, Fix),
             fixed=not self.open,
             confidence=first.passage.confidence,
@@ -50,10 +50,11 @@ class Entry:
         )
 
 
-def _sentences(remedy: Fix | Refusal) -> str:
+def _sentences(remedy: Fix | Refusal, is_begun: bool) -> str:
     if isinstance(remedy, Fix):
         return remedy.summary
-    reason = f"Not rewritten, because {remedy.reason.rstrip('.')}." if remedy.reason else ""
+    verdict = "Only partly rewritten" if is_begun else "Not rewritten"
+    reason = f"{verdict}, because {remedy.reason.rstrip('.')}." if remedy.reason else ""
     advice = remedy.advice[:1].upper() + remedy.advice[1:]
     if advice and "\n" not in advice and not advice.endswith("."):
         advice += "."

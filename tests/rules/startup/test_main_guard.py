@@ -30,6 +30,9 @@ GUARDED = {
         f"import time\nX = 1\n{TASK}def took(since=time.time()):\n    return since\n>{START}"
     ),
     "a message far down": f"{chain(4, 'print(1)')}X = step0()\n{TASK}>{START}",
+    "a seed that fork would have renewed": (
+        f"import random\ndef task(item):\n    return random.random()\n>random.seed(0)\n>{START}"
+    ),
     "plain call": f"X = 1\n{TASK}def main():\n    {START}>main()\n",
     "handed to a runner": f"import fire\nX = 1\n{TASK}def main():\n    {START}>fire.Fire(main)\n",
     "set-up stays": (
@@ -85,6 +88,11 @@ GUARDED = {
     ),
 }
 REFUSED = {
+    "workers would share a seed": (
+        "import random\nrandom.seed(0)\nX = random.random()\n"
+        f"def task(item):\n    return X + random.random()\n{START}",
+        "the same numbers",
+    ),
     "stages differ": (f"X = 1\n{TASK}{START}X = 2\n{START}", "changes on line 6"),
     "task defined twice": (f"X = 1\n{TASK}{START}{TASK}{START}", "changes on line 6"),
     "a loop sets it": (f"{TASK}for X in (1, 2):\n    {START}", "while it runs workers"),

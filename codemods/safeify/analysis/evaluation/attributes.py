@@ -111,20 +111,9 @@ class Attributes:
         call = method.scope.module.calls[method.scope.calls[0]]
         asked = v.Arguments(call, frame, [(0, [f.CONST, name], frame)])
         given = ev.calls.call({ev.make(v.Method, method, instance): None}, asked)
-        # A closure that it makes is for the names that it tests for, which is seldom this one.
-        passed_on = {
-            value: trail
-            for value, trail in given.items()
-            if not (type(value) is v.Function and self._is_made_by(instance, value.scope))
-        }
         note = f"forwarded by `{instance.cls.scope.name}.__getattr__`"
         path, line = method.scope.module.path, method.scope.line
-        return v.step(passed_on, path, line, note, v.LIKELY, v.Link.FORWARDED)
-
-    def _is_made_by(self, instance: Instance, function: Scope) -> bool:
-        """Whether it is a closure in one of the instance's methods."""
-        owners = self._ev.hierarchy.own_classes(instance.cls)
-        return function.is_local and any(function.within(owner.scope) for owner in owners)
+        return v.step(given, path, line, note, v.LIKELY, v.Link.FORWARDED)
 
     def _of_instance(self, instance: Instance, name: str) -> Values:
         if name == "__class__":

@@ -14,6 +14,7 @@ from safeify.analysis.facts.forms import Expr
 if TYPE_CHECKING:
     from safeify.analysis.evaluation.evaluator import Evaluator
 
+ANY_MEMBER = "__dict__[]"  # of a library's module, picked by a computed name
 _PLAIN = "len int float str bool repr range isinstance hasattr abs round print any all bytes"
 _SEQUENCES = "builtins.list builtins.tuple builtins.set builtins.frozenset builtins.sorted"
 _CLASS_FACTORIES = (
@@ -144,7 +145,11 @@ class Builtins:
         modules: Values = {
             m: t for m, t in self._given(arguments, 0).items() if type(m) is v.Package
         }
-        return self._ev.attributes.of_all(modules, "__dict__") or v.ONLY_UNKNOWN
+        namespaces = self._ev.attributes.of_all(modules, "__dict__")
+        return (
+            namespaces
+            or self._box("mapping", v.lazy(lambda: v.ONLY_UNKNOWN), arguments) | v.ONLY_UNKNOWN
+        )
 
     def _enumerate(self, arguments: Arguments) -> Values:
         return self._box(
@@ -227,6 +232,9 @@ class Builtins:
             packages = [owner for owner in owners if type(owner) is v.Package]
             for package in packages:
                 merge(found, v.doubted(ev.variables.public_members(package.stem), v.LIKELY))
+            for owner in owners:
+                if type(owner) is v.Library and "(" not in owner.name:
+                    merge(found, ev.libraries.named(f"{owner.name}.{ANY_MEMBER}"))
             if not packages:
                 is_foreign = all(type(owner) is v.Library for owner in owners)
                 found[v.OPAQUE if is_foreign else v.UNKNOWN] = None

@@ -148,8 +148,7 @@ class Calls:
         if name in ev.catalog.handles or name in ev.catalog.passthroughs:
             receiver = callee.receiver if type(callee) is v.Method else None
             return ev.libraries.call(ev.make(v.Library, name, None, receiver), arguments)
-        is_getter = function.scope.name.startswith("get_") and function.scope.binds == "class"
-        if is_getter and (registered := ev.registries.of_kind(function.scope.name)):
+        if registered := ev.registries.given_by(function.scope):
             return registered
         found: Values = {}
         for frame in self.frames(callee, arguments):

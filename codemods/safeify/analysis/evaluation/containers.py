@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from safeify.analysis.evaluation import values as v
+from safeify.analysis.evaluation.alternatives import without_substituted
 from safeify.analysis.evaluation.calls import sequence_parts
 from safeify.analysis.evaluation.values import Arguments, Box, Frame, Part, Value, Values, merge
 from safeify.analysis.facts import forms as f
@@ -113,7 +114,7 @@ class Containers:
             if type(key) is v.Unpacked:
                 merge(found, self._unpack(key, ev.evaluate(expr, frame), keys))
             elif keys is None or key is v.ANY_KEY or key in keys or from_end:
-                merge(found, ev.evaluate(expr, frame))
+                merge(found, without_substituted(ev, ev.evaluate(expr, frame)))
         return found
 
     def _unpack(self, key: v.Unpacked, source: Values, keys: Keys) -> Values:

@@ -84,7 +84,8 @@ class Heap:
         if stored.frame.receiver is not instance or not stored.scope.is_own(stored.record):
             return v.Link.PLAIN if stored.is_direct and instance.arguments else v.Link.PATCHED
         cls, scope = instance.cls, stored.scope
-        if scope.name != "__init__" and scope.name not in self._ev.hierarchy.setting_up(cls):
+        name = f.mangle(scope.name, scope.parent.name if scope.parent else "")
+        if name != "__init__" and name not in self._ev.hierarchy.setting_up(cls):
             return v.Link.LATE
         return (
             v.Link.BRANCH if scope.module.is_in_a_branch(stored.record[f.BLOCK]) else v.Link.PLAIN

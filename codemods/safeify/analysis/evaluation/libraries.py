@@ -8,7 +8,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from safeify.analysis.evaluation import values as v
-from safeify.analysis.evaluation.builtins import Builtins
+from safeify.analysis.evaluation.alternatives import without_substituted
+from safeify.analysis.evaluation.builtins import ANY_MEMBER, Builtins
 from safeify.analysis.evaluation.callers import function_of
 from safeify.analysis.evaluation.keeping import may_be_kept
 from safeify.analysis.evaluation.parameters import is_keyword
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
     from safeify.analysis.evaluation.evaluator import Evaluator
 
 _LONGEST_NAME = 6  # parts, of a name that the catalog does not know
-_IMPORTS = re.compile(
+IMPORT_HELPERS = re.compile(
     r"(optional|lazy|try|safe|soft)_?(import|load|module)|import_?(module|optional|or_?skip)", re.I
 )
 _LISTINGS = ("glob()", "iterdir()", "values()")
@@ -120,7 +121,7 @@ class Libraries:
         if type(name) is not str or not self.knows(name):
             return v.NOTHING
         word = arguments.frame.scope.module.word(arguments.call[f.CALLEE])
-        if not _IMPORTS.search(word):
+        if not IMPORT_HELPERS.search(word):
             return v.NOTHING
         module = self._ev.variables.imported(arguments.path, name)
         member = dict(arguments.call[f.KEYWORDS]).get("name", [f.CONST, None])
@@ -194,7 +195,9 @@ class Libraries:
             return self._pass_through(passthrough, callee, arguments)
         if name in self._prefixes or name + "()" in self._catalog.aliases:
             found = self._derive(callee, name + "()", arguments)
-        elif _is_class(name) and any(map(may_be_kept, arguments.parts)):
+        elif (_is_class(name) or name.endswith(ANY_MEMBER)) and any(
+            map(may_be_kept, arguments.parts)
+        ):
             found = {self._ev.make(Library, name + "()", arguments, callee, True): None}
         else:
             return self._derive(callee, name + "()", None)
@@ -237,7 +240,8 @@ class Libraries:
     def chosen(self, arguments: Arguments, positions: dict[str, int]) -> Values:
         found: Values = {}
         for keyword, position in positions.items():
-            merge(found, self._ev.parameters.argument(arguments, position, keyword)[0])
+            given = self._ev.parameters.argument(arguments, position, keyword)[0]
+            merge(found, without_substituted(self._ev, given))
         return found
 
     def rest(self, arguments: Arguments, position: int, keywords: bool = True) -> Values:

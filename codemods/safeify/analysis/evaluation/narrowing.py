@@ -58,9 +58,10 @@ def _takes_away(block: Record, index: int, bindings: list[Record]) -> bool:
 
 
 def _kinds(ev: Evaluator, classes: Expr, frame: Frame) -> list[Kind] | None:
-    found = ev.budget.aside(FOR_CONSTANTS, ev.evaluate, classes, frame)
     kinds: list[Kind] = []
-    for value in found:
+    for option in classes[1]:
+        found = ev.budget.aside(FOR_CONSTANTS, ev.evaluate, option, frame)
+        value = next(iter(found)) if len(found) == 1 else None
         if type(value) is Class:
             kinds.append(value)
         elif type(value) is v.Library and "(" not in value.name:
@@ -74,7 +75,13 @@ def _is_a(ev: Evaluator, value: Value, kinds: list[Kind]) -> bool | None:
     """None where it can be either."""
     if not value.traced:
         return None
-    if type(value) is v.Box and value.kind == "sequence" and {"list", "tuple"} <= set(kinds):
+    is_row = (
+        type(value) is v.Box
+        and value.kind == "sequence"
+        and value.parts[:1]
+        and value.parts[0][0] == 0
+    )
+    if is_row and {"list", "tuple"} <= set(kinds):
         return True
     answers = {_is_one(ev, value, kind) for kind in kinds}
     return True if True in answers else None if None in answers else False

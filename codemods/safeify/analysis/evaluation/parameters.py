@@ -76,6 +76,8 @@ class Parameters:
             note = f"the default of `{name}` in `{owner}`"
             defaults = ev.evaluate(default, frame.outer)
             merge(found, v.step(defaults, scope.module.path, scope.line, note))
+        # A decorator, such as Hydra's or click's, passes what the call leaves out.
+        is_open = is_open or (not found and not has_default and "decorators" in scope.record)
         if is_open or (v.UNKNOWN in found and annotation):
             found.pop(v.UNKNOWN, None)
             merge(found, self.unknown(annotation if kind < f.REST else None, frame.outer))

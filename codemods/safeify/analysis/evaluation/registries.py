@@ -126,6 +126,14 @@ class Registries:
         is_sorted = len({kind for kind, _, _ in calls} - {""}) > 1
         return self._registered_by([call for call in calls if not (is_sorted and call[0])], word)
 
+    def given_by(self, function: Scope) -> Values:
+        """The members, if it is the getter that goes with a `register_...` of its own class."""
+        if not (function.name.startswith("get_") and function.is_method and function.parent):
+            return v.NOTHING
+        kinds = {_kind_in(name) for name in function.parent.names if name.startswith("register_")}
+        is_paired = len(kinds) > 1 and _kind_in(function.name) in kinds
+        return self.of_kind(function.name) if is_paired else v.NOTHING
+
     def of_kind(self, getter: str) -> Values:
         """What `get_loss` or `get_loss_class` may give: all that `register_loss` is given."""
         kind = _kind_in(getter)

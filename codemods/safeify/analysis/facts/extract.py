@@ -16,7 +16,6 @@ from safeify.analysis.facts.statements import Lowering
 FORWARDS_REST = frozenset({"partial", "submit"})
 ARGUMENT_TUPLES = frozenset({"args", "initargs"})
 FORWARDS_TUPLE = frozenset({"apply", "apply_async", "spawn", "start_processes"})
-_FORWARDS = FORWARDS_REST | FORWARDS_TUPLE
 
 
 class Facts(NamedTuple):
@@ -36,7 +35,7 @@ def extract(tree: ast.Module) -> Facts:
     aliases = _aliases(scopes, calls, called)
     words = _words(scopes, calls) | {
         "call": called,
-        "handed": _handed(calls, called),
+        "handed": {word for call in calls for word in handed_words(call, calls)},
         "method": methods,
         "alias": aliases,
         "import": set(lowering.imports),
@@ -77,12 +76,6 @@ def _called(calls: list[Record]) -> tuple[set[str], set[str]]:
         else:
             called.add(last_word(callee, calls))
     return called, methods
-
-
-def _handed(calls: list[Record], called: set[str]) -> set[str]:
-    if called.isdisjoint(_FORWARDS) and not any("register" in word for word in called):
-        return {word for call in calls if call[f.KEYWORDS] for word in handed_words(call, calls)}
-    return {word for call in calls for word in handed_words(call, calls)}
 
 
 def handed_words(call: Record, calls: Table) -> list[str]:

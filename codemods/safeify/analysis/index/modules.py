@@ -114,7 +114,7 @@ class Scope:
         return [self.module.scope(index) for index in self.table("children")]
 
     def children_named(self, name: str) -> list[Scope]:
-        """The `def` and `class` statements that bind a name here. No other is loaded."""
+        """The `def` and `class` statements that bind a (mangled) name. No other is loaded."""
         values = (binding[f.VALUE] for binding in self.names.get(name, ()))
         defined = (self.module.scope(value[1]) for value in values if value and value[0] == f.DEF)
         return [scope for scope in defined if scope.kind != "lambda" and scope.parent is self]
@@ -143,7 +143,7 @@ class Scope:
     def holds_line(self, line: int) -> bool:
         """Whether a line is in its own code. That of a module leaves out its functions."""
         if self.kind == "module":
-            return not self.module.is_in_a_function(line)
+            return self.module.function_at(line) is self
         return bool(self.line <= line <= self.record["span"][2])
 
     def within(self, other: Scope) -> bool:
@@ -256,9 +256,11 @@ class Module:
                     return self.scope(index)
         raise KeyError(f"{self.path}:{line}:{column}")
 
-    def is_in_a_function(self, line: int) -> bool:
+    def function_at(self, line: int) -> Scope:
+        """The outermost function around a line, or else the module."""
         part = self._parts.from_line(line)
-        return part != TOP and self.scope(self._parts.indexes(part)[SCOPES][0]).holds_line(line)
+        above = self.scope(self._parts.indexes(part)[SCOPES][0])
+        return above if part != TOP and above.holds_line(line) else self.top
 
     def word(self, expr: Expr) -> str:
         return last_word(expr, self.calls)

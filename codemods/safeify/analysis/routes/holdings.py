@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from safeify.analysis.evaluation import values as v
+from safeify.analysis.evaluation.alternatives import without_substituted
 from safeify.analysis.evaluation.evaluator import Evaluator
 from safeify.analysis.evaluation.heap import Stored
 from safeify.analysis.evaluation.values import Instance, Link, Value, Values
@@ -41,14 +42,10 @@ class Holdings:
     def of(self, instance: Instance, name: str, way: Way) -> Iterator[Held]:
         ev = self._ev
         find = ev.heap.own_stores if way.mode.is_only_picklable else ev.heap.stores
-        stores = [
-            stored
-            for stored in find(instance, name)
-            if stored.scope in self._sending_scopes or not is_overwritten(stored)
-        ]
+        occasions = Occasions(ev, self._workers, way)
+        stores = [s for s in find(instance, name) if not self._is_replaced(s, occasions)]
         if ev.hierarchy.defining(instance.cls, name) and all(s.adds for s in stores):
             return  # `self.seen.add(x)` on an attribute of the class, which stays behind
-        occasions = Occasions(ev, self._workers, way)
         for stored in ev.budget.shared([s for s in stores if not brings_nothing(s)]):
             if occasions.misses_the_send(stored):
                 continue
@@ -56,6 +53,9 @@ class Holdings:
             values = self._values(instance, stored, way)
             if not any(value.traced for value in values) or is_never_made(ev, instance, stored):
                 continue
+            if any(type(value) is v.Library for value in values):
+                rivals = [other for other in stores if other.scope is stored.scope]
+                values = without_substituted(ev, values, ev.heap.assigned(instance, rivals))
             if stored.adds and not ev.containers.can_hold_items(ev.heap.assigned(instance, stores)):
                 continue
             # Handles are opened on demand, so at any time.
@@ -66,6 +66,14 @@ class Holdings:
             if link is Link.LATE:
                 values = values | v.relinked(opened, Link.PLAIN)
             yield Held(stored, self._made_in_the_parent(stored, values), link is Link.LATE)
+
+    def _is_replaced(self, stored: Stored, occasions: Occasions) -> bool:
+        """Whether its function stores something else there, with no send in between."""
+        if stored.scope in self._sending_scopes:
+            return False
+        if is_undone(stored):
+            return not occasions.is_on_the_route(stored.scope)
+        return is_overwritten(stored)
 
     def _values(self, instance: Instance, stored: Stored, way: Way) -> Values:
         ev, place = self._ev, stored.place
@@ -83,8 +91,6 @@ class Holdings:
         is_mid_iteration = "yields" in stored.scope.record
         is_unsent = mode.is_only_picklable and not mode.in_test
         if link is Link.LATE and (is_mid_iteration or is_unsent or way.is_late):
-            return False
-        if is_undone(stored) and not occasions.is_on_the_route(stored.scope):
             return False
         if link not in (Link.LATE, Link.PATCHED) or self._ev.settings.everywhere:
             return True

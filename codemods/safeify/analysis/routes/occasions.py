@@ -36,6 +36,22 @@ class Occasions:
     def is_on_the_route(self, scope: Scope) -> bool:
         return any(map(scope.holds_line, self._lines.get(scope.module.path, ())))
 
+    @cached_property
+    def _above_the_send(self) -> set[Scope]:
+        """What calls the function that sends. The route of its `self` does not go up there."""
+        ev = self._ev
+        starts = sorted(start for start in self._starts if start.path in ev.program.facts)
+        found = level = dict.fromkeys(ev.program.module(s.path).function_at(s.line) for s in starts)
+        for _ in range(_MOST_CALLS_UP - 1):
+            callers = (
+                caller.scope for scope in level for caller in ev.callers.of(_called_as(scope))
+            )
+            level = dict.fromkeys(scope for scope in callers if scope not in found)
+            if len(level) > _MOST_FUNCTIONS:
+                break
+            found = found | level
+        return set(found)
+
     def _made_in(self, scope: Scope) -> list[bool]:
         """For each send, whether a scope makes it."""
         return [s.path == scope.module.path and scope.holds_line(s.line) for s in self._starts]
@@ -47,11 +63,20 @@ class Occasions:
             return False
         if self._workers.is_the_serial_way(scope, record[f.CLOCK], record[f.BLOCK]):
             return True
-        calls = zip(scope.calls, scope.called_words, strict=True)
-        starts = [module.calls[index][f.CALL_CLOCK] for index, word in calls if word == "start"]
+        sent_at = max(start.line for start in self._starts)
+        calls = [
+            module.calls[i]
+            for i, w in zip(scope.calls, scope.called_words, strict=True)
+            if w == "start"
+        ]
+        starts = [call[f.CALL_CLOCK] for call in calls if call[f.CALL_SPAN][0] >= sent_at]
         blocks = module.enclosing_blocks(record[f.BLOCK])
         is_last = bool(starts) and max(starts) < record[f.CLOCK]
-        return is_last and not any(block[f.KIND] == "loop" for block in blocks)
+        return (
+            is_last
+            and self._ways[0].mode.at_start
+            and not any(block[f.KIND] == "loop" for block in blocks)
+        )
 
     def may_run(self, function: Scope) -> bool:
         """Whether the code on the route leads to a function. Another script's calls do not count.
@@ -76,7 +101,8 @@ class Occasions:
             fresh = [each for each in dict.fromkeys(callers) if each not in seen]
             seen.update(fresh)
             pending += [(each, depth + 1) for each in fresh if depth < _MOST_CALLS_UP]
-        return not is_called and function.kind != "module"
+        is_uncalled = not is_called and function.kind != "module"
+        return is_uncalled or not seen.isdisjoint(self._above_the_send)
 
     def _is_called_unseen(self, scope: Scope) -> bool:
         """A special method, a property, a hook of a library's base, or a method of the sender."""

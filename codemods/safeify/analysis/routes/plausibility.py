@@ -8,17 +8,17 @@ nearly all that are past the limit are false.
 from __future__ import annotations
 
 from safeify.analysis.evaluation import values as v
-from safeify.analysis.evaluation.evaluator import Evaluator
-from safeify.analysis.evaluation.values import Link, Trail, Value, Values
+from safeify.analysis.evaluation.libraries import IMPORT_HELPERS
+from safeify.analysis.evaluation.values import Link, Trail, Value
 from safeify.analysis.index.modules import is_test_path
 from safeify.analysis.routes.ledger import Way
 from safeify.analysis.routes.roots import Mode
 
 _MOST_STRAIN = 16
-_MOST_STRAIN_IF_SURE = 22
+_MOST_STRAIN_IF_SURE = 20  # where no step assumes anything
 # What a step adds, besides one for being a step.
 _ASSUMPTIONS = {
-    Link.POOLED: 3,
+    Link.POOLED: 2,
     Link.CROWDED: 6,
     Link.CHOSEN: 3,
     Link.LATE: 3,
@@ -30,7 +30,7 @@ _FOR_A_HOLDER = 2  # each object past the first, once the route assumes anything
 # What is pickled under fork too fails everywhere, so code that runs seldom has such a route.
 _FOR_A_TASK = 2
 _FOR_A_FILE = 8
-_FOR_A_RESOURCE = 4
+_FOR_A_RESOURCE = 6
 _FOR_A_BARE_RESOURCE = 10
 _FOR_A_TEST = 2  # which also passes, so what it pickles outright is all but sound
 _FOR_A_TESTS_PICKLE = 10
@@ -42,23 +42,22 @@ _LONGEST_ROUTE_OF_A_DYNAMIC_IMPORT = 2
 def assumed_by(steps: list[Trail], outer: Way) -> int:
     """What some steps assume, on their way into the value at `outer`."""
     links = [step.link for step in steps]
-    if outer.mode.is_assumed and outer.depth == 1 and not outer.assumes:
+    if outer.depth == 1 and not outer.assumes and (outer.mode.is_assumed or outer.length <= 1):
         # Every instance of the class is sent, so it does not matter which call made this one.
-        links = [link for link in links if link not in v.GIVEN]
+        free = v.GIVEN if outer.mode.is_assumed else (Link.POOLED,)
+        links = [link for link in links if link not in free]
     return sum(_ASSUMPTIONS.get(link, 0) for link in links)
 
 
 def _is_strained(way: Way, more: int = 0) -> bool:
     mode = way.mode
     guess = 0 if mode.is_assumed and way.doubt == v.LIKELY else _GUESSES[way.doubt]
-    assumes = way.assumes + guess + more
-    if not (assumes or way.depth or way.branches or mode.in_test or mode.is_assumed):
-        return False  # It is handed straight on, however far.
-    assumes += _prior(mode)
-    strain = way.length + way.branches + _FOR_A_TASK * (not mode.at_start and mode.for_workers)
-    if not assumes:
-        return bool(way.depth) and strain > _MOST_STRAIN_IF_SURE
-    return strain + assumes + _FOR_A_HOLDER * max(0, way.depth - 1) > _MOST_STRAIN
+    strain = way.length + way.branches + more + _prior(mode)
+    if way.assumes or guess or mode.in_test or mode.is_only_picklable:
+        holders = _FOR_A_HOLDER * max(0, way.depth - 1)
+        return strain + way.assumes + guess + holders > _MOST_STRAIN
+    is_handed_straight_on = not (way.depth or way.branches or more)
+    return strain > _MOST_STRAIN_IF_SURE and not is_handed_straight_on
 
 
 def _prior(mode: Mode) -> int:
@@ -66,15 +65,16 @@ def _prior(mode: Mode) -> int:
         return _FOR_A_TEST if mode.at_start else _FOR_A_TESTS_PICKLE
     if mode.is_only_picklable:
         return _FOR_A_PICKLABLE
-    return 0 if mode.for_workers else _FOR_A_FILE
+    return 0 if mode.at_start else _FOR_A_TASK if mode.for_workers else _FOR_A_FILE
 
 
-def is_plausible(value: Value, steps: list[Trail], way: Way) -> bool:
+def is_plausible(value: Value, steps: list[Trail], way: Way, *, lenient: bool) -> bool:
     """Whether a value that came by `steps` is worth taking as sent."""
     mode = way.mode
     if way.doubt >= v.WIDE and not (mode.for_workers and mode.at_start):
         return False
-    if _is_strained(way) and (mode.is_only_picklable or mode.in_test or not _is_error(value)):
+    is_exempt = (lenient and not way.doubt) or (_is_error(value) and not mode.is_only_picklable)
+    if _is_strained(way) and (mode.in_test or not is_exempt):
         return False
     # Where a class only says how it pickles, what it makes counts, and not what it is given.
     if mode.is_only_picklable and not mode.in_test and any(s.link in v.GIVEN for s in steps):
@@ -82,7 +82,7 @@ def is_plausible(value: Value, steps: list[Trail], way: Way) -> bool:
     made = value.cls if type(value) is v.Instance else value
     scope = made.scope if isinstance(made, v.Function | v.Class) else None
     maker = scope.parent if scope and scope.kind == "class" and scope.is_local else None
-    if maker and "import" in maker.name.lower().split("_"):
+    if maker and IMPORT_HELPERS.search(maker.name):
         return False  # the stand-in for a package that is not installed
     is_tests_own = scope is not None and scope.module.is_test
     if not mode.in_test:
@@ -97,24 +97,6 @@ def is_plausible(value: Value, steps: list[Trail], way: Way) -> bool:
     # A test's own function or class seldom gets to a boundary in another test file.
     paths = {scope.module.path, way.start().path}
     return len(paths) == 1 or not all(p.rpartition("/")[2].startswith("test_") for p in paths)
-
-
-def without_substituted(ev: Evaluator, traced: list[Value], among: Values) -> list[Value]:
-    """Code that can also give a form that crosses, gives that one when it uses processes.
-
-    That is a process's queue or lock beside a thread's, or the bytes of a pickler for closures.
-    """
-    made = [value for value in among if type(value) is v.Library and "(" in value.name]
-    picklers = ev.catalog.picklers
-    for value in made:
-        library, _, call = value.name.partition(".")
-        if call == "dumps()" and library in picklers and picklers[library].closures:
-            return []
-    entries = {value: entry for value in made if (entry := ev.libraries.resource(value))}
-    if not any(entry.kind == "shared" for entry in entries.values()):
-        return traced
-    for_threads = {x for x in entries if x.name.startswith(("queue.", "threading."))}
-    return [value for value in traced if value not in for_threads]
 
 
 def _is_error(value: Value) -> bool:

@@ -50,7 +50,6 @@ class Root:
     mode: Mode
     route: Route  # its last steps
     doubt: int = v.CERTAIN
-    is_assumed: bool = False
     runs: dict[Frame, int] = field(default_factory=dict)
     initializers: set[Frame] = field(default_factory=set)
     start_method: str = ""
@@ -167,7 +166,9 @@ class Roots:
             registered = ev.registries.classes_in(entry.registries, name)
             for cls in [*ev.libraries.subclasses(name, with_own=True), *registered]:
                 # A stream whose kind runs processes of its own takes a loader's place.
-                is_driver = self._ancestor(cls.scope) in drivers and "Iterable" in name
+                is_driver = self._ancestor(cls.scope) in drivers and not ev.hierarchy.defining(
+                    cls, "__getitem__"
+                )
                 if is_driver and not ev.settings.everywhere:
                     seen.add(cls)
                 if cls not in seen and not cls.scope.module.is_test:
@@ -280,7 +281,7 @@ class Roots:
 
     def _assume(self, scope: Scope, values: Values, note: str) -> Root:
         route = (Step(scope.module.path, scope.line, note),)
-        return Root(scope.definition.place, values, ASSUMED, route, v.LIKELY, is_assumed=True)
+        return Root(scope.definition.place, values, ASSUMED, route, v.LIKELY)
 
 
 def _label(crossing: Crossing) -> str:

@@ -60,7 +60,7 @@ class Search:
         found = sender.send(roots).crossings()
         found.workers = _worker_entries(roots)
         found.starts = _worker_starts(active)
-        spared = (root for root in roots if not (root.mode.pickled or root.is_assumed))
+        spared = (root for root in roots if not (root.mode.pickled or root.mode.is_assumed))
         found.forked = sorted({root.place for root in spared if root.start_method == "fork"})
         cut_short = {*self._boundaries.cut_short, *self._cut_short, *sender.cut_short}
         found.cut_short = sorted(cut_short)
@@ -84,7 +84,11 @@ class Search:
     def _assumed(self, at_boundaries: list[Root]) -> list[Root]:
         ev = self._ev
         ev.budget.renew()
-        launchers = {c.arguments.frame.scope for c in self._crossings if "Process(" in c.name + "("}
+        launchers = {
+            crossing.arguments.frame.scope
+            for crossing in self._crossings
+            if (made := ev.catalog.handles.get(crossing.name)) and made.kind == "process"
+        }
         datasets = _each_with_a_budget(ev, self._roots.assumed(launchers))
         assumed = [*datasets, *self._roots.returned_holders()]
         if ev.settings.everywhere:
@@ -182,7 +186,7 @@ def _worker_entries(roots: list[Root]) -> list[WorkerEntry]:
             )
             receiver = frame.receiver.cls if type(frame.receiver) is v.Instance else frame.receiver
             cls = receiver.scope.definition if type(receiver) is v.Class else None
-            fresh = root.start_method != "fork" and (root.mode.pickled or not root.is_assumed)
+            fresh = root.start_method != "fork" and (root.mode.pickled or not root.mode.is_assumed)
             entry = WorkerEntry(
                 frame.scope.definition, cls, root.place, passage, fresh, frame in root.initializers
             )

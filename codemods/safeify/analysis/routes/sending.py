@@ -19,7 +19,6 @@ from safeify.analysis.routes.plausibility import (
     is_plausible,
     is_plausible_module,
     is_plausible_resource,
-    without_substituted,
 )
 from safeify.analysis.routes.roots import Mode, Root
 from safeify.analysis.routes.state import (
@@ -97,8 +96,6 @@ class Sender:
     ) -> None:
         outer = onward if isinstance(onward, Way) else Way(None, onward, doubt, mode)
         traced = [x for x in values if x.traced and not (type(x) is v.Box and x.is_plain)]
-        if len(values) > 1:
-            traced = without_substituted(self._ev, traced, values)
         share = self._allowance // (sum(type(value) is v.Box for value in traced) + 1)
         self._ev.budget.spent += len(traced) // 2
         for value in traced:
@@ -126,7 +123,7 @@ class Sender:
                 others=[],
                 assumes=outer.assumes + assumed_by(steps, outer),
             )
-            if is_plausible(value, steps, way):
+            if is_plausible(value, steps, way, lenient=self._ev.settings.everywhere):
                 self._queued[key] = way
                 rank = (not mode.for_workers, total, way.depth, way.length, next(self._order))
                 heapq.heappush(self._pending, (rank, value, way, holder))
@@ -202,7 +199,7 @@ class Sender:
         accepts = self._ev.catalog.picklers[mode.pickler].accepts
         if entry.kind in accepts or (entry.types and entry.types[0] in accepts):
             return
-        if not is_plausible_resource(way, is_bare=owner is None):
+        if not (self._ev.settings.everywhere or is_plausible_resource(way, is_bare=owner is None)):
             return
         stored = owner and owner.stored
         # A captured import is hoisted along; a bare module is seldom what is sent.

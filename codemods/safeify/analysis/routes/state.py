@@ -44,7 +44,9 @@ def pickled_state(ev: Evaluator, cls: Class) -> PickledState:
 def checks_its_process(ev: Evaluator, cls: Class) -> bool:
     """Then it makes again after a fork what it leaves out of its pickles."""
     owners = (owner.scope for owner in ev.hierarchy.own_classes(cls))
-    return any("getpid" in method.called_words for owner in owners for method in owner.children)
+    methods = [method for owner in owners for method in owner.children]
+    keeps_one = any("pid" in name.lower() for m in methods for name in m.own_stores_by_attribute)
+    return keeps_one and sum(m.called_words.count("getpid") for m in methods) > 1
 
 
 def cached_handles(ev: Evaluator, instance: v.Instance) -> Iterator[tuple[Stored, v.Values]]:

@@ -93,6 +93,27 @@ class Timing:
     def is_worker(self, function: Definition) -> bool:
         return function in self._workers
 
+    def has_workers_running(self, moment: Moment) -> bool:
+        """Whether its function has started forked workers by then, and not yet waited for them."""
+        file, at = moment.file, syntax.start(moment.node)
+        for worker in self.project.crossings.workers:
+            if worker.boundary.path != file.path or not (
+                worker.passage.inherited and any(worker.boundary.end)
+            ):
+                continue
+            launch = self.project.node_at(worker.boundary)
+            if syntax.scope_of(file, launch) is not moment.scope:
+                continue
+            calls = (
+                call
+                for call in syntax.calls_in(moment.scope)
+                if syntax.end(launch) <= syntax.end(call) <= at
+            )
+            steps = [syntax.last_name(call) for call in sorted(calls, key=syntax.end)]
+            if [step for step in steps if step in ("start", "join")][-1:] == ["start"]:
+                return True
+        return False
+
     def leading_to(self, function: Definition) -> list[Definition]:
         """A function, and those that call it, however indirectly."""
         queue = [function]

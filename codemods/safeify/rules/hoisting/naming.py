@@ -120,7 +120,7 @@ def _is_task(source: Source, node: ast.Lambda) -> bool:
 
 
 def _word(text: str) -> str:
-    snake = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", text).lower()
+    snake = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[0-9])(?=[A-Z][a-z])", "_", text).lower()
     return re.sub(r"[^a-z0-9]+", "_", snake).strip("_")[:32]
 
 

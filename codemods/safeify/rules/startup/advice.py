@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from safeify.rules.startup.worker_global import Lack
 
 
-def advice(program: Program, lacks: list[Lack]) -> str:
+def advice(program: Program, lacks: list[Lack], *, is_alone: bool) -> str:
     """One function for all that the workers of one boundary lack of one object or module."""
     path, name = lacks[0].variable
     if lacks[0].write.binding[1] == ANY_NAME:
@@ -33,7 +33,12 @@ def advice(program: Program, lacks: list[Lack]) -> str:
     # A loader gives its hook the worker's number.
     parameters = "value, worker_id" if hooks and "initializer" not in hooks else "value"
     where = f"add `def {function}({parameters}): {body}` to {path}"
-    return f"{where}, and {how_to_run(program, lacks[0].entry, function, value)}"
+    entry = lacks[0].entry
+    steps = f"{where}, and {how_to_run(program, entry, function, value)}"
+    others = (each for each in program.fresh_workers if each.boundary.path == entry.boundary.path)
+    if hooks and (not is_alone or any(each.initializer for each in others)):
+        return f"{steps}. There is room for only one `{hooks[0]}`, so have one call the others"
+    return steps
 
 
 def _copying(program: Program, lacks: list[Lack]) -> tuple[str, str]:

@@ -103,7 +103,8 @@ def _is_lost(record: ast.Call, set_up: ast.Call, to_console: bool) -> bool:
         return level == logging.INFO or (level > logging.INFO and is_sent_elsewhere)
     options = {keyword.arg: keyword.value for keyword in set_up.keywords}
     if level >= logging.WARNING:
-        return "filename" in options or "handlers" in options
+        stream = ast.unparse(options["stream"]) if "stream" in options else "sys.stderr"
+        return "filename" in options or "handlers" in options or not stream.startswith("sys.std")
     if "level" not in options:
         return False
     word = getattr(options["level"], "attr", None) or getattr(options["level"], "value", "")

@@ -63,11 +63,11 @@ def _diagnose(program: Program, path: str, starts: list[Start]) -> Diagnosis | N
             if site.inside.kind == "module" and not under_process_test(file, site.node):
                 by_node[top_statement(file, site.node)].starts = True
 
-    node, start = min(firings, key=lambda f: (f[1].is_conditional, getattr(f[0], "lineno", 0)))
+    node, start = min(firings, key=lambda f: (f[1].branches > 0, getattr(f[0], "lineno", 0)))
     line, route = getattr(node, "lineno", 1), start.site.route
     if line != start.site.line:
         route = (*route, Step(path, line, "its workers start here"))
-    sure = not start.is_conditional and not start.site.guessed
+    sure = not start.branches and not start.site.guessed
     return Diagnosis(
         rule=RULE,
         path=path,

@@ -10,6 +10,7 @@ import contextlib
 from collections.abc import Iterator
 from functools import cached_property
 
+from safeify.analysis.model import WorkerEntry
 from safeify.rules.diagnosis import Refused
 from safeify.rules.startup.accesses import Access
 from safeify.rules.startup.effects import Draw, Seed
@@ -24,6 +25,7 @@ from safeify.rules.startup.sharing import is_stored
 from safeify.rules.syntax import Function, body_of, called_name
 
 _PASS_IT = "pass it to the workers, as an argument or through an initializer, and run again"
+_RESEEDED = "random"  # Python gives each forked process a new state of this generator alone.
 _IMPORTS_AWAY = 3  # A pool in a module further from the script is taken for another program's.
 
 
@@ -73,6 +75,7 @@ class Partition:
             if self._is_set_up(statement):
                 self._try_keeping([statement])
         self._check_logging()
+        self._check_seeds()
         for read in self._possible_reads():
             self._try_keeping(self._writers(read, self._last_start))
         if self._looks_globals_up():
@@ -340,6 +343,8 @@ class Partition:
             return False
         if self._only_loads and not _concerns_loaders(statement):
             return False
+        if _generators(statement, Seed) == {_RESEEDED} and "set-up" not in statement.effects:
+            return False
         # A function that does much else may set something up as well.
         return "unknown" not in statement.effects or isinstance(statement.node, ast.Expr | ast.If)
 
@@ -349,6 +354,24 @@ class Partition:
             for statement in statements:
                 self._keep(statement, "", trial)
             self._kept = trial
+
+    def _check_seeds(self) -> None:
+        seeds = sorted(s.line for s in self._kept if _RESEEDED in _generators(s, Seed))
+        if seeds and not self._only_loads and any(map(self._draws_unseeded, self._workers)):
+            raise Refused(
+                f"each worker would repeat the seed on line {seeds[0]}, and all would draw the "
+                "same numbers from `random`",
+                "seed each worker differently, in an initializer or in its task, and run again",
+            )
+
+    def _draws_unseeded(self, entry: WorkerEntry) -> bool:
+        project, found = self._program.project, set()
+        for visit in all_that_runs(self._program, entry):
+            for call in () if visit.guessed else project.calls_in(visit.function):
+                for does in ("seeds", "draws"):
+                    effect = project.catalog.effects.find(does, call.library)
+                    found |= {does} if effect and _RESEEDED in effect.generators else set()
+        return found == {"draws"}
 
     def _check_logging(self) -> None:
         for statement in self._statements:

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from safeify.findings import Step
 from safeify.rules.startup.program import Program, Site
 from safeify.rules.startup.scopes import bindings, executed, root_of, under_process_test
-from safeify.rules.startup.switches import switches_of, turns_off
+from safeify.rules.startup.switches import passes_zero, turns_off
 from safeify.rules.syntax import body_of, called_name
 from safeify.sources.parsed import ParsedFile
 
 _MOST_CALLS_UP = 5
-_MOST_CALLS_UP_FROM_A_BRANCH = 3
+_MOST_CALLS_UP_THROUGH_BRANCHES = 3
 # What can be done with a loader, an executor or a `Process` without starting it.
 _INSPECTING = frozenset(
     {"len", "print", "type", "isinstance", "repr", "str", "hasattr", "getattr", "format"}
@@ -29,7 +29,7 @@ class Start:
     site: Site
     starts_now: bool  # or else its result does, when it is used
     boundary: str
-    is_conditional: bool = False  # some function on the way may not get as far
+    branches: int = 0  # how many functions on the way may not get as far
 
 
 def starts_on_import(program: Program) -> dict[str, list[Start]]:
@@ -56,7 +56,7 @@ def starts_on_import(program: Program) -> dict[str, list[Start]]:
         file = project.file(site.path)
         if under_process_test(file, site.node):
             continue
-        if start.is_conditional and len(site.route) > _MOST_CALLS_UP_FROM_A_BRANCH:
+        if start.branches > 1 and len(site.route) > _MOST_CALLS_UP_THROUGH_BRANCHES:
             continue
         if site.inside.kind == "module":
             found[site.path].append(start)
@@ -65,15 +65,24 @@ def starts_on_import(program: Program) -> dict[str, list[Start]]:
         if (site.inside, now) in seen or len(site.route) > _MOST_CALLS_UP or site.guessed:
             continue
         seen.add((site.inside, now))
-        conditional = start.is_conditional or _is_conditional(file, site.node)
+        branches = start.branches + _is_conditional(file, site.node)
         function = project.node(site.inside)
-        switches = switches_of(file, site.node, function)
+        counts = _loader_counts(program, start.boundary)
         pending.extend(
-            Start(outer, now, start.boundary, conditional)
+            Start(outer, now, start.boundary, branches)
             for outer in program.callers(site)
-            if project.settings.assume_spawn or not turns_off(outer.node, function, switches)
+            if project.settings.assume_spawn
+            or not (
+                passes_zero(outer.node, counts) or turns_off(outer.node, function, file, site.node)
+            )
         )
     return dict(sorted(found.items()))
+
+
+def _loader_counts(program: Program, boundary: str) -> set[str]:
+    """The keywords of a boundary for which zero means no workers."""
+    entries = program.project.catalog.boundaries.get(boundary, [])
+    return {off.keyword for entry in entries for off in entry.inactive if 0 in off.equals}
 
 
 def _is_conditional(file: ParsedFile, node: ast.AST) -> bool:

@@ -1,76 +1,111 @@
-"""Whether a call turns its function's workers off, as `parallel=False` or `num_workers=0` does."""
+"""Whether a call keeps its function from starting workers, as `parallel=False` can."""
 
 from __future__ import annotations
 
 import ast
-import re
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
 
+from safeify.rules.startup.scopes import bindings
 from safeify.rules.syntax import Function
 from safeify.sources.parsed import ParsedFile
 
-_SWITCH = re.compile(r"parallel|multi|pool|(^|_)n?(proc|worker|job|cpu|core|thread)", re.IGNORECASE)
-_LOADER_COUNT = "num_workers"
+_COMPARISONS: dict[type, Callable[[Any, Any], bool]] = {
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Is: operator.is_,
+    ast.IsNot: operator.is_not,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+}
 
 
-def switches_of(file: ParsedFile, start: ast.AST, function: ast.AST) -> frozenset[str]:
-    """The parameters for workers that a function tests on its way to a start."""
-    if not isinstance(function, Function):
-        return frozenset()
-    tests = []
-    inner = start
-    for outer in file.ancestors(start):
-        if isinstance(outer, ast.If | ast.IfExp) and inner is not outer.test:
-            tests.append(outer.test)
-        body = getattr(outer, "body", None)
-        for earlier in (
-            body[: body.index(inner)] if isinstance(body, list) and inner in body else ()
-        ):
-            if isinstance(earlier, ast.If) and isinstance(earlier.body[-1], ast.Return):
-                tests.append(earlier.test)
-        if outer is function:
-            break
-        inner = outer
-    names = {name for test in tests for name in _tested_for_serial(test)}
-    return frozenset(name for name in names & _defaults(function).keys() if _SWITCH.search(name))
-
-
-def _tested_for_serial(test: ast.expr) -> list[str]:
-    """Not `workers > 0`, which lets one worker start, nor `== 0`, which may mean every core."""
-    match test:
-        case ast.Name(name) | ast.UnaryOp(ast.Not(), ast.Name(name)):
-            return [name]
-        case ast.Compare(ast.Name(name), [_], [ast.Constant(1 | 2)]):
-            return [name]
-        case ast.BoolOp(ast.And(), values):
-            return [name for value in values for name in _tested_for_serial(value)]
-    return []
-
-
-def turns_off(call: ast.AST, function: ast.AST, switches: frozenset[str]) -> bool:
+def turns_off(call: ast.AST, function: ast.AST, file: ParsedFile, start: ast.AST) -> bool:
+    """Whether the constants of a call take a function, which is in `file`, past `start`."""
     if not isinstance(call, ast.Call) or not isinstance(function, Function):
         return False
-    given = {keyword.arg: keyword.value for keyword in call.keywords}
-    if getattr(given.get(_LOADER_COUNT), "value", None) == 0:
-        return True
-    if None in given or any(isinstance(argument, ast.Starred) for argument in call.args):
-        return False
-    names = [each.arg for each in function.args.posonlyargs + function.args.args]
-    names = names[names[:1] in (["self"], ["cls"]) :]
-    values = _defaults(function) | dict(zip(names, call.args, strict=False)) | given
-    return any(_is_off(name, values[name]) for name in switches)
+    constants = _constants(call, function, file)
+    return any(
+        _truth(test, constants) is (not needed)
+        for test, needed in _tests_before(file, start, function)
+    )
 
 
-def _is_off(name: str, value: ast.expr | None) -> bool:
-    if not isinstance(value, ast.Constant):
-        return False
-    is_one_of_many = type(value.value) is int and value.value == 1 and name.endswith("s")
-    return value.value is False or is_one_of_many
+def passes_zero(call: ast.AST, keywords: set[str]) -> bool:
+    given = getattr(call, "keywords", ())
+    return any(each.arg in keywords and getattr(each.value, "value", None) == 0 for each in given)
 
 
-def _defaults(function: Function) -> dict[str | None, ast.expr | None]:
-    """Every parameter, with its default or None."""
+def _tests_before(
+    file: ParsedFile, node: ast.AST, function: Function
+) -> Iterator[tuple[ast.expr, bool]]:
+    """Each test on the way to a node, with the outcome that leads there."""
+    while node is not function and (outer := file.parent(node)):
+        if isinstance(outer, ast.If) and node is not outer.test:
+            yield outer.test, node in outer.body
+        elif isinstance(outer, ast.IfExp) and node is not outer.test:
+            yield outer.test, node is outer.body
+        body = getattr(outer, "body", None)
+        for earlier in body[: body.index(node)] if isinstance(body, list) and node in body else ():
+            if isinstance(earlier, ast.If) and isinstance(earlier.body[-1], ast.Return):
+                yield earlier.test, False
+        node = outer
+
+
+def _truth(test: ast.expr, constants: dict[str, object]) -> bool | None:
+    """None where it can go either way."""
+    match test:
+        case ast.Name(name) if name in constants:
+            return bool(constants[name])
+        case ast.UnaryOp(ast.Not(), operand):
+            inner = _truth(operand, constants)
+            return None if inner is None else not inner
+        case ast.Compare(ast.Name(name), [sign], [ast.Constant(other)]) if name in constants:
+            try:
+                return _COMPARISONS[type(sign)](constants[name], other)
+            except (KeyError, TypeError):
+                return None
+        case ast.BoolOp(kind, values):
+            outcomes, deciding = (
+                {_truth(value, constants) for value in values},
+                isinstance(kind, ast.Or),
+            )
+            return deciding if deciding in outcomes else None if None in outcomes else not deciding
+    return None
+
+
+def _constants(call: ast.Call, function: Function, file: ParsedFile) -> dict[str, object]:
     signature = function.args
-    positional = signature.posonlyargs + signature.args
-    defaults = [None] * (len(positional) - len(signature.defaults)) + signature.defaults
-    parameters = [*positional, *signature.kwonlyargs]
-    return {p.arg: d for p, d in zip(parameters, defaults + signature.kw_defaults, strict=True)}
+    names = [each.arg for each in signature.posonlyargs + signature.args]
+    values: dict[str | None, ast.expr | None] = {}
+    is_unpacked = any(isinstance(argument, ast.Starred) for argument in call.args)
+    if not is_unpacked and all(keyword.arg for keyword in call.keywords):
+        values.update(zip(names[::-1], signature.defaults[::-1], strict=False))
+        values.update(
+            zip((each.arg for each in signature.kwonlyargs), signature.kw_defaults, strict=True)
+        )
+    if not is_unpacked:
+        values.update(zip(names[names[:1] in (["self"], ["cls"]) :], call.args, strict=False))
+    values.update((keyword.arg, keyword.value) for keyword in call.keywords)
+    return {
+        name: value.value
+        for name, value in values.items()
+        if name and isinstance(value, ast.Constant) and _stays(name, value.value, function, file)
+    }
+
+
+def _stays(name: str, value: object, function: Function, file: ParsedFile) -> bool:
+    """`count = checked(count)` is taken to keep a one. Zero or None may mean every core."""
+    rebound = [
+        file.parent(node) for node in bindings(function).get(name, []) if isinstance(node, ast.Name)
+    ]
+    return all(
+        value == 1
+        and isinstance(statement, ast.Assign)
+        and isinstance(statement.value, ast.Call)
+        and [ast.unparse(argument) for argument in statement.value.args] == [name]
+        for statement in rebound
+    )

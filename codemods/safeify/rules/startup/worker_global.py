@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import dataclasses
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, partial
@@ -20,7 +20,8 @@ from safeify.rules.startup.aliases import Variable
 from safeify.rules.startup.parent import all_that_runs, prelude
 from safeify.rules.startup.parts import NAME_ONLY, first_key
 from safeify.rules.startup.program import Program, Site, Visit
-from safeify.rules.startup.scopes import bindings, function_around
+from safeify.rules.startup.scopes import bindings, function_around, named_parameters
+from safeify.rules.syntax import Function
 
 RULE = "worker-global"
 _EMPTY = re.compile(r"\[\]|\{\}|[\w.]*(list|set|dict|dictionary|deque)\(\)", re.IGNORECASE)
@@ -49,8 +50,9 @@ def diagnose(context: Context, program: Program) -> Iterator[Diagnosis]:
                 written = write.binding if write.kind == "bind" else write.origin
                 groups[written, write.kind == "bind", entry.boundary].append(lack)
     found: dict[object, Diagnosis] = {}
+    per_boundary = Counter(lacks[0].entry.boundary for lacks in groups.values())
     for lacks in groups.values():
-        remedy = advice(program, lacks)
+        remedy = advice(program, lacks, is_alone=per_boundary[lacks[0].entry.boundary] == 1)
         firsts = {first_key(lack.write.part): lack for lack in reversed(lacks)}
         for lack in reversed(firsts.values()):
             new = _describe(program, lack, remedy)
@@ -64,10 +66,12 @@ def diagnose(context: Context, program: Program) -> Iterator[Diagnosis]:
 
 def _lacks_of(program: Program, entry: WorkerEntry) -> list[Lack]:
     accesses, suspects = program.accesses, program.accesses.suspects
-    lacks = []
+    lacks, is_test = [], program.project.is_test
     judged: set[object] = set()
     own_writes = cache(partial(_writes_in_worker, program, entry))
     for visit in program.run_by_worker(entry):
+        if is_test(visit.function.place.path) and not is_test(entry.boundary.path):
+            continue
         if visit.guessed or not suspects.reads_a_written_global(visit.function):
             continue
         if not program.may_examine(visit.function) or program.takes_guard_along(visit.function):
@@ -116,8 +120,12 @@ def _starts_empty(program: Program, variable: Variable) -> bool:
     values = [
         getattr(file.parent(node), "value", None) for node in program.accesses.binders(variable)
     ]
-    return bool(values) and all(
-        value is not None and _EMPTY.fullmatch(ast.unparse(value)) for value in values
+    adding = [write for write in program.accesses.writes(variable) if write.kind == "change"]
+    leading = (site for write in adding for site in program.leading_to(write.path, write.node))
+    return (
+        bool(values)
+        and not any(map(program.runs_on_import, leading))
+        and all(value is not None and _EMPTY.fullmatch(ast.unparse(value)) for value in values)
     )
 
 
@@ -171,13 +179,18 @@ def _is_only_a_default(program: Program, own: Access, write: Access) -> bool:
     target = ast.unparse(statement.targets[0])
     if ast.unparse(test) not in (f"{target} is None", f"not {target}"):
         return False
-    if function_around(file, own.node) is function_around(writer, write.node):
+    function = function_around(file, own.node)
+    if function is function_around(writer, write.node):
         return False
     setter = program.site(own.path, own.node).inside
     if any(entry.initializer and entry.function == setter for entry in program.fresh_workers):
-        return False  # It is there to make what a fresh worker lacks.
-    made, given = (ast.unparse(getattr(s.value, "func", s.value)) for s in (statement, theirs))
-    return given not in (made, "None")
+        given = named_parameters(function) if isinstance(function, Function) else []
+        if any(getattr(node, "id", None) in given for node in ast.walk(statement.value)):
+            return False  # It makes the value again, from what the parent passes.
+    made, theirs_made = (
+        ast.unparse(getattr(s.value, "func", s.value)) for s in (statement, theirs)
+    )
+    return theirs_made not in (made, "None")
 
 
 def _makes_shared_object(program: Program, write: Access, read: Access) -> bool:

@@ -176,6 +176,12 @@ class Planner:
         )
         if root.nested or (steps and (unbuffered or sharing.is_sent_per_task(root))):
             raise lost
+        if root.passage.inherited and (meanwhile := self._moved_meanwhile(reading)):
+            raise Refused(
+                f"the parent reads on ({meanwhile}) while its workers start, which moves the "
+                "position that a forked one would go on from",
+                "seek before each read, or open it in the method that reads it",
+            )
         binary = all(_is_binary(opening) for opening in openings)
         iterates = any(move.iterates for move in [*reading.opening, *reading.onward])
         alone = len(groups) == 1 and len(group.members) == 1 and not group.assignable
@@ -200,6 +206,13 @@ class Planner:
                 raise lost
             recipe.replay.append(call)
             recipe.movable = False
+
+    def _moved_meanwhile(self, reading: position.Reading) -> str | None:
+        for move in reading.onward:
+            for moment in self.timing.moments(move.use.file, move.use.node).found:
+                if self.timing.has_workers_running(moment):
+                    return where(moment.file, moment.node)
+        return None
 
     def _in_parent(self, move: position.Move) -> bool:
         scope = move.use.scope

@@ -200,6 +200,7 @@ def make_recipe(method: Method, members: list[Held], anchors: list[ast.stmt]) ->
     recipe.steps = sorted(dict.fromkeys(recipe.steps), key=syntax.start)
     for step in recipe.steps:
         _prune(recipe, step, kept)
+    _check_shared_locals(recipe)
     recipe.steps += _closing_locals(recipe)
     if recipe.skipped or recipe.replay or not _stands_alone(recipe):
         recipe.movable = False
@@ -224,6 +225,28 @@ def _add_settings(recipe: Recipe, kept: list[ast.stmt]) -> None:
                 kept += leaves
         elif members[0].family.touches(method, statement, recipe.names):
             used = True
+
+
+def _check_shared_locals(recipe: Recipe) -> None:
+    """`self.a = pair[0]` and `self.b = pair[1]` would each open the whole of `pair`."""
+    file, inside, bound = recipe.file, set(recipe.nodes()), recipe.bound_names()
+    for node in ast.walk(recipe.method.node):
+        if isinstance(node, ast.Subscript) and node not in inside:
+            is_item = getattr(node.value, "id", None) in bound and isinstance(
+                node.slice, ast.Constant
+            )
+            is_stored = any(isinstance(t, ast.Attribute) for t in syntax.targets_of(file, node))
+            held = recipe.members[0]
+            if (
+                is_item
+                and is_stored
+                and held.carries(file, node)
+                and not held.carries(file, node.value)
+            ):
+                raise Refused(
+                    f"the call that opens it also gives another handle ({where(file, node)})",
+                    "open each with a call of its own, then run safeify again",
+                )
 
 
 def _closing_locals(recipe: Recipe) -> list[ast.stmt]:
@@ -276,7 +299,11 @@ def _needed_by(recipe: Recipe, statement: ast.stmt) -> Iterator[ast.stmt]:
         if not isinstance(name.ctx, ast.Load) or name.id == recipe.method.me:
             continue
         yield from _imports_of(function, name.id)
-        if not any(member.carries(file, name) for member in recipe.members):
+        if not any(
+            member.carries(file, part)
+            for member in recipe.members
+            for part in _with_parts(file, name)
+        ):
             continue
         mentions = [
             node
@@ -296,6 +323,14 @@ def _needed_by(recipe: Recipe, statement: ast.stmt) -> Iterator[ast.stmt]:
         else:
             if name.id in syntax.parameter_names(function):
                 raise passed_in(file, name)
+
+
+def _with_parts(file: ParsedFile, node: ast.expr) -> Iterator[ast.expr]:
+    """A variable, and what is taken out of it. `pair[0]` is no use without what opened `pair`."""
+    yield node
+    outer = file.parent(node)
+    if isinstance(outer, ast.Subscript | ast.Attribute) and outer.value is node:
+        yield from _with_parts(file, outer)
 
 
 def _imports_of(function: ast.AST, name: str) -> Iterator[ast.stmt]:
