@@ -31,7 +31,7 @@ class Stored(NamedTuple):
     record: Record | None  # None for a field of a dataclass
     frame: Frame
     doubt: int = v.CERTAIN
-    is_direct: bool = True  # its object is known to be this instance, and not just one like it
+    link: v.Link = v.Link.PLAIN  # of a store by other code, which nothing leads the search to
 
     @property
     def adds(self) -> bool:
@@ -82,7 +82,7 @@ class Heap:
         if stored.record is None:
             return v.Link.PLAIN
         if stored.frame.receiver is not instance or not stored.scope.is_own(stored.record):
-            return v.Link.PLAIN if stored.is_direct and instance.arguments else v.Link.PATCHED
+            return stored.link if instance.arguments else v.Link.PATCHED
         cls, scope = instance.cls, stored.scope
         name = f.mangle(scope.name, scope.parent.name if scope.parent else "")
         if name != "__init__" and name not in self._ev.hierarchy.setting_up(cls):
@@ -205,8 +205,9 @@ class Heap:
                 doubt = self._may_be(instance, owners, store, frame)
                 if doubt is not None:
                     place = scope.place(store[f.STORE_SPAN])
-                    is_direct = self._ev.hierarchy.any_instance(instance.cls) not in owners
-                    found.append(Stored(name, place, scope, store, frame, doubt, is_direct))
+                    is_direct = ev.hierarchy.any_instance(instance.cls) not in owners
+                    link = v.Link.LATE if is_direct else v.Link.PATCHED
+                    found.append(Stored(name, place, scope, store, frame, doubt, link))
         return found
 
     def _files_storing(self, instance: Instance, name: str) -> list[Module]:

@@ -32,7 +32,7 @@ class Link(enum.Enum):
     CHOSEN = enum.auto()  # made by a call that may be of any of many classes
     IMPORTED = enum.auto()  # a module, by a name that is a value
     BRANCH = enum.auto()  # stored or returned in a branch, which need not run
-    LATE = enum.auto()  # stored by a method that is no part of setting the object up
+    LATE = enum.auto()  # stored by code that is no part of setting the object up
     PATCHED = enum.auto()  # stored by other code, into what may be another instance of the class
     FORWARDED = enum.auto()  # given by `__getattr__`
 

@@ -59,12 +59,14 @@ class Holdings:
             if stored.adds and not ev.containers.can_hold_items(ev.heap.assigned(instance, stores)):
                 continue
             # Handles are opened on demand, so at any time.
-            opened = {x: t for x, t in values.items() if way.mode.at_start and self._is_opened(x)}
-            has_others = any(value.traced and value not in opened for value in values)
+            opened = {x: trail for x, trail in values.items() if self._is_opened(x)}
+            at_any_time = opened if way.mode.at_start else {}
+            has_others = any(value.traced and value not in at_any_time for value in values)
             if has_others and not self._lasts(stored, link, way, occasions):
-                values = opened
-            if link is Link.LATE:
+                values = at_any_time
+            if link is Link.LATE and values:
                 values = values | v.relinked(opened, Link.PLAIN)
+            values = {x: t for x, t in values.items() if not occasions.is_the_worker(x, stored)}
             yield Held(stored, self._made_in_the_parent(stored, values), link is Link.LATE)
 
     def _is_replaced(self, stored: Stored, occasions: Occasions) -> bool:

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from safeify.analysis.evaluation.evaluator import Evaluator
 from safeify.analysis.evaluation.heap import Stored
+from safeify.analysis.evaluation.values import Library, Value
 from safeify.analysis.facts import forms as f
 from safeify.analysis.index.modules import Scope
 from safeify.analysis.model import Place
@@ -78,6 +79,16 @@ class Occasions:
             and not any(block[f.KIND] == "loop" for block in blocks)
         )
 
+    def is_the_worker(self, value: Value, stored: Stored) -> bool:
+        """`self.worker = self.start_worker()` is stored once its one start has sent `self`."""
+        maker = value.arguments.frame.scope if type(value) is Library and value.arguments else None
+        if maker is None or maker is stored.scope or stored.adds or not all(self._made_in(maker)):
+            return False
+        assert type(value) is Library
+        entry = self._ev.libraries.resource(value)
+        is_started = entry and entry.kind in ("process", "thread") and "start" in maker.called_words
+        return bool(is_started) and len(self._ev.callers.of(maker)) == 1
+
     def may_run(self, function: Scope) -> bool:
         """Whether the code on the route leads to a function. Another script's calls do not count.
 
@@ -96,7 +107,11 @@ class Occasions:
             is_called = is_called or bool(calls) or scope in workers.entries
             if not calls and scope.parent and scope.parent.kind in ("function", "lambda"):
                 callers = [scope.parent]
-            elif not calls and scope not in workers.entries and self._is_called_unseen(scope):
+            elif (
+                not calls
+                and scope not in workers.entries
+                and self._is_called_unseen(scope, function)
+            ):
                 return True
             fresh = [each for each in dict.fromkeys(callers) if each not in seen]
             seen.update(fresh)
@@ -104,10 +119,13 @@ class Occasions:
         is_uncalled = not is_called and function.kind != "module"
         return is_uncalled or not seen.isdisjoint(self._above_the_send)
 
-    def _is_called_unseen(self, scope: Scope) -> bool:
+    def _is_called_unseen(self, scope: Scope, storing: Scope) -> bool:
         """A special method, a property, a hook of a library's base, or a method of the sender."""
         cls, hierarchy = scope.parent, self._ev.hierarchy
         if not (scope.is_method and cls) or scope.name == "__init__":
+            return False
+        is_kin = storing.parent and hierarchy.inherits(hierarchy.class_of(cls), storing.parent)
+        if not (is_kin or self.is_on_the_route(cls)):
             return False
         if scope.name.endswith("__") or scope.decorator_words:
             return True

@@ -15,7 +15,7 @@ from safeify.analysis.routes.ledger import Way
 from safeify.analysis.routes.roots import Mode
 
 _MOST_STRAIN = 16
-_MOST_STRAIN_IF_SURE = 20  # where no step assumes anything
+_MOST_STRAIN_IF_SURE = 18  # where no step assumes anything
 # What a step adds, besides one for being a step.
 _ASSUMPTIONS = {
     Link.POOLED: 2,
@@ -29,8 +29,8 @@ _GUESSES = {v.CERTAIN: 0, v.LIKELY: 2, v.WIDE: 4, v.SPECULATIVE: 4}
 _FOR_A_HOLDER = 2  # each object past the first, once the route assumes anything
 # What is pickled under fork too fails everywhere, so code that runs seldom has such a route.
 _FOR_A_TASK = 2
-_FOR_A_FILE = 8
-_FOR_A_RESOURCE = 6
+_FOR_A_FILE = 9
+_FOR_A_RESOURCE = 4
 _FOR_A_BARE_RESOURCE = 10
 _FOR_A_TEST = 2  # which also passes, so what it pickles outright is all but sound
 _FOR_A_TESTS_PICKLE = 10

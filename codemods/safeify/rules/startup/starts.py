@@ -5,12 +5,13 @@ from __future__ import annotations
 import ast
 import dataclasses
 from collections import defaultdict, deque
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from safeify.findings import Step
 from safeify.rules.startup.program import Program, Site
 from safeify.rules.startup.scopes import bindings, executed, root_of, under_process_test
-from safeify.rules.startup.switches import passes_zero, turns_off
+from safeify.rules.startup.switches import Gate, gates_before, passes_zero, through_call
 from safeify.rules.syntax import body_of, called_name
 from safeify.sources.parsed import ParsedFile
 
@@ -30,6 +31,7 @@ class Start:
     starts_now: bool  # or else its result does, when it is used
     boundary: str
     branches: int = 0  # how many functions on the way may not get as far
+    gates: tuple[Gate, ...] = ()  # those further down that this function's parameters decide
 
 
 def starts_on_import(program: Program) -> dict[str, list[Start]]:
@@ -62,21 +64,28 @@ def starts_on_import(program: Program) -> dict[str, list[Start]]:
             found[site.path].append(start)
             continue
         now = start.starts_now or bool(uses_of_result(program, site))
-        if (site.inside, now) in seen or len(site.route) > _MOST_CALLS_UP or site.guessed:
+        if (
+            (site.inside, now, start.gates) in seen
+            or len(site.route) > _MOST_CALLS_UP
+            or site.guessed
+        ):
             continue
-        seen.add((site.inside, now))
-        branches = start.branches + _is_conditional(file, site.node)
-        function = project.node(site.inside)
-        counts = _loader_counts(program, start.boundary)
-        pending.extend(
-            Start(outer, now, start.boundary, branches)
-            for outer in program.callers(site)
-            if project.settings.assume_spawn
-            or not (
-                passes_zero(outer.node, counts) or turns_off(outer.node, function, file, site.node)
-            )
-        )
+        seen.add((site.inside, now, start.gates))
+        pending.extend(_at_callers(program, dataclasses.replace(start, starts_now=now)))
     return dict(sorted(found.items()))
+
+
+def _at_callers(program: Program, start: Start) -> Iterator[Start]:
+    project, site = program.project, start.site
+    file, function = project.file(site.path), project.node(site.inside)
+    branches = start.branches + _is_conditional(file, site.node)
+    gates = (*start.gates, *gates_before(file, site.node, function))
+    counts = _loader_counts(program, start.boundary)
+    for outer in program.callers(site):
+        onward = through_call(gates, outer.node, function, file)
+        is_off = onward is None or passes_zero(outer.node, counts)
+        if not is_off or project.settings.assume_spawn:
+            yield Start(outer, start.starts_now, start.boundary, branches, onward or ())
 
 
 def _loader_counts(program: Program, boundary: str) -> set[str]:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import ast
 import operator
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
-from safeify.rules.startup.scopes import bindings
+from safeify.rules.startup.scopes import bindings, named_parameters
 from safeify.rules.syntax import Function
 from safeify.sources.parsed import ParsedFile
 
@@ -23,15 +24,44 @@ _COMPARISONS: dict[type, Callable[[Any, Any], bool]] = {
 }
 
 
-def turns_off(call: ast.AST, function: ast.AST, file: ParsedFile, start: ast.AST) -> bool:
-    """Whether the constants of a call take a function, which is in `file`, past `start`."""
+@dataclass(frozen=True)
+class Gate:
+    """A test on the way to a start."""
+
+    test: ast.expr
+    needed: bool  # the outcome that leads there
+    # By their names in the test, the parameters of the function that the search is now in.
+    parameters: tuple[tuple[str, str], ...]
+
+
+def gates_before(file: ParsedFile, start: ast.AST, function: ast.AST) -> tuple[Gate, ...]:
+    if not isinstance(function, Function):
+        return ()
+    own = tuple((name, name) for name in named_parameters(function))
+    return tuple(Gate(test, needed, own) for test, needed in _tests_before(file, start, function))
+
+
+def through_call(
+    gates: tuple[Gate, ...], call: ast.AST, function: ast.AST, file: ParsedFile
+) -> tuple[Gate, ...] | None:
+    """The gates as the caller of a function in `file` sees them; None if the call shuts one."""
     if not isinstance(call, ast.Call) or not isinstance(function, Function):
-        return False
-    constants = _constants(call, function, file)
-    return any(
-        _truth(test, constants) is (not needed)
-        for test, needed in _tests_before(file, start, function)
-    )
+        return ()
+    given = _arguments(call, function)
+    onward = []
+    for gate in gates:
+        constants: dict[str, object] = {}
+        passed_on = []
+        for name, parameter in gate.parameters:
+            value = given.get(parameter)
+            if isinstance(value, ast.Constant) and _stays(parameter, value.value, function, file):
+                constants[name] = value.value
+            elif isinstance(value, ast.Name) and _stays(parameter, None, function, file):
+                passed_on.append((name, value.id))
+        if _truth(gate.test, constants) is (not gate.needed):
+            return None
+        onward += [Gate(gate.test, gate.needed, tuple(passed_on))] if passed_on else []
+    return tuple(onward)
 
 
 def passes_zero(call: ast.AST, keywords: set[str]) -> bool:
@@ -77,7 +107,7 @@ def _truth(test: ast.expr, constants: dict[str, object]) -> bool | None:
     return None
 
 
-def _constants(call: ast.Call, function: Function, file: ParsedFile) -> dict[str, object]:
+def _arguments(call: ast.Call, function: Function) -> dict[str | None, ast.expr | None]:
     signature = function.args
     names = [each.arg for each in signature.posonlyargs + signature.args]
     values: dict[str | None, ast.expr | None] = {}
@@ -90,11 +120,7 @@ def _constants(call: ast.Call, function: Function, file: ParsedFile) -> dict[str
     if not is_unpacked:
         values.update(zip(names[names[:1] in (["self"], ["cls"]) :], call.args, strict=False))
     values.update((keyword.arg, keyword.value) for keyword in call.keywords)
-    return {
-        name: value.value
-        for name, value in values.items()
-        if name and isinstance(value, ast.Constant) and _stays(name, value.value, function, file)
-    }
+    return values
 
 
 def _stays(name: str, value: object, function: Function, file: ParsedFile) -> bool:

@@ -185,7 +185,8 @@ def _is_only_a_default(program: Program, own: Access, write: Access) -> bool:
     setter = program.site(own.path, own.node).inside
     if any(entry.initializer and entry.function == setter for entry in program.fresh_workers):
         given = named_parameters(function) if isinstance(function, Function) else []
-        if any(getattr(node, "id", None) in given for node in ast.walk(statement.value)):
+        branch = ast.walk(file.parent(statement) or statement)
+        if any(getattr(node, "id", None) in given for node in branch):
             return False  # It makes the value again, from what the parent passes.
     made, theirs_made = (
         ast.unparse(getattr(s.value, "func", s.value)) for s in (statement, theirs)
