@@ -8,14 +8,11 @@ from typing import TYPE_CHECKING
 from safeify.analysis.evaluation import values as v
 from safeify.analysis.evaluation.values import Arguments, Frame, Library, Value, Values, merge
 from safeify.analysis.facts import forms as f
-from safeify.analysis.facts.forms import Expr
-from safeify.analysis.index.modules import Scope
 
 if TYPE_CHECKING:
     from safeify.analysis.evaluation.evaluator import Evaluator
 
 _MOST_FILES = 12
-_ONLY_READ = frozenset({"len", "enumerate", "tqdm", "print", "isinstance"})
 
 
 def given_later(ev: Evaluator, value: Library) -> Values:
@@ -143,42 +140,6 @@ def is_started(ev: Evaluator, call: Arguments, method: str) -> bool:
         for owners in (_entered(ev, kinds), started)
         for owner in owners
     )
-
-
-def is_only_applied(ev: Evaluator, factory: Scope) -> bool:
-    """Whether a function has callers, which all just call what it returns: `make()(image)`."""
-    callers = [caller for caller in ev.callers.of(factory) if not caller.module.is_test]
-    return bool(callers) and not any(
-        caller.handed or lets_go(caller.scope, caller.call) for caller in callers
-    )
-
-
-def lets_go(scope: Scope, call: int) -> bool:
-    """Whether a function does more with a call's result than to name it, call it and read it."""
-    module, result = scope.module, [f.CALL, call]
-    names = {name for name, bound in scope.names.items() for b in bound if b[f.VALUE] == result}
-    if names and scope.kind != "function":
-        return True
-    if any(names.intersection(child.table("free")) for child in scope.children):
-        return True
-
-    def carries(expr: Expr) -> bool:
-        if not isinstance(expr, list) or expr == result:
-            return bool(expr == result)
-        if expr[:1] == [f.NAME] and isinstance(expr[1], str):
-            return expr[1] in names
-        return expr[:1] not in ([f.EACH], [f.ITEM]) and any(map(carries, expr))
-
-    kept = [
-        record[f.VALUE] for key in ("stores", "returns", "yields") for record in scope.table(key)
-    ]
-    kept += (b[f.VALUE] for bound in scope.names.values() for b in bound if b[f.VALUE] != result)
-    for index, word in zip(scope.calls, scope.called_words, strict=True):
-        callee, arguments, keywords = module.calls[index][: f.CALL_SPAN]
-        if word not in _ONLY_READ:
-            kept += [*arguments, *(value for _, value in keywords)]
-            kept += [callee[1]] if callee and callee[0] == f.ATTR else []
-    return any(map(carries, kept))
 
 
 def _method_calls(ev: Evaluator, name: str) -> Iterator[tuple[Arguments, Values]]:

@@ -97,7 +97,7 @@ class Attributes:
         path = ev.imports.file(package.stem)
         if path is None:
             return v.ONLY_UNKNOWN
-        members = v.lazy(lambda: v.doubted(ev.variables.public_members(package.stem), v.LIKELY))
+        members = v.lazy(lambda: v.doubted(ev.variables.picked_from(package.stem), v.LIKELY))
         frame = ev.any_frame(ev.program.module(path).top)
         return {v.Box("mapping", [(v.ANY_KEY, members, frame)]): None}
 

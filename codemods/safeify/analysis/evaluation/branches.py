@@ -45,8 +45,9 @@ def _decide(ev: Evaluator, test: Record | None, frame: Frame, on_self: bool) -> 
     if subject[0] == f.ATTR and not on_self:
         return None
     options = ev.constants(subject, frame)
-    if options is None and operands == [None] and _is_a_definition(ev, subject, frame):
-        return not holds
+    asks_for_one = operator == "true" or operands == [None]
+    if options is None and asks_for_one and _is_a_definition(ev, subject, frame):
+        return bool(holds) if operator == "true" else not holds
     if options is None or (on_self and ev.settings.assume_spawn):
         return None
     outcomes = {_compare(option, operator, operands) for option in options}

@@ -231,7 +231,9 @@ class Builtins:
         if v.constants(names) is None:
             packages = [owner for owner in owners if type(owner) is v.Package]
             for package in packages:
-                merge(found, v.doubted(ev.variables.public_members(package.stem), v.LIKELY))
+                is_own = package is ev.variables.package_of(arguments.path)
+                pick = ev.variables.public_members if is_own else ev.variables.picked_from
+                merge(found, v.doubted(pick(package.stem), v.LIKELY))
             for owner in owners:
                 if type(owner) is v.Library and "(" not in owner.name:
                     merge(found, ev.libraries.named(f"{owner.name}.{ANY_MEMBER}"))

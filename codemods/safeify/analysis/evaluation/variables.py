@@ -198,6 +198,20 @@ class Variables:
         ev = self._ev
         return ev.settle(ev.memo, ("members", stem), v.NOTHING, self._to_pick_from, stem)
 
+    def picked_from(self, stem: str) -> Values:
+        """As `public_members`, for other code: not what a module imports for its own classes."""
+        members, path = self.public_members(stem), self._ev.imports.file(stem) or ""
+        own = {x: t for x, t in members.items() if _scope_of(x).module.path == path}
+        has_classes = any(type(member) is v.Class for member in own)
+        if not has_classes or path.endswith("__init__.py"):
+            return members
+        kinds = {self._ev.hierarchy.mro(x)[-1] for x in own if type(x) is v.Class}
+        return {
+            x: trail
+            for x, trail in members.items()
+            if x in own or (type(x) is v.Class and self._ev.hierarchy.mro(x)[-1] in kinds)
+        }
+
     def _to_pick_from(self, stem: str) -> Values:
         """A large module is no registry, unless many of its classes are of one kind."""
         members = self._offered(stem, set())
@@ -246,6 +260,11 @@ class Variables:
             ):
                 return found
         return None
+
+
+def _scope_of(member: v.Value) -> Scope:
+    assert isinstance(member, v.Class | v.Function)
+    return member.scope
 
 
 def _reaching(scope: Scope, bindings: list[Record], clock: int, later: bool) -> list[Record]:

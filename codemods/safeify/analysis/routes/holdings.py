@@ -11,6 +11,7 @@ from safeify.analysis.evaluation.evaluator import Evaluator
 from safeify.analysis.evaluation.heap import Stored
 from safeify.analysis.evaluation.values import Instance, Link, Value, Values
 from safeify.analysis.index.modules import Scope
+from safeify.analysis.routes.escapes import not_kept_at_home
 from safeify.analysis.routes.ledger import Way
 from safeify.analysis.routes.occasions import Occasions
 from safeify.analysis.routes.stores import (
@@ -18,7 +19,6 @@ from safeify.analysis.routes.stores import (
     is_never_made,
     is_overwritten,
     is_undone,
-    not_kept_at_home,
 )
 from safeify.analysis.routes.workers import Workers
 

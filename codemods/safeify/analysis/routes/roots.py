@@ -8,13 +8,14 @@ from functools import cached_property
 from typing import NamedTuple
 
 from safeify.analysis.evaluation import values as v
-from safeify.analysis.evaluation.afterwards import is_only_applied, set_on_result
+from safeify.analysis.evaluation.afterwards import set_on_result
 from safeify.analysis.evaluation.evaluator import Evaluator
 from safeify.analysis.evaluation.values import Frame, Values, maker_of, merge
 from safeify.analysis.facts import forms as f
 from safeify.analysis.index.modules import Scope, is_test_path
 from safeify.analysis.model import Place
 from safeify.analysis.routes.boundaries import Crossing
+from safeify.analysis.routes.escapes import is_only_applied
 from safeify.analysis.routes.examples import closures_given_to
 from safeify.analysis.routes.workers import Workers
 from safeify.findings import Route, Step
@@ -40,6 +41,7 @@ class Mode(NamedTuple):
 
 
 ASSUMED = Mode(inherited=True, at_start=True, is_assumed=True)
+_GIVES_ITEMS = ("__getitem__", "__iter__", "__getattr__")
 _FOR_A_RESULT = 200  # mostly bulk data, which is costly to follow
 
 
@@ -114,6 +116,10 @@ class Roots:
     def _sent(self, crossing: Crossing) -> Values:
         ev, boundary, arguments = self._ev, crossing.boundary, crossing.arguments
         sent = ev.libraries.chosen(arguments, boundary.sends)
+        if "__getitem__" in boundary.runs_methods:
+            first = {key: position for key, position in boundary.sends.items() if position == 0}
+            given = ev.libraries.chosen(arguments, first)
+            sent = {x: t for x, t in sent.items() if x not in given or self._may_be_read(x, t)}
         iterables = ev.libraries.chosen(arguments, boundary.sends_items)
         if boundary.sends_rest is not None:
             merge(sent, ev.libraries.rest(arguments, boundary.sends_rest))
@@ -137,6 +143,20 @@ class Roots:
             elif not is_module:
                 sent.setdefault(receiver, None)
         return sent
+
+    def _may_be_read(self, dataset: v.Value, trail: v.Trail | None) -> bool:
+        """Of what a computed name may pick, a loader gets only what has items."""
+        ev = self._ev
+        if not v.doubt_of(trail):
+            return True
+        if type(dataset) is v.Instance:
+            has_items = any(ev.hierarchy.defining(dataset.cls, name) for name in _GIVES_ITEMS)
+            bases = ev.hierarchy.library_bases(dataset.cls)
+            return has_items or any(base not in ev.catalog.handles for base in bases)
+        if type(dataset) is v.Library and (maker := maker_of(dataset)):
+            entry = ev.catalog.sent.get(maker.name)
+            return entry is None or any(name in _GIVES_ITEMS for name in entry.runs_methods)
+        return not isinstance(dataset, v.Function) and getattr(dataset, "kind", "") != "generator"
 
     def _methods_run(
         self, sent: Values, names: tuple[str, ...], depth: int = 0

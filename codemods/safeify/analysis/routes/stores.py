@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from safeify.analysis.evaluation import values as v
-from safeify.analysis.evaluation.afterwards import lets_go
 from safeify.analysis.evaluation.branches import is_skipped
 from safeify.analysis.evaluation.evaluator import Evaluator
 from safeify.analysis.evaluation.heap import Stored
@@ -73,21 +72,6 @@ def _mentions(expr: object, attribute: str, scope: Scope) -> bool:
     if len(expr) == 2 and expr[0] == f.CALL and isinstance(expr[1], int):
         expr = scope.module.calls[expr[1]][: f.CALL_SPAN]
     return any(_mentions(part, attribute, scope) for part in expr)
-
-
-def not_kept_at_home(ev: Evaluator, cls: v.Class, values: v.Values) -> v.Values:
-    """Less what is given only to instances that their maker reads and lets go nowhere."""
-    given = {x: steps for x, trail in values.items() if x.traced and (steps := _passes(trail))}
-    at_home = {
-        (caller.module.path, caller.module.calls[caller.call][f.CALL_SPAN][0])
-        for caller in (ev.callers.of(cls.scope) if given else ())
-        if not (caller.handed or lets_go(caller.scope, caller.call))
-    }
-    return {x: trail for x, trail in values.items() if at_home.isdisjoint(given.get(x, ()))}
-
-
-def _passes(trail: v.Trail | None) -> list[tuple[str, int]]:
-    return [(step.path, step.line) for step in v.steps_of(trail) if step.link in v.GIVEN]
 
 
 def is_undone(stored: Stored) -> bool:

@@ -80,6 +80,8 @@ def _lacks_of(program: Program, entry: WorkerEntry) -> list[Lack]:
             key = (read.binding, read.part)
             if read.kind != "read" or key in judged:
                 continue
+            if read.part != NAME_ONLY and _is_stored_into(program, read):
+                continue
             judged.add(key)
             if read.part == NAME_ONLY and program.is_hidden(read.binding):
                 continue  # It can be moved above the guard.
@@ -112,6 +114,15 @@ def _lacks_of(program: Program, entry: WorkerEntry) -> list[Lack]:
                     )
                     break
     return lacks
+
+
+def _is_stored_into(program: Program, read: Access) -> bool:
+    """`state.key = 1` needs nothing that the parent put in, whatever `__setattr__` looks at."""
+    file = program.project.file(read.path)
+    target = file.parent(read.node)
+    is_target = isinstance(getattr(target, "ctx", None), ast.Store)
+    is_plain = isinstance(file.statement(read.node), ast.Assign)
+    return is_target and is_plain and getattr(target, "value", None) is read.node
 
 
 def _starts_empty(program: Program, variable: Variable) -> bool:

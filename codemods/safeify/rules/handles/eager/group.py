@@ -57,7 +57,8 @@ class Group:
     def reserve_names(self) -> None:
         free, stem = self.family.free_attribute, self.stem
         for name in self.names:
-            self.backing[name] = free(f"_{name.strip('_')}", f"_{name.strip('_')}_handle")
+            suffix = "opened" if name.endswith("handle") else "handle"
+            self.backing[name] = free(f"_{name.strip('_')}", f"_{name.strip('_')}_{suffix}")
         if self.policy != "use":
             self.pid = free(f"_{stem}_pid")
         if self.policy == "keep":
