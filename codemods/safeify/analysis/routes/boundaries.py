@@ -46,7 +46,7 @@ class Boundaries:
         found: list[Crossing] = []
         for module, index in ev.libraries.possible_calls(names):
             ev.budget.renew()
-            if not _is_meant_to_fail(module, index):
+            if not (_is_meant_to_fail(module, index) or _is_own_pickler(module, index)):
                 found += self._at_call(module, index)
             if ev.budget.ran_out:
                 scope = module.scope_of_call(index)
@@ -194,6 +194,13 @@ class Boundaries:
                 if (maker.name if maker else value.name.removesuffix("()")) in makers:
                     return True
         return False
+
+
+def _is_own_pickler(module: Module, index: int) -> bool:
+    """`super().dump(value)`, in a pickler that has its own way with functions and classes."""
+    owner = module.scope_of_call(index).parent
+    is_dump = module.word(module.calls[index][f.CALLEE]) == "dump"
+    return is_dump and owner is not None and "reducer_override" in owner.names
 
 
 def _is_meant_to_fail(module: Module, index: int) -> bool:

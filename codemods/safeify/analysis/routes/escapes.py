@@ -25,7 +25,9 @@ def _is_only_called(caller: Caller) -> bool:
     """`self.transform = make()`, in a class that only ever calls `self.transform`."""
     method, module = caller.scope, caller.module
     names = {s[f.ATTRIBUTE] for s in method.own_stores if s[f.VALUE] == [f.CALL, caller.call]}
-    if not (names and method.parent) or method.parent.table("bases"):
+    if not (names and method.parent):
+        return False
+    if any(module.word(base) != "object" for base in method.parent.table("bases")):
         return False
     methods = method.parent.children
     calls = [module.calls[index] for each in methods for index in each.calls]

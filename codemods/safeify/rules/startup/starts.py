@@ -79,8 +79,8 @@ def _at_callers(program: Program, start: Start) -> Iterator[Start]:
     project, site = program.project, start.site
     file, function = project.file(site.path), project.node(site.inside)
     branches = start.branches + _is_conditional(file, site.node)
-    gates = (*start.gates, *gates_before(file, site.node, function))
     counts = _loader_counts(program, start.boundary)
+    gates = (*start.gates, *gates_before(file, site.node, function, counts))
     for outer in program.callers(site):
         onward = through_call(gates, outer.node, function, file)
         is_off = onward is None or passes_zero(outer.node, counts)

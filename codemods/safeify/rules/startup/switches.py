@@ -34,11 +34,20 @@ class Gate:
     parameters: tuple[tuple[str, str], ...]
 
 
-def gates_before(file: ParsedFile, start: ast.AST, function: ast.AST) -> tuple[Gate, ...]:
+def gates_before(
+    file: ParsedFile, start: ast.AST, function: ast.AST, counts: set[str]
+) -> tuple[Gate, ...]:
+    """`counts` are the keywords for which zero means no workers."""
     if not isinstance(function, Function):
         return ()
     own = tuple((name, name) for name in named_parameters(function))
-    return tuple(Gate(test, needed, own) for test, needed in _tests_before(file, start, function))
+    tests = list(_tests_before(file, start, function))
+    tests += [
+        (ast.Compare(each.value, [ast.NotEq()], [ast.Constant(0)]), True)
+        for each in getattr(start, "keywords", ())
+        if each.arg in counts
+    ]
+    return tuple(Gate(test, needed, own) for test, needed in tests)
 
 
 def through_call(
