@@ -112,6 +112,15 @@ class Catalog:
         """The top-level names of the libraries that the built-in entries describe."""
         return frozenset(map(_library, _builtin_catalog().prefixes))
 
+    @functools.cached_property
+    def sending_closures(self) -> frozenset[str]:
+        """The picklers that take closures, and the libraries that use no other."""
+        used = {name: {name} for name in self.picklers}
+        for name, entries in self.boundaries.items():
+            used.setdefault(_library(name), set()).update(entry.pickler for entry in entries)
+        able = {name for name, pickler in self.picklers.items() if pickler.closures}
+        return frozenset(library for library, picklers in used.items() if picklers <= able)
+
     def libraries_of(self, name: str) -> set[str]:
         """The top-level names through which a canonical name can be imported."""
         return {_library(name)} | self._reexporters.get(_library(name), set())

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 
 from safeify.analysis.evaluation import values as v
 from safeify.analysis.evaluation.values import Values
+from safeify.analysis.facts import forms as f
+from safeify.analysis.index.modules import Scope
 
 if TYPE_CHECKING:
     from safeify.analysis.evaluation.evaluator import Evaluator
@@ -37,3 +39,19 @@ def without_substituted(ev: Evaluator, values: Values, options: Values | None = 
         for value, trail in values.items()
         if not (type(value) is v.Library and value.name.startswith(_FOR_THREADS))
     }
+
+
+def without_fallbacks(ev: Evaluator, scope: Scope, bindings: list[f.Record]) -> list[f.Record]:
+    """`try: import dill as pickle` is taken to succeed: code that sends closures needs it to."""
+    if len(bindings) < 2:
+        return bindings
+    first, *others = bindings
+    is_tried = scope.module.blocks[first[f.BLOCK]][f.KIND] == "try"
+    if not (is_tried and _library_of(first) in ev.catalog.sending_closures):
+        return bindings
+    return [first, *(other for other in others if not _library_of(other))]
+
+
+def _library_of(binding: f.Record) -> str:
+    value = binding[f.VALUE]
+    return value[1].partition(".")[0] if value and value[0] in (f.IMPORT, f.FROM) else ""

@@ -140,7 +140,9 @@ class Attributes:
             return v.NOTHING
         found: Values = {}
         for value, trail in values.items():
-            if type(value) is not v.Function:
+            if type(value) is Instance and ev.hierarchy.defining(value.cls, "__get__"):
+                found |= v.ONLY_UNKNOWN if is_instance else {value: trail}
+            elif type(value) is not v.Function:
                 found[value] = trail
             elif value.scope.is_property or "setter" in value.scope.decorator_words:
                 merge(

@@ -56,6 +56,8 @@ def _decide(ev: Evaluator, test: Record | None, frame: Frame, on_self: bool) -> 
 
 def _is_a_definition(ev: Evaluator, subject: f.Expr, frame: Frame) -> bool:
     """Tells `decorate(function)` from `decorate()`, where the function is optional."""
+    if _is_being_decorated(subject, frame):
+        return True
     cuts = ev.budget.cuts
     given = ev.budget.aside(FOR_CONSTANTS, ev.evaluate, subject, frame)
     is_whole = bool(given) and ev.budget.cuts == cuts
@@ -64,6 +66,21 @@ def _is_a_definition(ev: Evaluator, subject: f.Expr, frame: Frame) -> bool:
         or (type(value) is v.Library and not value.source and ev.libraries.knows(value.name + "()"))
         for value in given
     )
+
+
+def _is_being_decorated(subject: f.Expr, frame: Frame) -> bool:
+    """Whatever the decorators below this one have made of the function, it is given."""
+    scope, arguments = frame.scope, frame.arguments
+    if not (arguments and scope.parameters and subject) or subject[0] != f.NAME:
+        return False
+    if subject[1] != scope.parameters[0][0] or len(scope.names[subject[1]]) > 1:
+        return False
+    calls, call = arguments.frame.scope.module.calls, arguments.call
+    while len(call[f.ARGUMENTS]) == 1 and (given := call[f.ARGUMENTS][0]):
+        if given[0] != f.CALL:
+            return bool(given[0] == f.DEF and given[2:] == [True])
+        call = calls[given[1]]
+    return False
 
 
 def _compare(value: object, operator: str, operands: list[object]) -> bool | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from safeify.analysis.evaluation import values as v
@@ -100,7 +101,8 @@ class Hierarchy:
             pending = list(_SETS_UP)
             for name in pending:
                 for method in (each for owner in owners for each in owner.children_named(name)):
-                    fresh = {*method.called_words, *method.own_stores_by_attribute} - names
+                    fresh = {*_called_outside_modules(method), *method.own_stores_by_attribute}
+                    fresh -= names
                     names |= fresh
                     pending += fresh
         return self._setting_up[cls]
@@ -164,3 +166,15 @@ class Hierarchy:
             elif type(cls) is v.Box:
                 found.update(self.instances_of(self._ev.containers.each({cls: None})))
         return found
+
+
+def _called_outside_modules(scope: Scope) -> Iterator[str]:
+    """`json.load(file)` calls no method of the class, though one has that name."""
+    module = scope.module
+    for index, word in zip(scope.calls, scope.called_words, strict=True):
+        callee = module.calls[index][f.CALLEE]
+        owner = callee[1] if callee and callee[0] == f.ATTR else None
+        name = owner[1] if owner and owner[0] == f.NAME else ""
+        bindings = scope.names.get(name) or module.top.names.get(name, [])
+        if not any(binding[f.VALUE] and binding[f.VALUE][0] == f.IMPORT for binding in bindings):
+            yield word

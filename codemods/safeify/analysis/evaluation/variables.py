@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from safeify.analysis.evaluation import values as v
 from safeify.analysis.evaluation.afterwards import stored_below
+from safeify.analysis.evaluation.alternatives import without_fallbacks
 from safeify.analysis.evaluation.branches import is_skipped
 from safeify.analysis.evaluation.values import Frame, Values, merge
 from safeify.analysis.facts import forms as f
@@ -82,7 +83,7 @@ class Variables:
         found: Values = {}
         additions = []
         is_decided = frame.arguments and "tests" in scope.record and len(bindings) > 1
-        for binding in bindings:
+        for binding in without_fallbacks(ev, scope, bindings):
             runs_in = frame
             if is_decided and is_skipped(ev, binding[f.CLOCK], frame):
                 continue

@@ -202,7 +202,8 @@ def _is_only_a_default(program: Program, own: Access, write: Access) -> bool:
     made, theirs_made = (
         ast.unparse(getattr(s.value, "func", s.value)) for s in (statement, theirs)
     )
-    return theirs_made not in (made, "None")
+    asks_the_getter = theirs_made.rpartition(".")[2] == setter.name
+    return not asks_the_getter and theirs_made not in (made, "None")
 
 
 def _makes_shared_object(program: Program, write: Access, read: Access) -> bool:
