@@ -17,6 +17,7 @@ from safeify.analysis.routes.occasions import Occasions
 from safeify.analysis.routes.stores import (
     brings_nothing,
     is_never_made,
+    is_on_its_maker,
     is_overwritten,
     is_undone,
 )
@@ -50,6 +51,8 @@ class Holdings:
             if occasions.misses_the_send(stored):
                 continue
             link = ev.heap.link(instance, stored)
+            if link is Link.LATE and is_on_its_maker(instance, stored):
+                continue
             values = self._values(instance, stored, way)
             if not any(value.traced for value in values) or is_never_made(ev, instance, stored):
                 continue

@@ -18,6 +18,7 @@ from safeify.analysis.routes.boundaries import Crossing
 from safeify.analysis.routes.escapes import is_only_applied
 from safeify.analysis.routes.examples import closures_given_to
 from safeify.analysis.routes.workers import Workers
+from safeify.catalog.entries import SentBase
 from safeify.findings import Route, Step
 
 
@@ -183,7 +184,7 @@ class Roots:
             self._ancestor(scope.parent) for scope in launchers if scope.is_method and scope.parent
         }
         for name, entry in ev.catalog.sent.items():
-            registered = ev.registries.classes_in(entry.registries, name)
+            registered = self._registered(entry, name)
             for cls in [*ev.libraries.subclasses(name, with_own=True), *registered]:
                 # A stream whose kind runs processes of its own takes a loader's place.
                 is_driver = self._ancestor(cls.scope) in drivers and not ev.hierarchy.defining(
@@ -218,6 +219,17 @@ class Roots:
                         pickler=self._own_pickler, for_workers=False, inherited=inherited
                     )
                     yield root
+
+    def _registered(self, entry: SentBase, name: str) -> list[v.Class]:
+        """A step of loading is run on one sample. A registry of the same name may hold services."""
+        ev = self._ev
+        classes = ev.registries.classes_in(entry.registries, name)
+        takes_anything = 0
+        for cls in classes:
+            ev.budget.renew()
+            if method := ev.hierarchy.method(cls, "__call__"):
+                takes_anything += any(each[1] == f.REST for each in method.scope.parameters)
+        return [] if 2 * takes_anything > len(classes) else classes
 
     def _ancestor(self, cls: Scope) -> v.Class:
         """Its last base among the project's classes that the catalog does not name."""

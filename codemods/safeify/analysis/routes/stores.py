@@ -37,6 +37,12 @@ def is_never_made(ev: Evaluator, instance: v.Instance, stored: Stored) -> bool:
     )
 
 
+def is_on_its_maker(instance: v.Instance, stored: Stored) -> bool:
+    """The `self` of the method that makes an instance is another, older one."""
+    is_own = stored.record is not None and stored.scope.is_own(stored.record)
+    return is_own and bool(instance.arguments and instance.arguments.frame.scope is stored.scope)
+
+
 def is_overwritten(stored: Stored) -> bool:
     """Whether the function that stores a value always replaces it before it returns."""
     record, scope = stored.record, stored.scope

@@ -25,6 +25,7 @@ from safeify.rules.syntax import Function
 
 RULE = "worker-global"
 _EMPTY = re.compile(r"\[\]|\{\}|[\w.]*(list|set|dict|dictionary|deque)\(\)", re.IGNORECASE)
+_BY_NAME_IN_A_LOOP = re.compile(r"^\s+for .*getattr\(sys\.modules\[__name__]", re.DOTALL | re.M)
 
 
 @dataclass(frozen=True)
@@ -107,6 +108,8 @@ def _lacks_of(program: Program, entry: WorkerEntry) -> list[Lack]:
                     continue
                 if write.kind == "remove" and _starts_empty(program, write.origin):
                     continue
+                if write.kind != "bind" and _reloads_module(program, entry, write.origin[0]):
+                    break
                 if not any(_makes_up_for(program, own, write, read) for own in own_writes()):
                     variable = _known_as(program, write, read)
                     lacks.append(
@@ -166,6 +169,15 @@ def _writes_in_worker(program: Program, entry: WorkerEntry) -> list[Access]:
         for access in program.accesses.of_function(visit.function)
         if access.kind != "read"
     ]
+
+
+def _reloads_module(program: Program, entry: WorkerEntry, path: str) -> bool:
+    """Whether the worker goes through a module's objects by name, as a loader of settings does."""
+    text_of = program.accesses.suspects.text_of
+    return any(
+        visit.function.place.path == path and _BY_NAME_IN_A_LOOP.search(text_of(visit.function))
+        for visit in all_that_runs(program, entry)
+    )
 
 
 def _makes_up_for(program: Program, own: Access, write: Access, read: Access) -> bool:
