@@ -45,3 +45,10 @@ if __name__ == "__main__":
     send(build([]))
 """
     assert findings(tmp_path, source) == ["lambda build.<locals>.<lambda>"]
+
+
+@pytest.mark.parametrize(("others", "expected"), [(1, ["lambda <lambda>"]), (12, [])])
+def test_a_much_used_dict_class_does_not_pool_its_items(tmp_path, others, expected):
+    source = "class Options(dict):\n    def publish(self): send(self)\n"
+    source += "TABLE = Options(act=lambda x: x)\n" + "Options(size=1)\n" * others
+    assert findings(tmp_path, source) == expected

@@ -171,3 +171,22 @@ def test_a_huge_project_is_still_examined_where_a_script_starts_workers(tmp_path
     monkeypatch.setattr("safeify.rules.startup.program._HUGE", 1)
     (found,) = findings(tmp_path, "import conf", "return conf.get(1)", "conf.put(1)", others=OTHER)
     assert found.path == "conf.py"
+
+
+@pytest.mark.parametrize(("pickler", "symbols"), [("cloudpickle", []), ("json", ["NAME"])])
+def test_a_closure_in_a_pickling_wrapper_brings_its_globals(tmp_path, pickler, symbols):
+    library = (
+        f"import multiprocessing as mp, {pickler}\n"
+        "class Wrapper:\n    def __init__(self, make): self.make = make\n"
+        f"    def __getstate__(self): return {pickler}.dumps(self.make)\n"
+        "def work(wrapper): wrapper.make()\n"
+        "def start(make): mp.Process(target=work, args=(Wrapper(make),)).start()\n"
+    )
+    script = (
+        "from workers import start\n"
+        "def maker():\n    def make(): return NAME\n    return make\n"
+        "if __name__ == '__main__':\n    NAME = 'pole'\n    start(maker())\n"
+    )
+    project = make_project(tmp_path, {"main.py": script, "workers.py": library})
+    found = pipeline.run(project, check_only=True).findings
+    assert [each.symbol for each in found if each.rule == "worker-global"] == symbols

@@ -113,6 +113,8 @@ class Keeping:
                 given = v.NOTHING
                 if base in holders:
                     given = self.kept_by(holders[base], arguments)
+                elif base in _CONTAINERS and link is v.Link.CROWDED:
+                    continue  # A general-purpose one: its many calls have nothing in common.
                 elif base in _CONTAINERS:
                     given = ev.libraries.builtins.call(base, arguments) or v.NOTHING
                 elif base in foreign:

@@ -138,6 +138,17 @@ class Program:
         boundaries = (each for name in names for each in catalog.boundaries.get(name, []))
         return any(catalog.picklers[boundary.pickler].closures for boundary in boundaries)
 
+    def comes_wrapped(self, function: Definition, entry: WorkerEntry) -> bool:
+        """A script's closure that is no hazard, where the worker's module has a pickler for it."""
+        project = self.project
+        is_closure = "<locals>" in function.symbol and function not in self.unnamed
+        home = entry.function.place.path
+        if not is_closure or function.place.path == home or project.importers(function.place.path):
+            return False
+        nodes = ast.walk(project.file(home).tree)
+        imported = {node.name for node in nodes if isinstance(node, ast.alias)}
+        return any(p.closures and p.name in imported for p in project.catalog.picklers.values())
+
     def classes_sent_at(self, boundary: Place) -> list[SentClass]:
         return self._classes_by_end.get((boundary.path, boundary.line), [])
 

@@ -77,6 +77,8 @@ def _lacks_of(program: Program, entry: WorkerEntry) -> list[Lack]:
             continue
         if not program.may_examine(visit.function) or program.takes_guard_along(visit.function):
             continue
+        if program.comes_wrapped(visit.function, entry):
+            continue
         for read in accesses.of_function(visit.function):
             key = (read.binding, read.part)
             if read.kind != "read" or key in judged:
