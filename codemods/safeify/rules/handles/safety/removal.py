@@ -5,15 +5,11 @@ from __future__ import annotations
 import ast
 import re
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from safeify.rules import syntax
 from safeify.rules.handles.family import Family
 from safeify.rules.handles.timing import Moment
 from safeify.sources.parsed import ParsedFile
-
-if TYPE_CHECKING:
-    pass
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from safeify.catalog.effects import Does
 from safeify.rules import syntax
@@ -24,9 +23,6 @@ from safeify.rules.handles.timing import Moment, Moments, Timing
 from safeify.rules.handles.wording import OPEN_IN_WORKER
 from safeify.rules.syntax import Point
 from safeify.sources.parsed import ParsedFile
-
-if TYPE_CHECKING:
-    pass
 
 _MOST_CALLS_ABOVE_A_REMOVAL = 5  # A project has many, and each file on the way is parsed.
 _CATCHERS = ("suppress", "raises", "assertRaises", "assertRaisesRegex")
