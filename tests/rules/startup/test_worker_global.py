@@ -190,3 +190,25 @@ def test_a_closure_in_a_pickling_wrapper_brings_its_globals(tmp_path, pickler, s
     project = make_project(tmp_path, {"main.py": script, "workers.py": library})
     found = pipeline.run(project, check_only=True).findings
     assert [each.symbol for each in found if each.rule == "worker-global"] == symbols
+
+
+def test_picking_functions_by_name_loads_no_settings(tmp_path):
+    reads = "for name in ['double']:\n    getattr(sys.modules[__name__], name)(item)\nreturn X['k']"
+    top = "import sys\nX = {'k': 0}\ndef double(item): return 2 * item"
+    assert [each.symbol for each in findings(tmp_path, top, reads, "X['k'] = 1")] == ["X"]
+
+
+def test_a_closure_that_the_worker_makes_brings_nothing(tmp_path):
+    library = (
+        "import multiprocessing as mp, cloudpickle\n"
+        "def work(maker): maker()()\n"
+        "def start(maker): mp.Process(target=work, args=(maker,)).start()\n"
+    )
+    script = (
+        "from workers import start\nNAME = 'cart'\n"
+        "def maker():\n    def make(): return NAME\n    return make\n"
+        "if __name__ == '__main__':\n    NAME = 'pole'\n    start(maker)\n"
+    )
+    project = make_project(tmp_path, {"main.py": script, "workers.py": library})
+    found = pipeline.run(project, check_only=True).findings
+    assert [each.symbol for each in found if each.rule == "worker-global"] == ["NAME"]

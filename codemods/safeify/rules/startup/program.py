@@ -145,6 +145,9 @@ class Program:
         home = entry.function.place.path
         if not is_closure or function.place.path == home or project.importers(function.place.path):
             return False
+        makers = (visit.function for visit in self.run_by_worker(entry))
+        if any(function.symbol.startswith(f"{maker.symbol}.<locals>") for maker in makers):
+            return False  # The worker makes it, from its own import of the script.
         nodes = ast.walk(project.file(home).tree)
         imported = {node.name for node in nodes if isinstance(node, ast.alias)}
         return any(p.closures and p.name in imported for p in project.catalog.picklers.values())

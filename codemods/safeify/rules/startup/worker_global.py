@@ -21,11 +21,10 @@ from safeify.rules.startup.parent import all_that_runs, prelude
 from safeify.rules.startup.parts import NAME_ONLY, first_key
 from safeify.rules.startup.program import Program, Site, Visit
 from safeify.rules.startup.scopes import bindings, function_around, named_parameters
-from safeify.rules.syntax import Function
+from safeify.rules.syntax import Function, called_name
 
 RULE = "worker-global"
 _EMPTY = re.compile(r"\[\]|\{\}|[\w.]*(list|set|dict|dictionary|deque)\(\)", re.IGNORECASE)
-_BY_NAME_IN_A_LOOP = re.compile(r"^\s+for .*getattr\(sys\.modules\[__name__]", re.DOTALL | re.M)
 
 
 @dataclass(frozen=True)
@@ -174,12 +173,35 @@ def _writes_in_worker(program: Program, entry: WorkerEntry) -> list[Access]:
 
 
 def _reloads_module(program: Program, entry: WorkerEntry, path: str) -> bool:
-    """Whether the worker goes through a module's objects by name, as a loader of settings does."""
-    text_of = program.accesses.suspects.text_of
+    """Whether the worker fills a module's objects by name, as a loader of settings does."""
     return any(
-        visit.function.place.path == path and _BY_NAME_IN_A_LOOP.search(text_of(visit.function))
+        isinstance(loop, ast.For) and _fills_by_name(loop)
         for visit in all_that_runs(program, entry)
+        if visit.function.place.path == path
+        and "modules[__name__]" in program.accesses.suspects.text_of(visit.function)
+        for loop in ast.walk(program.project.node(visit.function))
     )
+
+
+def _fills_by_name(loop: ast.For) -> bool:
+    """`for name, values in ...`, where the module's object of that name is given the values."""
+    if not (isinstance(loop.target, ast.Tuple) and len(loop.target.elts) == 2):
+        return False
+    name, values = map(ast.unparse, loop.target.elts)
+    pick = f"getattr(sys.modules[__name__], {name})"
+    picked = {pick} | {
+        ast.unparse(node.targets[0])
+        for node in ast.walk(loop)
+        if isinstance(node, ast.Assign) and ast.unparse(node.value) == pick
+    }
+    for call in ast.walk(loop):
+        if isinstance(call, ast.Call) and call.args:
+            owner = call.args[0] if called_name(call) == "setattr" else None
+            owner = call.func.value if isinstance(call.func, ast.Attribute) else owner
+            is_given = any(getattr(node, "id", None) == values for node in ast.walk(call))
+            if owner and is_given and ast.unparse(owner) in picked:
+                return True
+    return False
 
 
 def _makes_up_for(program: Program, own: Access, write: Access, read: Access) -> bool:
