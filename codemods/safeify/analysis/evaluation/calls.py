@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from safeify import limits
 from safeify.analysis.evaluation import values as v
 from safeify.analysis.evaluation.branches import is_skipped
 from safeify.analysis.evaluation.budget import FOR_CONSTANTS
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
     from safeify.analysis.evaluation.evaluator import Evaluator
 
 # Calls are matched to their returns this many levels deep; further out, all callers count.
-_DEEPEST_CONTEXT = 4
 _MOST_CALLEES = 120
 
 
@@ -60,7 +60,7 @@ class Calls:
         arguments = self.arguments(index, frame)
         if found := ev.libraries.imported_by(arguments) or ev.registries.built_by(arguments):
             return found
-        if frame.depth >= _DEEPEST_CONTEXT:
+        if frame.depth >= limits.CALL_DEPTH:
             callees = self.callees(index, frame)
             # The call itself is kept, but what its own caller passed is forgotten.
             if any(type(c) not in (v.Library, v.Simple, v.BoxMethod) for c in callees):
@@ -134,7 +134,7 @@ class Calls:
         name = ev.libraries.name_of(cls.scope)
         if name in ev.catalog.handles:
             return ev.libraries.call(ev.make(v.Library, name), arguments)
-        if arguments.frame.depth > _DEEPEST_CONTEXT:
+        if arguments.frame.depth > limits.CALL_DEPTH:
             instance = ev.hierarchy.any_instance(cls)
         else:
             instance = ev.make(v.Instance, cls, arguments)
@@ -174,7 +174,7 @@ class Calls:
         if _times_running(scope, arguments.frame) > 1:
             return []
         takes_any = len(scope.parameters) > (receivers[0] is not None)
-        context = arguments if takes_any and arguments.frame.depth <= _DEEPEST_CONTEXT else None
+        context = arguments if takes_any and arguments.frame.depth <= limits.CALL_DEPTH else None
         return [ev.frame(scope, callee.outer, receiver, context) for receiver in receivers]
 
     def returned(self, frame: Frame) -> Values:
