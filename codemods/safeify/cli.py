@@ -31,6 +31,11 @@ def _names(_context: click.Context, _option: click.Parameter, values: tuple[str,
 @click.option("--check", is_flag=True, help="Report; write nothing.")
 @click.option("-i", "--interactive", is_flag=True, help="Review each fix: apply, skip, all, quit.")
 @click.option(
+    "--unsafe-fixes/--no-unsafe-fixes",
+    default=None,
+    help="Also apply fixes that could not be shown to be safe.",
+)
+@click.option(
     "--select", metavar="RULE,...", multiple=True, callback=_names, help="Run only these rules."
 )
 @click.option(

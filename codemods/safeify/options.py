@@ -21,6 +21,7 @@ class Options:
     exclude: tuple[str, ...] = ()
     assume_spawn: bool = False
     everywhere: bool = False
+    unsafe_fixes: bool | None = None
     from_error: str | None = None
     trace: str | None = None
     trace_timeout: float | None = None
@@ -67,4 +68,11 @@ class Options:
 
     @property
     def overrides(self) -> Overrides:
-        return Overrides(self.select, self.ignore, self.exclude, self.assume_spawn, self.everywhere)
+        return Overrides(
+            self.select,
+            self.ignore,
+            self.exclude,
+            self.assume_spawn,
+            self.everywhere,
+            self.unsafe_fixes,
+        )

@@ -20,6 +20,7 @@ _KEY_TYPES: dict[str, type] = {
     "exclude": list,
     "assume-spawn": bool,
     "everywhere": bool,
+    "unsafe-fixes": bool,
     "keep-first-open": bool,
     "line-length": int,
 }
@@ -39,6 +40,7 @@ class Overrides:
     exclude: tuple[str, ...] = ()
     assume_spawn: bool = False
     everywhere: bool = False
+    unsafe_fixes: bool | None = None  # None leaves it to the project
 
     def apply(self, settings: Settings) -> Settings:
         return replace(
@@ -46,6 +48,7 @@ class Overrides:
             rules=_rules(settings.rules, self.select or None, self.ignore),
             assume_spawn=settings.assume_spawn or self.assume_spawn,
             everywhere=settings.everywhere or self.everywhere,
+            unsafe_fixes=settings.unsafe_fixes if self.unsafe_fixes is None else self.unsafe_fixes,
         )
 
 
@@ -65,6 +68,7 @@ def load_settings(folder: Path, inherited: Settings | None = None) -> Settings:
         exclude=tuple(table.get("exclude", ())),
         assume_spawn=table.get("assume-spawn", settings.assume_spawn),
         everywhere=table.get("everywhere", settings.everywhere),
+        unsafe_fixes=table.get("unsafe-fixes", settings.unsafe_fixes),
         keep_first_open=table.get("keep-first-open", settings.keep_first_open),
         line_length=_line_length(folder, document) or settings.line_length,
         oldest_python=_oldest_python(document) or settings.oldest_python,

@@ -15,6 +15,7 @@ class Settings:
     exclude: tuple[str, ...] = ()
     assume_spawn: bool = False
     everywhere: bool = False
+    unsafe_fixes: bool = False
     keep_first_open: bool = False
     line_length: int = 88
     oldest_python: tuple[int, int] = (3, 6)
