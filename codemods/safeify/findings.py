@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 Confidence = Literal["observed", "certain", "likely"]
+Safety = Literal["safe", "unsafe"]
 
 SYNTAX_ERROR = "syntax-error"
 RULE_NAMES = (
@@ -47,10 +48,13 @@ class Finding:
     problem: str  # what is wrong, in one sentence
     error: str  # what the user would see without the fix; may be empty
     remedy: str  # what the fix does; without a fix, why not and what a person can do
-    fixable: bool
+    fixable: bool  # this run's options would apply a fix
     fixed: bool
     confidence: Confidence
     route: Route
+    safety: Safety | None = None  # the grade of its fix; None without one
+    doubt: str | None = None  # for an unsafe fix, what could not be shown; `remedy` says it too
+    cell: int | None = None  # in a notebook, counted from 1; `line` is then inside that cell
 
     @property
     def message(self) -> str:
@@ -73,6 +77,15 @@ class Finding:
             confidence="certain",
             route=(),
         )
+
+
+@dataclass(frozen=True, order=True)
+class Unexamined:
+    """A place where a finding may hide, because a search did not finish there."""
+
+    path: str
+    line: int
+    reason: str  # a clause: "`jobs` comes from code that is not in the project"
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import pytest
 
 from safeify import pipeline
 from safeify.analysis.model import Passage
-from safeify.findings import Step
+from safeify.findings import Step, Unexamined
 from safeify.rewrite.edits import Block
 from safeify.rules.diagnosis import Diagnosis, Fix, Refusal, Span
 from support import make_project, rewrite
@@ -42,8 +42,12 @@ def toy_diagnosis(context, path, node):
         edits += (Block(path, 1, f"# {word[4:]}"),)
     if word == "bad-elsewhere":
         edits += (Block("other.py", 1, "# touched"),)
-    remedy = Fix("Mend it.", edits, frozenset({"claim"} if "claim" in word else ()))
-    passage = Passage((Step(path, line, "sent"),), speculative=word == "bad-guess")
+    if word == "bad-unfinished":
+        context.unexamined(path, line, "the search ended")
+    doubt = "it may matter" if word == "bad-doubt" else None
+    remedy = Fix("Mend it.", edits, frozenset({"claim"} if "claim" in word else ()), doubt)
+    sender = "tests/test_it.py" if word == "bad-tested" else path
+    passage = Passage((Step(sender, line, "sent"),), speculative=word == "bad-guess")
     if word == "bad-silent":
         refusal, spans = Refusal("it is silent", "mend it"), (Span(path, 1, 99),)
         return Diagnosis(
@@ -85,6 +89,31 @@ def test_a_bad_fix_is_refused_and_the_others_go_on(word, reason, tmp_path):
     assert result.summary == [f"lambda {word} left", "lambda bad-plain fixed"]
     assert reason in result.findings[0].message
     assert not result.findings[0].fixable
+
+
+@pytest.mark.parametrize(
+    ("word", "doubt"),
+    [("bad-doubt", "it may matter"), ("bad-guess", "a guess"), ("bad-tested", "only a test")],
+)
+def test_an_unsafe_fix_is_applied_only_on_request(word, doubt, tmp_path):
+    def grades(**request):
+        result = rewrite(tmp_path, lines(word, "bad-plain"), **request)
+        assert doubt in result.findings[0].message
+        return [(found.safety, found.fixable, found.fixed) for found in result.findings]
+
+    assert grades() == [("unsafe", False, False), ("safe", True, True)]
+    applied = [("unsafe", True, True), ("safe", True, True)]
+    assert grades(unsafe_fixes=True) == grades(approve=lambda *_: True) == applied
+
+
+def test_a_route_from_a_test_justifies_a_change_to_that_test(tmp_path):
+    result = rewrite(tmp_path, {"tests/test_it.py": lines("bad-tested")})
+    assert result.summary == ["lambda bad-tested fixed"]
+
+
+def test_unexamined_places_are_given_in_the_original_text(tmp_path):
+    result = rewrite(tmp_path, lines("bad-claim", "bad-unfinished"))
+    assert result.unexamined == [Unexamined("main.py", 2, "the search ended")]
 
 
 def test_a_crash_on_one_hazard_is_recorded_and_the_others_go_on(tmp_path):

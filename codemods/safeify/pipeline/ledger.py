@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from safeify.findings import Finding
@@ -27,13 +28,14 @@ class Entry:
         first = self.first
         return first.path, first.line, first.rule, first.symbol, first.problem
 
-    def finding(self) -> Finding:
+    def finding(self, unsafe_fixes: bool) -> Finding:
         first = self.first
         if self.open:
             refusals = (remedy for remedy in self.open if isinstance(remedy, Refusal))
-            remedy = self.refusal or next(refusals, self.open[0])
+            remedy = self.refusal or next(refusals, None) or _least_safe(self.open)
         else:
-            remedy = self.applied[0] if self.applied else Fix("Another fix cures it.", ())
+            remedy = _least_safe(self.applied or [Fix("Another fix cures it.", ())])
+        doubt = remedy.doubt if isinstance(remedy, Fix) else None
         return Finding(
             rule=first.rule,
             path=first.path,
@@ -43,16 +45,23 @@ class Entry:
             problem=first.problem,
             error=first.error,
             remedy=_sentences(remedy, is_begun=bool(self.applied)),
-            fixable=isinstance(remedy, Fix),
+            fixable=isinstance(remedy, Fix) and (not doubt or unsafe_fixes or not self.open),
             fixed=not self.open,
             confidence=first.passage.confidence,
             route=first.passage.route,
+            safety=("unsafe" if doubt else "safe") if isinstance(remedy, Fix) else None,
+            doubt=doubt,
         )
+
+
+def _least_safe(remedies: Sequence[Fix | Refusal]) -> Fix | Refusal:
+    return next((each for each in remedies if isinstance(each, Fix) and each.doubt), remedies[0])
 
 
 def _sentences(remedy: Fix | Refusal, is_begun: bool) -> str:
     if isinstance(remedy, Fix):
-        return remedy.summary
+        doubt = f" This fix is unsafe, because {remedy.doubt.rstrip('.')}." if remedy.doubt else ""
+        return remedy.summary + doubt
     verdict = "Only partly rewritten" if is_begun else "Not rewritten"
     reason = f"{verdict}, because {remedy.reason.rstrip('.')}." if remedy.reason else ""
     advice = remedy.advice[:1].upper() + remedy.advice[1:]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from safeify.findings import Finding, Notice
+from safeify.findings import Finding, Notice, Unexamined
 from safeify.rules.context import Failure
 
 
@@ -24,6 +24,7 @@ class Outcome:
     # Every changed file is in one group. Write all of a group's files, or none.
     groups: list[frozenset[str]] = field(default_factory=list)
     notices: list[Notice] = field(default_factory=list)
+    unexamined: list[Unexamined] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
 
 

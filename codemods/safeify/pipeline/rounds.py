@@ -7,7 +7,7 @@ from collections import defaultdict
 from typing import TYPE_CHECKING
 
 from safeify.analysis.stack import with_deep_stack
-from safeify.findings import SYNTAX_ERROR, Finding, Notice
+from safeify.findings import SYNTAX_ERROR, Finding, Notice, Unexamined
 from safeify.pipeline.ledger import Entry, Ledger
 from safeify.pipeline.outcome import Approve, FileChange, Outcome
 from safeify.pipeline.screening import screen, would_uncover
@@ -25,7 +25,7 @@ _MOST_FIXES_FOR_ONE_HAZARD = 6
 _MOST_ROUNDS = 50
 _FILES_WORTH_COLLECTING = 300
 _FORKED = "workers are pinned to fork, which Windows lacks; --assume-spawn fixes what it hides"
-_CUT_SHORT = "the search ran out of budget here, and may miss a hazard; --trace would see it"
+_CUT_SHORT = "the search ran out of budget here"
 _BY_HAND = "make the change by hand"
 
 
@@ -49,6 +49,8 @@ class _Attempt:
         self.ledger = Ledger()
         self.texts: dict[str, str] = {}
         self.faults: list[Diagnosis] = []
+        self.unexamined: list[Unexamined] = []
+        self.unsafe_fixes = project.settings.unsafe_fixes
         self.applied: list[tuple[list[str], list[Entry]]] = []
         self.failures: list[Failure] = earlier.failures if earlier else []
         self.banned: dict[object, Refusal] = earlier.banned if earlier else {}
@@ -59,6 +61,8 @@ class _Attempt:
         diagnoses, faults = with_deep_stack(lambda: screen(self.project, diagnose_all(context)))
         self.faults = [self.ledger.placed(fault) for fault in faults]
         fixes = self.ledger.post(diagnoses)
+        if self.project is self.original:
+            self.unexamined = _unexamined(context)
         self.failures += context.failures
         for entry in self.ledger.entries:
             entry.refusal = self.banned.get(entry.key)
@@ -136,19 +140,21 @@ class _Attempt:
 
     def _is_approved(self, batch: Batch, fix: Fix, entries: list[Entry]) -> bool:
         if self.approve is None:
-            return True
-        if not any(entry.key in self.answers for entry in entries):
+            return self.unsafe_fixes or not fix.doubt
+        # Consent to a safe fix does not extend to an unsafe one for the same hazard.
+        questions = [(entry.key, fix.doubt) for entry in entries]
+        if not any(question in self.answers for question in questions):
             texts = batch.alone(fix)
             if texts is None:
                 return False
-            findings = tuple(entry.finding() for entry in entries)
+            findings = tuple(entry.finding(unsafe_fixes=True) for entry in entries)
             changes = [
                 FileChange(path, self._bytes(path), self._bytes(path, text), findings)
                 for path, text in texts.items()
             ]
             answer = self.approve(findings[0], changes)
-            self.answers.update((entry.key, answer) for entry in entries)
-        return all(self.answers.get(entry.key, True) for entry in entries)
+            self.answers.update((question, answer) for question in questions)
+        return all(self.answers.get(question, True) for question in questions)
 
     def _bytes(self, path: str, text: str | None = None) -> bytes:
         raw = self.original.raw(path)
@@ -156,7 +162,7 @@ class _Attempt:
         return raw if text is None else encode(text, raw)
 
     def outcome(self) -> Outcome:
-        findings = {entry: entry.finding() for entry in self.ledger.entries}
+        findings = {entry: entry.finding(self.unsafe_fixes) for entry in self.ledger.entries}
         causes: dict[str, list[Finding]] = defaultdict(list)
         groups: list[frozenset[str]] = []
         for paths, entries in self.applied:
@@ -174,6 +180,7 @@ class _Attempt:
             changes=changes,
             groups=sorted(groups, key=min),
             notices=_notices(self.original),
+            unexamined=self.unexamined,
             failures=list(dict.fromkeys(self.failures)),
         )
 
@@ -203,6 +210,10 @@ def _syntax_errors(project: Project) -> list[Finding]:
 def _notices(project: Project) -> list[Notice]:
     crossings = project.crossings
     forked = [place for place in crossings.forked if place.path in project.workspace.targets]
-    notices = [Notice(place.path, place.line, _FORKED) for place in forked[:1]]
-    notices += (Notice(place.path, place.line, _CUT_SHORT) for place in crossings.cut_short)
-    return list(dict.fromkeys(notices))
+    return [Notice(place.path, place.line, _FORKED) for place in forked[:1]]
+
+
+def _unexamined(context: Context) -> list[Unexamined]:
+    cut_short = context.project.crossings.cut_short
+    places = [Unexamined(place.path, place.line, _CUT_SHORT) for place in cut_short]
+    return sorted({*places, *context.unexamined_places})

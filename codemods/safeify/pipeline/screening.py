@@ -5,8 +5,10 @@ from __future__ import annotations
 import ast
 import dataclasses
 import re
+from collections import defaultdict
 from typing import TYPE_CHECKING
 
+from safeify.analysis.model import Passage
 from safeify.rewrite.text import code_line, last_line, strings_and_comments
 from safeify.rules.diagnosis import Diagnosis, Fix, Refusal
 from safeify.sources.parsed import ParsedFile
@@ -42,14 +44,14 @@ def screen(project: Project, diagnoses: list[Diagnosis]) -> tuple[list[Diagnosis
         elif isinstance(diagnosis.remedy, Fix):
             silenced.setdefault(diagnosis.remedy, diagnosis)
 
-    justified = {d.remedy for d in wanted if not d.passage.speculative}
+    graded = _graded(project, wanted)
     withheld = {d.remedy: refusal for d in wanted if (refusal := would_uncover(d, faults))}
     screened = []
     for diagnosis in wanted:
         fix = diagnosis.remedy
         if isinstance(fix, Fix):
-            refusal = _objection(project, fix, fix in justified, silenced.get(fix))
-            diagnosis = dataclasses.replace(diagnosis, remedy=refusal or withheld.get(fix) or fix)
+            refusal = _objection(project, fix, silenced.get(fix)) or withheld.get(fix)
+            diagnosis = dataclasses.replace(diagnosis, remedy=refusal or graded[fix])
         screened.append(diagnosis)
     return screened, faults
 
@@ -75,14 +77,29 @@ def would_uncover(diagnosis: Diagnosis, faults: list[Diagnosis]) -> Refusal | No
     return None
 
 
-def _objection(
-    project: Project, fix: Fix, justified: bool, silenced: Diagnosis | None
-) -> Refusal | None:
-    if not justified:
-        return Refusal(
-            "its route rests on a guess among many classes",
-            "confirm it with `--trace` or `--from-error`",
-        )
+def _graded(project: Project, diagnoses: list[Diagnosis]) -> dict[Fix, Fix]:
+    """Map each fix to itself, or to an unsafe copy if none of its routes justifies it."""
+    doubts: dict[Fix, list[str | None]] = defaultdict(list)
+    for diagnosis in diagnoses:
+        if isinstance(fix := diagnosis.remedy, Fix):
+            doubts[fix].append(_route_doubt(project, diagnosis.passage, fix))
+    return {
+        fix: dataclasses.replace(fix, doubt=found[0]) if all(found) and not fix.doubt else fix
+        for fix, found in doubts.items()
+    }
+
+
+def _route_doubt(project: Project, passage: Passage, fix: Fix) -> str | None:
+    if passage.speculative:
+        return "its route rests on a guess among many classes"
+    tests = [step.path for step in passage.route if project.is_test(step.path)]
+    changes_library = not all(project.is_test(edit.path) for edit in fix.edits)
+    if tests and changes_library and passage.confidence != "observed":
+        return f"it changes library code, and only a test ({tests[-1]}) is seen to need it"
+    return None
+
+
+def _objection(project: Project, fix: Fix, silenced: Diagnosis | None) -> Refusal | None:
     if outside := sorted({edit.path for edit in fix.edits} - project.workspace.targets):
         return Refusal(
             f"the fix must also change {', '.join(outside)}, which this run leaves out",

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from safeify.findings import Unexamined
 from safeify.rewrite.editor import FileEditor
 from safeify.rewrite.names import identifiers
 
@@ -32,6 +33,7 @@ class Context:
         self.project = project
         self.settings = project.settings
         self.failures: list[Failure] = []
+        self.unexamined_places: list[Unexamined] = []
         self._reserved: dict[str, set[str]] = defaultdict(set)
 
     def free_name(self, path: str, wanted: str) -> str:
@@ -48,6 +50,10 @@ class Context:
 
     def editor(self, path: str) -> FileEditor:
         return FileEditor(self.project.file(path))
+
+    def unexamined(self, path: str, line: int, reason: str) -> None:
+        """Record a place where a finding may hide behind an unfinished search."""
+        self.unexamined_places.append(Unexamined(path, line, reason))
 
     @contextlib.contextmanager
     def isolated(self, subject: str) -> Iterator[None]:

@@ -19,10 +19,15 @@ class Fix:
     summary: str  # an imperative sentence: "Hoist it to module level as `_collate`."
     edits: tuple[Edit, ...]
     claims: frozenset[str] = frozenset()
+    # None for a safe fix. For an unsafe one, a clause with the one thing that could not be shown:
+    # "`register` may read the function's name".
+    doubt: str | None = None
 
 
 @dataclass(frozen=True)
 class Refusal:
+    """Why there is no fix: a harm is seen, or there is no edit to make."""
+
     reason: str  # a clause that names what is in the way: "`width` is rebound on line 12"
     advice: str  # an imperative clause: "pass it as an argument"
 
