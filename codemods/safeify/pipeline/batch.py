@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 from safeify.analysis.stack import with_deep_stack
 from safeify.rewrite.apply import apply_edits
 from safeify.rewrite.checks import Rejected
-from safeify.rewrite.edits import Block, Edit, Import, Replace
 from safeify.rewrite.overlap import overlap
+from safeify.rewrite.ranges import Block, Edit, Import, RangeEdit, Replace
+from safeify.rewrite.renderers import render
 from safeify.rules.context import Context
 from safeify.rules.diagnosis import Fix
 from safeify.sources.reading import encode
@@ -33,11 +34,29 @@ class Batch:
         self._claims: set[str] = set()
         self._edits: dict[str, list[Replace | Block]] = defaultdict(list)
         self._results: dict[tuple[Edit, ...], str | Rejected] = {}
+        self._rendered: dict[Fix, tuple[RangeEdit, ...]] = {}
+
+    def _ranges(self, fix: Fix) -> tuple[RangeEdit, ...]:
+        """The fix as range edits: none if it cannot be rendered, and then it is rejected."""
+        if fix not in self._rendered:
+            project = self._project
+            self._rendered[fix] = ()
+            self.rejected[fix] = "safeify failed while rewriting the file"
+            with self._context.isolated(fix.edits[0].path if fix.edits else fix.summary):
+                try:
+                    work = partial(render, fix.edits, project.file, project.settings)
+                    self._rendered[fix] = with_deep_stack(work)
+                    del self.rejected[fix]
+                except Rejected as rejection:
+                    self.rejected[fix] = str(rejection)
+        return self._rendered[fix]
 
     def fits(self, fix: Fix) -> bool:
-        return not (fix.claims & self._claims) and not any(
+        if fix.claims & self._claims or (not self._ranges(fix) and fix in self.rejected):
+            return False
+        return not any(
             overlap(self._project.file(edit.path), edit, other)
-            for edit in fix.edits
+            for edit in self._ranges(fix)
             if not isinstance(edit, Import)
             for other in self._edits[edit.path]
         )
@@ -45,7 +64,7 @@ class Batch:
     def add(self, fix: Fix) -> None:
         self.fixes.append(fix)
         self._claims |= fix.claims
-        for edit in fix.edits:
+        for edit in self._ranges(fix):
             if not isinstance(edit, Import):
                 self._edits[edit.path].append(edit)
 
@@ -75,7 +94,7 @@ class Batch:
             self.fixes = [fix for fix in self.fixes if fix not in dropped]
 
     def _rewrite(self, path: str, fixes: Iterable[Fix]) -> str | Rejected:
-        edits = tuple(edit for fix in fixes for edit in fix.edits if edit.path == path)
+        edits = tuple(edit for fix in fixes for edit in self._ranges(fix) if edit.path == path)
         if edits not in self._results:
             self._results[edits] = Rejected("safeify failed while rewriting the file")
             with self._context.isolated(path):

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 
 from safeify.rewrite.checks import Rejected, check, newly_unused_imports
-from safeify.rewrite.edits import Edit, Import
 from safeify.rewrite.formatting import keep_black_clean, wrap_lines
 from safeify.rewrite.imports import add_import, remove_imports
+from safeify.rewrite.ranges import Block, Edit, Import, Replace
 from safeify.rewrite.splicing import OverlappingEdits, splice
 from safeify.sources.parsed import ParsedFile
 from safeify.sources.reading import UnreadableSource
@@ -47,7 +47,7 @@ def apply_edits(
 
 
 def _edit(file: ParsedFile, edits: Iterable[Edit], line_length: int) -> ParsedFile:
-    spliced = splice(file, (edit for edit in edits if not isinstance(edit, Import)), line_length)
+    spliced = splice(file, (e for e in edits if isinstance(e, Replace | Block)), line_length)
     file = ParsedFile(file.path, spliced.text)
     if spliced.too_long:
         file = ParsedFile(file.path, wrap_lines(file, spliced.too_long, line_length))

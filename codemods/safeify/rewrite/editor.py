@@ -1,4 +1,4 @@
-"""What a rule edits a file with. It only makes a list of edits."""
+"""What renderers change a file with. It collects range edits, and changes no text itself."""
 
 from __future__ import annotations
 
@@ -6,9 +6,12 @@ import ast
 import dataclasses
 import itertools
 from collections import Counter
+from collections.abc import Callable
 
 from safeify.rewrite import names
-from safeify.rewrite.edits import Block, Edit, Import, Replace
+from safeify.rewrite.annotations import needs_quotes, postpones_annotations
+from safeify.rewrite.edits import REFERENCE_MARK
+from safeify.rewrite.ranges import Block, Import, RangeEdit, Replace
 from safeify.rewrite.style import indent_unit, quote_mark
 from safeify.rewrite.text import (
     closing_line,
@@ -23,20 +26,23 @@ from safeify.rewrite.text import (
     starts_line,
 )
 from safeify.sources.parsed import Located, ParsedFile
+from safeify.sources.settings import Settings
 
 
 class FileEditor:
     """Code is written from column 0 with four-space indents, unless it is `verbatim`."""
 
-    def __init__(self, file: ParsedFile) -> None:
+    def __init__(self, file: ParsedFile, settings: Settings | None = None) -> None:
         self.file = file
-        self._edits: list[Edit] = []
-        self._deleted: dict[ast.stmt, Edit] = {}
+        self.settings = settings or Settings()
+        self._edits: list[RangeEdit] = []
+        self._deleted: dict[ast.stmt, RangeEdit] = {}
         self._refilled: set[ast.stmt] = set()  # the first statements of blocks that gain code
         self._overwriting: set[Block] = set()
+        self._transforms: dict[tuple[int, int], list[Callable[[str], str]]] = {}
 
     @property
-    def edits(self) -> tuple[Edit, ...]:
+    def edits(self) -> tuple[RangeEdit, ...]:
         edits = list(dict.fromkeys(self._edits))
         for statement, edit in self._deleted.items():
             block = siblings(self.file, statement)
@@ -44,7 +50,32 @@ class FileEditor:
             last = statement is block[-1] and block is not self.file.tree.body
             if emptied and last and block[0] not in self._refilled and isinstance(edit, Block):
                 edits.insert(edits.index(edit), Block(edit.path, edit.line, "pass", edit.indent))
-        return tuple(self._keeping_comments(edits))
+        return tuple(self._keeping_comments(self._transformed(edits)))
+
+    def add(self, edit: RangeEdit) -> None:
+        self._edits.append(edit)
+
+    def transform_range(self, start: int, end: int, change: Callable[[str], str]) -> None:
+        """Pass a range's text through `change`, after the replacements that fall inside it."""
+        self._transforms.setdefault((start, end), []).append(change)
+
+    def expand(self, code: str, at: ast.AST) -> str:
+        """The code with each `ref(...)` in it spelt as this file does at a node."""
+        parts = code.split(REFERENCE_MARK)
+        parts[1::2] = [self.reference(dotted, at=at) for dotted in parts[1::2]]
+        return "".join(parts)
+
+    def annotation(self, code: str, at: ast.AST, *, forward: bool = False) -> str:
+        """A type as it must be written at a node: expanded, and quoted if it could not be run.
+
+        `forward` says that it names something that is not defined by then.
+        """
+        code = self.expand(code, at)
+        if postpones_annotations(self.file):
+            return code
+        if not forward and not needs_quotes(code, self.settings.oldest_python):
+            return code
+        return repr(code) if {"'", '"'} & set(code) else self.literal(code)
 
     def replace(self, node: Located, text: str) -> None:
         self.replace_range(self.file.start(node), self.file.end(node), text)
@@ -163,12 +194,31 @@ class FileEditor:
                 self.replace_range(file.end(left), file.start(right), f"\n{indent}")
         return indent
 
-    def _keeping_comments(self, edits: list[Edit]) -> list[Edit]:
+    def _transformed(self, edits: list[RangeEdit]) -> list[RangeEdit]:
+        for start, end in sorted(self._transforms, key=lambda span: span[1] - span[0]):
+            inner = [
+                edit
+                for edit in edits
+                if isinstance(edit, Replace)
+                and start <= edit.start <= edit.end <= end
+                and start < edit.end
+                and edit.start < end
+            ]
+            text = self.file.text[start:end]
+            for edit in sorted(inner, key=lambda edit: (edit.start, edit.end))[::-1]:
+                text = text[: edit.start - start] + edit.text + text[edit.end - start :]
+            for change in self._transforms[start, end]:
+                text = change(text)
+            edits = [edit for edit in edits if edit not in inner]
+            edits.append(Replace(self.file.path, start, end, text))
+        return edits
+
+    def _keeping_comments(self, edits: list[RangeEdit]) -> list[RangeEdit]:
         written: Counter[str] = Counter()
         for edit in edits:
             if not isinstance(edit, Import):
                 written.update(comments_in(edit.code if isinstance(edit, Block) else edit.text))
-        kept: list[Edit] = []
+        kept: list[RangeEdit] = []
         for edit in edits:
             if isinstance(edit, Block) and edit in self._overwriting:
                 old = self.file.lines[edit.line - 1 : edit.line - 1 + edit.replaces]

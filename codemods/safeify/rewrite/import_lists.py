@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import libcst as cst
 
-from safeify.rewrite.edits import Import, Replace
+from safeify.rewrite.ranges import Import, Replace
 from safeify.sources.parsed import ParsedFile
 
 _ImportNode = ast.Import | ast.ImportFrom

@@ -7,8 +7,8 @@ import sys
 
 from safeify.rewrite.checks import KEPT_UNUSED
 from safeify.rewrite.editor import FileEditor
-from safeify.rewrite.edits import Block, Edit, Import, Replace
 from safeify.rewrite.names import bound_name
+from safeify.rewrite.ranges import Block, Import, RangeEdit, Replace
 from safeify.rewrite.text import (
     code_line,
     first_line,
@@ -49,7 +49,7 @@ def add_import(file: ParsedFile, wanted: Import) -> Replace | Block | None:
     return _new_line(file, wanted, block, body[min(start, first_use)])
 
 
-def remove_imports(file: ParsedFile, unused: set[tuple[int, str]]) -> tuple[Edit, ...]:
+def remove_imports(file: ParsedFile, unused: set[tuple[int, str]]) -> tuple[RangeEdit, ...]:
     """`unused` holds the line of each import statement with a name that it binds."""
     editor = FileEditor(file)
     for statement in ast.walk(file.tree):

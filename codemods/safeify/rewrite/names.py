@@ -8,7 +8,7 @@ import re
 from collections import defaultdict
 from functools import lru_cache
 
-from safeify.rewrite.edits import Import
+from safeify.rewrite.ranges import Import
 from safeify.sources.parsed import ParsedFile
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
@@ -83,15 +83,16 @@ def _imports_in_effect(file: ParsedFile, at: ast.AST) -> list[ast.alias]:
     return found
 
 
-def _split(dotted: str) -> tuple[str, str]:
-    """The module to import, and the rest."""
+def _split(dotted: str) -> tuple[str, str, str]:
+    """The module to import, a dot, and the rest."""
     match = re.fullmatch(r"(os(?=\.path\b)|.+?(?=\.[A-Z])|.+(?=\.)|.+)\.?(.*)", dotted)
     assert match is not None
-    return match[1], match[2]
+    return match[1], ".", match[2]
 
 
 def spell(file: ParsedFile, dotted: str, at: ast.AST) -> tuple[str, Import | None]:
-    module, rest = _split(dotted)
+    module, _, rest = dotted.partition(":") if ":" in dotted else _split(dotted)
+    dotted = f"{module}.{rest}" if rest else module
     if module == "builtins" and not _visible_binders(file, rest, at):
         return rest, None
 

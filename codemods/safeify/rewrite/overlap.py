@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from safeify.rewrite.edits import Block, Replace
+from safeify.rewrite.ranges import Block, NewFile, Replace
 from safeify.sources.parsed import ParsedFile
 
 
@@ -14,5 +14,7 @@ def span(file: ParsedFile, edit: Replace | Block) -> tuple[int, int]:
 
 def overlap(file: ParsedFile, one: Replace | Block, other: Replace | Block) -> bool:
     """Edits that only touch do not overlap, and the same edit twice is made once."""
+    if isinstance(one, NewFile):
+        return one != other
     (start, end), (other_start, other_end) = span(file, one), span(file, other)
     return start < other_end and other_start < end and one != other

@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from safeify.rewrite.edits import Block, Replace
 from safeify.rewrite.formatting import format_snippet
 from safeify.rewrite.overlap import span
+from safeify.rewrite.ranges import Block, Replace
 from safeify.rewrite.style import indent_unit, requote
 from safeify.rewrite.text import leading_space, starts_definition, width
 from safeify.sources.parsed import ParsedFile

@@ -1,4 +1,4 @@
-"""Edits as plain data. Rules make them; `rewrite.apply` carries them out."""
+"""What edits are rendered to: changes to ranges of a file's text."""
 
 from __future__ import annotations
 
@@ -6,17 +6,23 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Replace:
-    """Put `text`, verbatim, in place of a range of `ParsedFile.text`."""
+class Edit:
+    """A change that is wanted in one file. `rewrite.edits` has the kinds that rules use."""
 
     path: str
+
+
+@dataclass(frozen=True)
+class Replace(Edit):
+    """Put `text`, verbatim, in place of a range of `ParsedFile.text`."""
+
     start: int
     end: int
     text: str
 
 
 @dataclass(frozen=True)
-class Block:
+class Block(Edit):
     """Put whole statements above `line`, or in place of `replaces` lines starting there.
 
     New code is written from column 0 with four-space indents; it is wrapped by black, converted to
@@ -24,7 +30,6 @@ class Block:
     Empty `code` deletes lines. Blocks at one line keep the order in which they were made.
     """
 
-    path: str
     line: int
     code: str
     indent: str = ""
@@ -38,13 +43,17 @@ class Block:
 
 
 @dataclass(frozen=True)
-class Import:
+class NewFile(Block):
+    """The whole text of a file that does not exist yet."""
+
+
+@dataclass(frozen=True)
+class Import(Edit):
     """Add `import module` or `from module import name`."""
 
-    path: str
     module: str
     name: str | None = None
     alias: str | None = None
 
 
-Edit = Replace | Block | Import
+RangeEdit = Replace | Block | Import
