@@ -40,6 +40,7 @@ class Passage:
     pickled: bool = True  # false when only a pinned fork passes it on
     inherited: bool = False  # a forked worker gets the live object
     speculative: bool = False  # rests on a wide guess: good for a report, not for a rewrite
+    from_test: bool = False  # every boundary that it reaches is in a test
 
 
 @dataclass(frozen=True)
@@ -168,6 +169,15 @@ class Sighting:
     pickled: bool = True
 
 
+@dataclass(frozen=True, order=True)
+class Unexamined:
+    """A place where a hazard may cross unseen."""
+
+    path: str
+    line: int
+    reason: str  # a clause in lower case, with no full stop
+
+
 @dataclass
 class Crossings:
     """All that reaches another process. Every list is sorted by place."""
@@ -184,5 +194,7 @@ class Crossings:
     starts: list[WorkerStart] = field(default_factory=list)
     # The boundaries that a pinned fork spares from pickling.
     forked: list[Place] = field(default_factory=list)
+    # Dropped routes, unfinished searches, and payloads that could not be resolved.
+    unexamined: list[Unexamined] = field(default_factory=list)
     # Where the search ran out of budget.
     cut_short: list[Place] = field(default_factory=list)

@@ -259,6 +259,12 @@ class Project:
         return self._questions.callers(function)
 
     @_searches
+    def has_unknown_callers(self, function: Definition) -> bool:
+        """Whether `callers` may be incomplete: its search was cut short, or the function (for
+        `__init__`, its class) is used as a value. The project's own users are not counted."""
+        return self._questions.has_unknown_callers(function)
+
+    @_searches
     def calls_in(self, definition: Definition, receiver: Definition | None = None) -> list[Call]:
         """The calls in its own body, when `self` is of the class `receiver`."""
         return self._questions.calls_in(definition, receiver)

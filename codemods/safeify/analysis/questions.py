@@ -12,6 +12,7 @@ from safeify.analysis.evaluation.values import Frame, Values
 from safeify.analysis.facts import forms as f
 from safeify.analysis.index.modules import Module, Scope
 from safeify.analysis.model import Call, Definition, Place, Resolved
+from safeify.analysis.references import is_used_as_value
 from safeify.analysis.routes.workers import Workers
 from safeify.analysis.syntax import Syntax
 
@@ -183,25 +184,11 @@ class Questions:
         )
 
     def callers(self, function: Definition) -> list[Call]:
-        ev, scope = self._ev, self._syntax.scope(function)
         if function.kind in ("module", "factory"):
             return []
-        targets = [scope]
-        if scope.name == "__init__" and scope.is_method and scope.parent:
-            owner = ev.hierarchy.class_of(scope.parent)
-            family = [owner, *ev.hierarchy.subclasses(scope.parent)]
-            targets = [c.scope for c in family if ev.hierarchy.defining(c, "__init__") is owner]
-            found = [
-                self._call(init.module, index, ev.any_frame(init))
-                for cls in family[1:]
-                for init in cls.scope.children_named("__init__")
-                for index in init.calls
-                if init.module.word(init.module.calls[index][f.CALLEE]) == "__init__"
-            ]
-            found = [call for call in found if function in call.callees]
-        else:
-            found = []
-        for target in targets:
+        ev, scope = self._ev, self._syntax.scope(function)
+        found = [call for call in self._base_init_calls(scope) if function in call.callees]
+        for target in self._called_as(scope):
             ev.budget.renew()
             for caller in ev.callers.of(target):
                 if not caller.handed:
@@ -210,6 +197,38 @@ class Questions:
                         Call(place, caller.scope.definition, (function,), (), caller.doubt > 0)
                     )
         return sorted(dict.fromkeys(found), key=lambda call: call.place)
+
+    def has_unknown_callers(self, function: Definition) -> bool:
+        if function.kind in ("module", "factory"):
+            return False
+        ev = self._ev
+        for target in self._called_as(self._syntax.scope(function)):
+            ev.budget.renew()
+            ev.callers.of(target)
+            if ev.budget.was_cut or is_used_as_value(ev, target):
+                return True
+        return False
+
+    def _called_as(self, scope: Scope) -> list[Scope]:
+        """For `__init__`, the classes that have it as their constructor; else the scope itself."""
+        if not (scope.name == "__init__" and scope.is_method and scope.parent):
+            return [scope]
+        hierarchy = self._ev.hierarchy
+        owner = hierarchy.class_of(scope.parent)
+        family = [owner, *hierarchy.subclasses(scope.parent)]
+        return [cls.scope for cls in family if hierarchy.defining(cls, "__init__") is owner]
+
+    def _base_init_calls(self, scope: Scope) -> list[Call]:
+        """For `__init__`, the calls such as `super().__init__()` in its subclasses."""
+        if not (scope.name == "__init__" and scope.is_method and scope.parent):
+            return []
+        return [
+            self._call(init.module, index, self._ev.any_frame(init))
+            for cls in self._ev.hierarchy.subclasses(scope.parent)
+            for init in cls.scope.children_named("__init__")
+            for index, word in zip(init.calls, init.called_words, strict=True)
+            if word == "__init__"
+        ]
 
     def calls_in(self, definition: Definition, receiver: Definition | None) -> list[Call]:
         ev, scope = self._ev, self._syntax.scope(definition)

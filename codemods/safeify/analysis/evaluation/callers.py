@@ -196,7 +196,9 @@ class Callers:
                     found += [
                         (module, i) for i in calls if module.scope_of_call(i).within(owner.scope)
                     ]
-        return list(dict.fromkeys(found))[:_MOST_CALLS]
+        found = list(dict.fromkeys(found))
+        self._ev.budget.cuts += len(found) > _MOST_CALLS
+        return found[:_MOST_CALLS]
 
     def _calls_named(self, scope: Scope, word: str) -> Iterator[tuple[Module, int]]:
         files = self._ev.program.files_calling(word)
@@ -211,6 +213,7 @@ class Callers:
             paths = [path for path in paths if path == home]
         most = self._ev.budget.files(len(paths), _MOST_FILES)
         if len(paths) > most:
+            self._ev.budget.cuts += 1
             paths = sorted(paths, key=lambda path: (path != home, -shared_folders(path, home)))
             importers = self._ev.imports.importers_among(paths[:_MOST_FILES], home)
             paths = ([home] * (home in paths) + importers)[:most]

@@ -17,6 +17,7 @@ from safeify.analysis.facts.annotations import (
 from safeify.analysis.facts.conditions import condition, negated, type_tests
 from safeify.analysis.facts.expressions import ExpressionLowering, span
 from safeify.analysis.facts.forms import Expr, Record
+from safeify.analysis.facts.guard import is_main_test
 from safeify.analysis.facts.parts import Marks
 from safeify.analysis.facts.pickling import summarise_pickling
 
@@ -143,6 +144,7 @@ class Lowering(ExpressionLowering):
         blocks: list[Record] = []
         failed: list[Record | None] = []
         ruled_out: list[Record] = []
+        otherwise = "branch"  # what is left once the tests so far have failed
         while True:
             self.lower(node.test)
             test = self._condition(node.test)
@@ -150,8 +152,10 @@ class Lowering(ExpressionLowering):
             kinds = type_tests(node.test)
             if kinds or ruled_out:
                 self._note_kinds(kinds, ruled_out, is_first=not blocks)
-            kind = "main" if _is_main_guard(node.test) else "branch"
-            blocks.append(self._block(node.body, kind))
+            is_main = is_main_test(node.test)
+            blocks.append(self._block(node.body, "main" if is_main else otherwise))
+            if is_main is False:
+                otherwise = "main"
             if test and len(failed) < _MOST_TESTS:
                 failed.append(negated(test))
             if len(node.orelse) != 1 or type(node.orelse[0]) is not ast.If:
@@ -161,7 +165,7 @@ class Lowering(ExpressionLowering):
         if node.orelse:
             self._note_test(failed, is_first=False)
             self._note_kinds([], ruled_out, is_first=False)
-            self._block(node.orelse, "branch")
+            self._block(node.orelse, otherwise)
         for block in blocks:
             block[f.RESUME] = block[f.RESUME] or self.clock + 1
 
@@ -407,12 +411,6 @@ class RecordingLowering(Lowering):
     def assign(self, target: Any, value: Expr) -> None:
         super().assign(target, value)
         self.lowered[target] = value, self.scope
-
-
-def _is_main_guard(test: ast.expr) -> bool:
-    if type(test) is not ast.Compare or type(test.ops[0]) is not ast.Eq:
-        return False
-    return any(getattr(side, "id", "") == "__name__" for side in (test.left, *test.comparators))
 
 
 def _swallowed_by(handler: ast.ExceptHandler) -> list[str]:

@@ -198,6 +198,11 @@ class Module:
     def scopes(self) -> Iterator[Scope]:
         return map(self.scope, range(self._parts.sizes[SCOPES]))
 
+    def scopes_mentioning(self, word: str) -> list[Scope]:
+        """The scopes in or around which a word stands. Bindings of globals are in the first."""
+        parts = dict.fromkeys([TOP, *self._parts.mentioning(word)])
+        return [self.scope(index) for part in parts for index in self._parts.indexes(part)[SCOPES]]
+
     def all_calls(self) -> Iterator[tuple[int, Record]]:
         return ((index, self.calls[index]) for index in range(self._parts.sizes[CALLS]))
 

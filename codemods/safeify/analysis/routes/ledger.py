@@ -95,13 +95,15 @@ class Entry:
     first: Step | None
     pickled: bool
     inherited: bool
+    from_test: bool
     about: Any
 
     def passage(self) -> Passage:
         doubt = self.way.doubt
         confidence: Confidence = "likely" if doubt else "certain"
         route = self.way.route(self.first)
-        return Passage(route, confidence, self.pickled, self.inherited, doubt >= v.SPECULATIVE)
+        speculative = doubt >= v.SPECULATIVE
+        return Passage(route, confidence, self.pickled, self.inherited, speculative, self.from_test)
 
 
 class Ledger:
@@ -115,12 +117,15 @@ class Ledger:
         known = self._tables[table].get(key)
         mode = way.mode
         if known is None or (known.way.doubt >= v.SPECULATIVE > way.doubt):
-            self._tables[table][key] = Entry(way, first, mode.pickled, mode.inherited, about)
+            self._tables[table][key] = Entry(
+                way, first, mode.pickled, mode.inherited, mode.in_test, about
+            )
         elif way.doubt < v.SPECULATIVE or known.way.doubt >= v.SPECULATIVE:
             if (not mode.pickled, way.doubt) < (not known.way.mode.pickled, known.way.doubt):
                 known.way = way
             known.pickled |= mode.pickled
             known.inherited |= mode.inherited
+            known.from_test &= mode.in_test
 
     def definition(
         self,

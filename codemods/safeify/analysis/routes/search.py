@@ -15,6 +15,7 @@ from safeify.analysis.model import (
     Passage,
     Place,
     Sighting,
+    Unexamined,
     WorkerEntry,
     WorkerStart,
 )
@@ -64,6 +65,8 @@ class Search:
         found.forked = sorted({root.place for root in spared if root.start_method == "fork"})
         cut_short = {*self._boundaries.cut_short, *self._cut_short, *sender.cut_short}
         found.cut_short = sorted(cut_short)
+        reason = "the search from here was cut short"
+        found.unexamined = sorted({Unexamined(each.path, each.line, reason) for each in cut_short})
         mark_observed(found, sightings)
         return found
 
@@ -182,7 +185,12 @@ def _worker_entries(roots: list[Root]) -> list[WorkerEntry]:
             forks = root.start_method in ("", "fork")
             confidence: Confidence = "likely" if doubt else "certain"
             passage = Passage(
-                root.route, confidence, root.mode.pickled, forks, doubt >= v.SPECULATIVE
+                root.route,
+                confidence,
+                root.mode.pickled,
+                forks,
+                doubt >= v.SPECULATIVE,
+                root.mode.in_test,
             )
             receiver = frame.receiver.cls if type(frame.receiver) is v.Instance else frame.receiver
             cls = receiver.scope.definition if type(receiver) is v.Class else None

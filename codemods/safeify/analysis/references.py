@@ -1,0 +1,93 @@
+"""Whether a function or class is used other than by calling it, so that unseen code may call it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from safeify.analysis.evaluation import values as v
+from safeify.analysis.evaluation.callers import function_of
+from safeify.analysis.evaluation.evaluator import Evaluator
+from safeify.analysis.facts import forms as f
+from safeify.analysis.facts.forms import Expr
+from safeify.analysis.index.modules import Module, Scope
+
+# These leave a definition to be called by its name alone.
+_PLAIN_DECORATORS = frozenset(
+    {"staticmethod", "classmethod", "abstractmethod", "override", "final", "dataclass"}
+)
+_TYPE_TESTS = frozenset({"isinstance", "issubclass", "super"})
+
+
+def is_used_as_value(ev: Evaluator, target: Scope) -> bool:
+    """Whether it is passed, stored, returned or decorated, or may be: doubt counts as a use."""
+    if target.kind == "lambda" or not target.decorator_words <= _PLAIN_DECORATORS:
+        return True
+    parent = target.parent
+    name = f.mangle(target.name, parent.name) if parent and target.is_method else target.name
+    for module in _modules_naming(ev, target, name):
+        for word in _names_in(module, name):
+            for scope in module.scopes_mentioning(word):
+                for expr in _operands(scope):
+                    if _may_be(ev, expr, scope, word, target) or ev.budget.was_cut:
+                        return True
+    return False
+
+
+def _modules_naming(ev: Evaluator, target: Scope, name: str) -> list[Module]:
+    program, home = ev.program, target.module.path
+    if target.is_local and not target.is_method:
+        return [target.module]
+    starred = [
+        path for path in program.facts if ":*" in program.facts[path].words.get("import", "")
+    ]
+    paths = [home, *program.files_mentioning(name)]
+    paths += [p for p in starred if not target.is_method and ev.variables.origin(p, name)]
+    return [program.module(path) for path in dict.fromkeys(paths)]
+
+
+def _names_in(module: Module, name: str) -> list[str]:
+    """The name, and those that the module imports it as."""
+    renamed = (
+        alias
+        for scope in module.scopes_mentioning(name)
+        for alias, bindings in scope.names.items()
+        for binding in bindings
+        if (value := binding[f.VALUE]) and value[0] == f.FROM and value[2] == name
+    )
+    return list(dict.fromkeys([name, *renamed]))
+
+
+def _may_be(ev: Evaluator, expr: Expr, scope: Scope, word: str, target: Scope) -> bool:
+    if expr[0] == f.CONST:  # as in `getattr(job, "run")`
+        return expr[1] == word and bool(target.is_method)
+    if scope.module.word(expr) != word:
+        return False
+    values = ev.evaluate(expr, ev.any_frame(scope))
+    is_unresolved = expr[0] == f.ATTR and v.UNKNOWN in values
+    return is_unresolved or any(function_of(value) is target for value in values)
+
+
+def _operands(scope: Scope) -> Iterator[Expr]:
+    """The names, attributes and constants that a scope passes, stores or returns."""
+    module = scope.module
+    pending = [parameter[3] for child in scope.children for parameter in child.parameters]
+    for index, word in zip(scope.calls, scope.called_words, strict=True):
+        call = module.calls[index]
+        if call[f.CALLEE] and call[f.CALLEE][0] not in (f.NAME, f.ATTR):
+            pending.append(call[f.CALLEE])
+        if word not in _TYPE_TESTS:
+            pending += [*call[f.ARGUMENTS], *(value for _, value in call[f.KEYWORDS])]
+    for records in (*scope.names.values(), *map(scope.table, ("stores", "returns", "yields"))):
+        pending += [record[f.VALUE] for record in records]
+    for expr in pending:
+        tag = expr[0] if expr else None
+        if tag in (f.NAME, f.ATTR, f.CONST):
+            yield expr
+        elif tag in (f.SEQUENCE, f.EITHER):
+            pending += expr[1]
+        elif tag == f.MAPPING:
+            pending += [part for pair in expr[1] for part in pair if part != f.STAR]
+        elif tag == f.JOIN:
+            pending += expr[1:3]
+        elif tag in (f.STAR, f.GENERATOR, f.ITEM, f.EACH, f.NTH):
+            pending.append(expr[1])

@@ -1,0 +1,53 @@
+"""What `Project` tells its callers about the main guard, and about its own blind spots."""
+
+import ast
+
+import pytest
+
+from safeify.analysis.facts.guard import is_main_test
+from support import make_project
+
+
+@pytest.mark.parametrize(
+    ("test", "expected"),
+    [
+        ("__name__ == '__main__'", True),
+        ("'__main__' == __name__", True),
+        ("__name__ in ('__main__',)", True),
+        ("__name__ == '__main__' and ready", True),
+        ("not (__name__ != '__main__' or quiet)", True),
+        ("__name__ != '__main__'", False),
+        ("__name__ != '__main__' or quiet", False),
+        ("__name__ != '__main__' and quiet", None),
+        ("__name__ == '__main__' or debug", None),
+        ("__name__ in ('__main__', '__mp_main__')", None),
+        ("__name__ == 'tools'", None),
+    ],
+)
+def test_main_tests(test, expected):
+    assert is_main_test(ast.parse(test, mode="eval").body) is expected
+
+
+@pytest.mark.parametrize(
+    ("use", "expected"),
+    [
+        ("from main import work\nwork(1)", False),
+        ("def work(x): pass\nprint(work)", False),
+        ("from main import work\ndef run(): return map(work, [1])", True),
+        ("def run():\n    from main import work as task\n    return {'a': task}", True),
+        ("from main import *\ndef run(step=work): pass", True),
+        ("import main\nsteps = [main.work]", True),
+    ],
+)
+def test_a_function_that_is_used_as_a_value_has_unknown_callers(tmp_path, use, expected):
+    project = make_project(tmp_path, {"main.py": "def work(x): pass", "other.py": use})
+    assert project.has_unknown_callers(project.definitions("main.py")[1]) is expected
+
+
+def test_a_route_that_only_a_test_takes_is_marked(tmp_path):
+    send = "import multiprocessing, lib\nmultiprocessing.Process(target=lib.make())\n"
+    files = {"lib.py": "def make():\n    return lambda: 1", "test_it.py": send}
+    [sent] = make_project(tmp_path, files).crossings.definitions
+    assert sent.passage.from_test
+    [sent] = make_project(tmp_path, {"main.py": send}).crossings.definitions
+    assert not sent.passage.from_test
