@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from safeify.report.console import Console
+from safeify.sources.git import repository_of
 from safeify.sources.reading import decode
-from safeify.sources.walking import repository_of
 
 _NEEDS_QUOTES = re.compile(rb'[\x00-\x1f\x7f"\\]')
 _LINE_STYLES = {"+": "added", "-": "removed", "@": "place"}

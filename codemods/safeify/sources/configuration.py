@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from safeify.findings import RULE_NAMES, SYNTAX_ERROR
+from safeify.sources.per_file_ignores import PerFileIgnore
 from safeify.sources.settings import Settings
 from safeify.sources.usage import UsageProblem, unknown
 
@@ -18,6 +19,8 @@ _KEY_TYPES: dict[str, type] = {
     "select": list,
     "ignore": list,
     "exclude": list,
+    "per-file-ignores": dict,
+    "baseline": str,
     "assume-spawn": bool,
     "everywhere": bool,
     "unsafe-fixes": bool,
@@ -27,7 +30,13 @@ _KEY_TYPES: dict[str, type] = {
 _ENTRY_TABLES = ("boundary", "pickler", "holder", "passthrough", "sent", "handle")
 CATALOG_TABLES = (*_ENTRY_TABLES, "aliases", "modules")
 KEYS = (*_KEY_TYPES, *CATALOG_TABLES)
-_TYPE_NAMES = {list: "a list of strings", bool: "true or false", int: "a positive integer"}
+_TYPE_NAMES = {
+    list: "a list of strings",
+    bool: "true or false",
+    int: "a positive integer",
+    str: "a path",
+    dict: "a table of patterns, each with a list of rules",
+}
 _LOWER_BOUND = re.compile(r"(?:^|[,|]|>=?|~=?|==|\^)\s*(\d+)(?:\.(\d+))?")
 
 
@@ -41,6 +50,7 @@ class Overrides:
     assume_spawn: bool = False
     everywhere: bool = False
     unsafe_fixes: bool | None = None  # None leaves it to the project
+    baseline: str | None = None
 
     def apply(self, settings: Settings) -> Settings:
         return replace(
@@ -49,23 +59,35 @@ class Overrides:
             assume_spawn=settings.assume_spawn or self.assume_spawn,
             everywhere=settings.everywhere or self.everywhere,
             unsafe_fixes=settings.unsafe_fixes if self.unsafe_fixes is None else self.unsafe_fixes,
+            baseline=Path(os.path.realpath(self.baseline)) if self.baseline else settings.baseline,
         )
 
 
-def load_settings(folder: Path, inherited: Settings | None = None) -> Settings:
+def load_settings(
+    folder: Path,
+    inherited: Settings | None = None,
+    *,
+    warn: Callable[[str], None] = lambda text: None,
+) -> Settings:
     """The settings of the project in `folder`, laid over those of the project around it."""
     settings = inherited or Settings()
     file = folder / "pyproject.toml"
     document = _read_toml(file, must_parse=inherited is None)
+    for name in _near_misses(document):
+        warn(f"{shown(file)}: [{name}] is not read; did you mean [tool.safeify]?")
     table = _lookup(document, "tool", "safeify") or {}
     try:
         _check(table)
         rules = _rules(settings.rules, table.get("select"), table.get("ignore", ()))
+        per_file = tuple(_per_file_ignores(folder, table.get("per-file-ignores", {})))
     except UsageProblem as problem:
         raise UsageProblem(f"{shown(file)}: [tool.safeify]: {problem}") from None
+    baseline = table.get("baseline")
     return Settings(
         rules=rules,
         exclude=tuple(table.get("exclude", ())),
+        per_file_ignores=settings.per_file_ignores + per_file,
+        baseline=Path(os.path.realpath(folder / baseline)) if baseline else settings.baseline,
         assume_spawn=table.get("assume-spawn", settings.assume_spawn),
         everywhere=table.get("everywhere", settings.everywhere),
         unsafe_fixes=table.get("unsafe-fixes", settings.unsafe_fixes),
@@ -99,6 +121,26 @@ def _rules(
     return tuple(name for name in RULE_NAMES if name in chosen)
 
 
+def _per_file_ignores(folder: Path, table: dict[str, list[str]]) -> Iterator[PerFileIgnore]:
+    for pattern, names in table.items():
+        rules = RULE_NAMES if "ALL" in names else map(check_rule, names)
+        yield PerFileIgnore(folder, pattern, frozenset(rules))
+
+
+def _near_misses(document: dict[str, Any]) -> Iterator[str]:
+    """The names of the tables that look like [tool.safeify], and are not it."""
+    import difflib
+
+    names = [*document]
+    for outer, table in document.items():
+        if isinstance(table, dict):
+            names += (f"{outer}.{name}" for name in table if outer.lower() in ("tool", "tools"))
+    for name in names:
+        likeness = difflib.SequenceMatcher(None, "safeify", name.rpartition(".")[2].lower())
+        if name != "tool.safeify" and likeness.ratio() > 0.8:  # [tool.safety] is another tool's
+            yield name
+
+
 def _check(table: Any) -> None:
     if not isinstance(table, dict):
         raise UsageProblem("must be a table")
@@ -114,7 +156,9 @@ def _has_type(value: Any, wanted: type) -> bool:
         return False
     if isinstance(value, list):
         return all(isinstance(item, str) for item in value)
-    return isinstance(value, bool) or (isinstance(value, int) and value > 0)
+    if isinstance(value, dict):
+        return all(_has_type(item, list) for item in value.values())
+    return isinstance(value, bool) or not isinstance(value, int) or value > 0
 
 
 def _merged_catalog(inherited: Mapping[str, Any], table: dict[str, Any]) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import stat
 from collections.abc import Iterable
@@ -9,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from safeify.sources.configuration import Overrides
+from safeify.sources.filesystem import spelt_as_stored
 from safeify.sources.settings import Settings
 from safeify.sources.usage import UsageProblem
 from safeify.sources.walking import INSTALL_FOLDERS, Walk
@@ -26,7 +28,8 @@ def find_workspaces(
     settings gets a workspace with all the files, and only its own as targets.
     """
     overrides = overrides or Overrides()
-    given = sorted({_existing(path) for path in paths})
+    names_in = functools.cache(lambda folder: frozenset(os.listdir(folder)))
+    given = sorted({spelt_as_stored(_existing(path), names_in) for path in paths})
     return [
         workspace
         for root, members in _by_root(given).items()
@@ -118,11 +121,18 @@ def _workspaces(root: Path, given: list[Path], overrides: Overrides) -> list[Wor
         ),
         unlisted=tuple(item for item in sorted(walk.unlisted.items()) if is_asked(item[0])),
         leftovers=tuple(sorted(walk.leftovers)),
+        warnings=tuple(walk.warnings),
+        ignored={path: rules for path in targets if (rules := _ignored_rules(walk, path))},
     )
     return [
         replace(whole, targets=frozenset(paths), settings=overrides.apply(settings))
         for settings, paths in _by_settings(walk, targets)
     ] or [whole]
+
+
+def _ignored_rules(walk: Walk, path: str) -> frozenset[str]:
+    entries = walk.files[path].per_file_ignores
+    return frozenset(rule for e in entries if e.covers(walk.root / path) for rule in e.rules)
 
 
 def _relative(path: Path, root: Path, end: str = "") -> str:
@@ -150,6 +160,8 @@ def _by_settings(walk: Walk, targets: list[str]) -> list[tuple[Settings, list[st
     oldest = min((walk.files[p[0]].oldest_python for p in by_identity.values()), default=(3, 6))
     groups: dict[str, tuple[Settings, list[str]]] = {}
     for paths in by_identity.values():
-        settings = replace(walk.files[paths[0]], exclude=(), oldest_python=oldest)
+        settings = replace(
+            walk.files[paths[0]], exclude=(), per_file_ignores=(), oldest_python=oldest
+        )
         groups.setdefault(repr(settings), (settings, []))[1].extend(paths)
     return list(groups.values())

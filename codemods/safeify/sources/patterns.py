@@ -6,6 +6,7 @@ import and compile than the whole walk takes. The tests compare this module with
 
 from __future__ import annotations
 
+import os
 import re
 import warnings
 from collections.abc import Iterable, Sequence
@@ -24,15 +25,17 @@ class _Pattern(NamedTuple):
 class Patterns:
     """Patterns relative to one folder. They are asked about absolute POSIX paths."""
 
-    def __init__(self, folder: Path, lines: Iterable[str]) -> None:
-        self._prefix = folder.as_posix().rstrip("/") + "/"
-        self._patterns = [pattern for pattern in map(_parse, lines) if pattern]
+    def __init__(self, folder: Path, lines: Iterable[str], ignore_case: bool = False) -> None:
+        self._fold = str.lower if ignore_case else str
+        self._prefix = self._fold(folder.as_posix().rstrip("/") + "/")
+        self._patterns = [pattern for line in lines if (pattern := _parse(self._fold(line)))]
         # Few paths match at all, and two combined searches rule the others out.
         self._any_name = _either(p for p in self._patterns if not p.anchored)
         self._any_path = _either(p for p in self._patterns if p.anchored)
 
     def verdict(self, path: str, is_folder: bool) -> bool | None:
         """True if the last pattern that matches excludes the path; None if none matches."""
+        path = self._fold(path)
         if not path.startswith(self._prefix):
             return None
         slash = "/" if is_folder else ""
@@ -52,12 +55,22 @@ def matches(stack: Sequence[Patterns], path: str, is_folder: bool) -> bool:
     return False
 
 
-def read_patterns(folder: Path, file: Path) -> tuple[Patterns, ...]:
+def as_typed(pattern: str, folder: Path) -> str:
+    r"""An exclude pattern as people type it (`./a`, `a\b`, a full path) in .gitignore's form."""
+    # Outside Windows a backslash may also escape, as it does in .gitignore.
+    pattern = re.sub(r"\\" if os.name == "nt" else r"\\(?=\w|$)", "/", pattern)
+    for start in (folder.as_posix().rstrip("/"), "."):
+        if os.path.normcase(pattern).startswith(os.path.normcase(start + "/")):
+            return pattern[len(start) :]
+    return pattern
+
+
+def read_patterns(folder: Path, file: Path, ignore_case: bool) -> tuple[Patterns, ...]:
     try:
         text = file.read_text("utf-8-sig", "surrogateescape") if file.is_file() else ""
     except OSError:
         return ()
-    return (Patterns(folder, text.split("\n")),) if text else ()
+    return (Patterns(folder, text.split("\n"), ignore_case),) if text else ()
 
 
 def _parse(line: str) -> _Pattern | None:

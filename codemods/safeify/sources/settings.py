@@ -4,15 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from safeify.findings import RULE_NAMES
+from safeify.sources.per_file_ignores import PerFileIgnore
 
 
 @dataclass(frozen=True)
 class Settings:
     rules: tuple[str, ...] = RULE_NAMES
     exclude: tuple[str, ...] = ()
+    per_file_ignores: tuple[PerFileIgnore, ...] = ()
+    baseline: Path | None = None  # absolute
     assume_spawn: bool = False
     everywhere: bool = False
     unsafe_fixes: bool = False

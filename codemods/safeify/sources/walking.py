@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import os
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from safeify.sources.configuration import Overrides, load_settings
-from safeify.sources.patterns import Patterns, matches, read_patterns
+from safeify.sources.filesystem import ignores_case, is_junction
+from safeify.sources.git import repository_of, tracked_files
+from safeify.sources.patterns import Patterns, as_typed, matches, read_patterns
 from safeify.sources.settings import Settings
 
 SUFFIXES = (".py", ".pyw")
@@ -20,6 +24,8 @@ _TOOL_FOLDERS = INSTALL_FOLDERS | {
 }
 # A folder with one of these names and an __init__.py is a package like any other.
 _BUILD_FOLDERS = frozenset({"build", "_build", "dist", "buck-out", "venv"})
+_SHEBANG = re.compile(rb"#![^\r\n]*\b(?:(?:i?python|pypy)[\d.]*[tw]?|uv run|pipx run)(?:\s|$)")
+_NO_GIT = "git is not installed, so files that it tracks are skipped if .gitignore matches them"
 _IGNORED = "ignored by git"
 EXCLUDED = "excluded"
 
@@ -43,15 +49,19 @@ class Walk:
         self.skipped: dict[str, str] = {}  # why
         self.unlisted: dict[str, str] = {}  # folders that cannot be listed, and why
         self.leftovers: list[str] = []
-        self.settings = load_settings(root)
+        self.warnings: list[str] = []
+        self.settings = load_settings(root, warn=self.warnings.append)
+        self._ignore_case = ignores_case(root)
         self._prefix = root.as_posix().rstrip("/") + "/"
         self._repository = repository_of(root)
         self._tracked: frozenset[str] | None = None
         # People write --exclude from where they stand, or from the project's root.
         bases = dict.fromkeys((root, Path.cwd()) if overrides.exclude else ())
-        lines = [_without_dot(line) for line in overrides.exclude]
-        self._asked_excludes = [Patterns(base, lines) for base in bases]
-        top = _Scope(self.settings, _excludes(root, self.settings), self._outer_ignores())
+        self._asked_excludes = [
+            p for base in bases for p in self._excludes(base, overrides.exclude)
+        ]
+        excludes = self._excludes(root, self.settings.exclude)
+        top = _Scope(self.settings, excludes, self._outer_ignores())
         self._scopes = {"": top}
 
     def add_folder(self, folder: str) -> None:
@@ -100,11 +110,15 @@ class Walk:
             path = folder + name
             if entry.is_dir(follow_symlinks=False):
                 reason = self._reason_to_skip(scope, path, True, ignored)
+                if is_junction(entry):
+                    reason = "a junction"
                 if reason is None or (reason == _IGNORED and self._is_tracked(path + "/")):
                     below.append((path + "/", scope, reason is not None))
                 if reason is not None:
                     self.skipped[path + "/"] = reason
-            elif name.endswith(SUFFIXES) and not name.startswith("._") and _is_file(entry):
+            elif _may_be_python(name) and _is_file(entry):
+                if "." not in name and not _has_python_shebang(entry):
+                    continue
                 reason = self._reason_to_skip(scope, path, False, ignored)
                 if reason is None or (reason == _IGNORED and self._is_tracked(path)):
                     self.files[path] = scope.settings
@@ -120,12 +134,17 @@ class Walk:
 
     def _enter(self, folder: str, scope: _Scope, entries: dict[str, os.DirEntry[str]]) -> _Scope:
         settings, excludes, ignores = scope.settings, scope.excludes, scope.ignores
+        here = self.root / folder
         if folder and "pyproject.toml" in entries:
-            settings = load_settings(self.root / folder, settings)
-            excludes += _excludes(self.root / folder, settings)
+            settings = load_settings(here, settings, warn=self.warnings.append)
+            excludes += self._excludes(here, settings.exclude)
         if ".gitignore" in entries:
-            ignores += read_patterns(self.root / folder, self.root / folder / ".gitignore")
+            ignores += read_patterns(here, here / ".gitignore", self._ignore_case)
         return _Scope(settings, excludes, ignores)
+
+    def _excludes(self, folder: Path, patterns: Iterable[str]) -> tuple[Patterns, ...]:
+        lines = [as_typed(pattern, folder) for pattern in patterns]
+        return (Patterns(folder, lines, self._ignore_case),) if lines else ()
 
     def _reason_to_skip(
         self, scope: _Scope, path: str, is_folder: bool, ignored: bool
@@ -149,46 +168,38 @@ class Walk:
     def _outer_ignores(self) -> tuple[Patterns, ...]:
         if (top := self._repository) is None:
             return ()
-        found = read_patterns(top, top / ".git" / "info" / "exclude")
+        found = read_patterns(top, top / ".git" / "info" / "exclude", self._ignore_case)
         for folder in (*reversed(self.root.parents), self.root):
             if folder.is_relative_to(top):
                 if matches(found, folder.as_posix(), True):
                     return ()  # the project is a stranger in that repository
                 if folder != self.root:
-                    found += read_patterns(folder, folder / ".gitignore")
+                    found += read_patterns(folder, folder / ".gitignore", self._ignore_case)
         return found
 
     def _is_tracked(self, path: str) -> bool:
         """git never ignores a file that it tracks, and many projects ignore `data/` too widely."""
         if self._tracked is None:
-            files = _tracked_files(self.root) if self._repository else []
+            tracked = tracked_files(self.root, self._repository) if self._repository else []
+            if tracked is None:
+                self.warnings.append(_NO_GIT)
+            files = [file for file in tracked or () if _may_be_python(file.rpartition("/")[2])]
             folders = {f[: i + 1] for f in files for i, char in enumerate(f) if char == "/"}
             self._tracked = frozenset((*files, *folders))
         return path in self._tracked
 
 
-def repository_of(folder: Path) -> Path | None:
-    return next((up for up in (folder, *folder.parents) if os.path.exists(up / ".git")), None)
+def _may_be_python(name: str) -> bool:
+    """By its name alone: a file without a suffix may be a script."""
+    return (name.endswith(SUFFIXES) and not name.startswith("._")) or "." not in name
 
 
-def _tracked_files(root: Path) -> list[str]:
-    import subprocess
-
-    # A repository's own configuration could name a program to run as its file monitor.
-    command = ["git", "-c", "core.fsmonitor=", "ls-files", "-z", "--", "*.py", "*.pyw"]
+def _has_python_shebang(entry: os.DirEntry[str]) -> bool:
     try:
-        listed = subprocess.run(command, cwd=root, capture_output=True, stdin=subprocess.DEVNULL)
+        with open(entry, "rb", buffering=0) as file:
+            return bool(_SHEBANG.match(file.read(256)))
     except OSError:
-        return []
-    return os.fsdecode(listed.stdout).split("\0")
-
-
-def _excludes(folder: Path, settings: Settings) -> tuple[Patterns, ...]:
-    return (Patterns(folder, map(_without_dot, settings.exclude)),) if settings.exclude else ()
-
-
-def _without_dot(pattern: str) -> str:
-    return pattern[1:] if pattern.startswith("./") else pattern
+        return False
 
 
 def _is_file(entry: os.DirEntry[str]) -> bool:

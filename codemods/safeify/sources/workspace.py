@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from safeify.sources.settings import Settings
@@ -18,3 +19,10 @@ class Workspace:
     skipped: tuple[tuple[str, str], ...] = ()
     unlisted: tuple[tuple[str, str], ...] = ()  # folders that could not be listed
     leftovers: tuple[str, ...] = ()  # staged files of a run that was killed as it wrote
+    warnings: tuple[str, ...] = ()
+    # The rules that `per-file-ignores` turns off, for the targets that have any.
+    ignored: Mapping[str, frozenset[str]] = field(default_factory=dict)
+
+    def rules_for(self, path: str) -> frozenset[str]:
+        """The rules whose findings are wanted in a file."""
+        return frozenset(self.settings.rules).difference(self.ignored.get(path, ()))

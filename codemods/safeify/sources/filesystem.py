@@ -1,0 +1,40 @@
+"""Where the file systems of Windows and macOS differ from Linux's."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import stat
+import sys
+from collections.abc import Callable, Collection
+from pathlib import Path
+
+
+def ignores_case(folder: Path) -> bool:
+    """Whether names in `folder` can be given in any letter case."""
+    with contextlib.suppress(OSError):
+        names = set(os.listdir(folder))
+        for name in sorted(names):
+            if name.isascii() and name.swapcase() not in names:
+                return os.path.lexists(folder / name.swapcase())
+    return False
+
+
+def spelt_as_stored(path: Path, names_in: Callable[[Path], Collection[str]]) -> Path:
+    """An absolute path, with each name as its folder lists it: `src` where `Src` was typed."""
+    stored = Path(path.anchor)
+    for name in path.parts[1:]:
+        with contextlib.suppress(OSError):  # a folder that may be entered, but not listed
+            if name not in (names := names_in(stored)):
+                wanted = os.lstat(stored / name)
+                same = (each for each in names if os.path.samestat(os.lstat(stored / each), wanted))
+                name = next(same, name)
+        stored /= name
+    return stored
+
+
+def is_junction(entry: os.DirEntry[str]) -> bool:
+    """Windows has a second kind of link to a folder, which `is_symlink` does not report."""
+    if sys.platform == "win32":
+        return entry.stat(follow_symlinks=False).st_reparse_tag == stat.IO_REPARSE_TAG_MOUNT_POINT
+    return False
