@@ -38,6 +38,12 @@ Does = Literal[
     "outputs",  # sends something out of its receiver, and leaves that as it was
     "sets-up",  # configures the process that runs it
     "computes",  # does nothing else, and is cheap
+    "repeats",  # gives every process the same result from the same files, and leaves no trace
+    "reads-arguments",  # depends on `sys.argv`, unless it is given a list
+    "wears",  # makes an object that reading changes, as an iterator or a `defaultdict`
+    "makes-set",  # whose order differs from process to process
+    "ignores-order",  # gives the same result whatever the order of its argument or receiver
+    "inspects",  # looks at its argument, and neither keeps nor iterates it
 ]
 
 
@@ -88,6 +94,11 @@ class Effects:
     def method_pattern(self, does: Does) -> str:
         """A regular expression for the methods' names."""
         return "|".join(_pattern(e.method).pattern for e in self._entries[does] if e.method)
+
+
+def matches(patterns: tuple[str, ...], names: Iterable[str]) -> bool:
+    """Whether any of some canonical names fits a pattern with `*` and `**`."""
+    return any(map(_pattern(patterns).fullmatch, names))
 
 
 @functools.cache

@@ -16,6 +16,7 @@ from typing import Any, Literal
 from safeify.catalog.effects import Effect, Effects
 from safeify.catalog.entries import Boundary, Holder, Passthrough, Pickler, SentBase
 from safeify.catalog.handles import Handle
+from safeify.catalog.startup import Container, Launcher, ProcessState
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -29,6 +30,9 @@ ENTRY_TYPES: dict[str, type] = {
     "passthrough": Passthrough,
     "sent": SentBase,
     "handle": Handle,
+    "launcher": Launcher,
+    "state": ProcessState,
+    "container": Container,
 }
 TABLE_NAMES = (*ENTRY_TYPES, "aliases", "modules")
 _PART_END = re.compile(r"[.(\[]|$")
@@ -74,6 +78,9 @@ class Catalog:
                 self.in_place.setdefault(owner, []).append((method, holder))
         self.passthroughs: dict[str, Passthrough] = self._by_call(entries["passthrough"])
         self.handles: dict[str, Handle] = self._by_call(entries["handle"])
+        self.launchers: dict[str, Launcher] = self._by_call(entries["launcher"])
+        self.containers: dict[str, Container] = self._by_call(entries["container"])
+        self.states: dict[str, ProcessState] = {entry.name: entry for entry in entries["state"]}
         self.sent: dict[str, SentBase] = {
             self.canonical(name): entry for entry in entries["sent"] for name in entry.name
         }
