@@ -7,7 +7,8 @@ import pytest
 from safeify.rewrite.apply import apply_edits
 from safeify.rewrite.checks import Rejected
 from safeify.rewrite.editor import FileEditor
-from safeify.rewrite.text import comments_in, reindent
+from safeify.rewrite.indentation import reindent
+from safeify.rewrite.text import comments_in
 from safeify.sources.parsed import ParsedFile
 
 METHOD = 'def size(self):\n    """Its size.\n\n    In bytes.\n    """\n    return self.get("size")'

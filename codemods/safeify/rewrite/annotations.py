@@ -30,13 +30,33 @@ def postpones_annotations(file: ParsedFile) -> bool:
     )
 
 
-def needs_quotes(annotation: str, oldest_python: tuple[int, int]) -> bool:
+@lru_cache(maxsize=64)
+def oldest_python(file: ParsedFile, declared: tuple[int, int]) -> tuple[int, int]:
+    """The project's oldest Python, or a later one that the file's signatures need already."""
+    if postpones_annotations(file):
+        return max(declared, (3, 7))
+    tops = file.tree.body
+    members = (node for top in tops if isinstance(top, ast.ClassDef) for node in top.body)
+    needed = [declared]
+    for node in (*tops, *members):
+        if isinstance(node, Def):
+            written = (getattr(part, "annotation", None) for part in ast.walk(node.args))
+            needed += map(_needed_python, filter(None, (*written, node.returns)))
+    return max(needed)
+
+
+def needs_quotes(annotation: str, oldest: tuple[int, int]) -> bool:
     """Whether the oldest supported Python would fail to evaluate `list[int]` or `A | B`."""
-    for node in ast.walk(ast.parse(annotation, mode="eval")):
-        if isinstance(node, ast.BinOp) and oldest_python < (3, 10):
-            return True
-        if isinstance(node, ast.Subscript) and oldest_python < (3, 9):
+    return _needed_python(ast.parse(annotation, mode="eval")) > oldest
+
+
+def _needed_python(annotation: ast.AST) -> tuple[int, int]:
+    needed = (3, 0)
+    for node in ast.walk(annotation):
+        if isinstance(node, ast.BinOp):
+            return 3, 10
+        if isinstance(node, ast.Subscript):
             generic = ast.unparse(node.value)
             if generic.rpartition(".")[2].islower() or generic.startswith("collections."):
-                return True
-    return False
+                needed = 3, 9
+    return needed

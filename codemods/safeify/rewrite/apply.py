@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 
 from safeify.rewrite.checks import Rejected, check, newly_unused_imports
-from safeify.rewrite.formatting import keep_black_clean, wrap_lines
+from safeify.rewrite.formatting import keep_formatted
 from safeify.rewrite.imports import add_import, remove_imports
+from safeify.rewrite.overlap import span
 from safeify.rewrite.ranges import Block, Edit, Import, Replace
 from safeify.rewrite.splicing import OverlappingEdits, splice
+from safeify.rewrite.wrapping import wrap_lines
 from safeify.sources.parsed import ParsedFile
 from safeify.sources.reading import UnreadableSource
 
@@ -36,13 +38,14 @@ def apply_edits(
         }
         if unused:
             file = _edit(file, remove_imports(file, unused), line_length)
-        if (text := keep_black_clean(original, file.text, line_length)) != file.text:
+        if (text := keep_formatted(original, file, line_length)) != file.text:
             file = ParsedFile(file.path, text)
     except UnreadableSource as error:
         raise Rejected(f"the result would not compile ({error.message})") from None
     except OverlappingEdits as error:
         raise Rejected(f"it would change line {error} in two ways") from None
-    check(original, file)
+    carried = [span(original, edit) for edit in edits if isinstance(edit, Block) and edit.carried]
+    check(original, file, [original.text[start:end] for start, end in carried])
     return file.text
 
 

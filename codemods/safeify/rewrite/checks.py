@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections import Counter
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
@@ -20,10 +21,12 @@ class Rejected(Exception):
     """A fix that must not be applied. The argument is a clause that says why."""
 
 
-def check(before: ParsedFile, after: ParsedFile) -> None:
+def check(before: ParsedFile, after: ParsedFile, carried: Iterable[str] = ()) -> None:
+    """`carried` is the code that has gone to another file with its comments."""
     if (error := _compile_error(after.text)) and error != _compile_error(before.text):
         raise Rejected(f"the result would not compile ({error})")
-    if lost := _comments(before) - _comments(after):
+    elsewhere = Counter(comment for code in carried for comment in comments_in(code))
+    if lost := _comments(before) - _comments(after) - elsewhere:
         raise Rejected(f"the comment `{next(iter(lost))}` would be lost")
     if gained := _gained(before, after):
         first = gained[0]

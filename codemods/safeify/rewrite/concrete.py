@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 import libcst as cst
 
 from safeify.rewrite.editor import FileEditor
-from safeify.rewrite.edits import Def
-from safeify.rewrite.text import code_line, starts_line
+from safeify.rewrite.edits import Def, Edit, Import
+from safeify.rewrite.indentation import reindent
+from safeify.rewrite.renderers import renderer
+from safeify.rewrite.splicing import splice
+from safeify.rewrite.text import closing_line, code_line, first_line, shares_line, starts_line
 
 # Takes the LibCST node that matches the `ast` node, and returns the one to put in its place.
 Change = Callable[[Any], cst.CSTNode]
@@ -53,6 +56,37 @@ def transform(editor: FileEditor, node: ast.expr | Def | ast.ClassDef, change: C
         return code_of(change(cst.parse_statement(f"{header} pass\n"))).removesuffix(" pass\n")
 
     editor.transform_range(start, start + len(stub) - len(body), change_header)
+
+
+def excerpt(
+    editor: FileEditor,
+    node: ast.stmt | ast.expr,
+    edits: Iterable[Edit] = (),
+    *,
+    unit: str | None = None,
+    docstrings: bool = True,
+) -> str:
+    """The author's text of a node, with some edits made in this copy of it only.
+
+    A statement comes from column 0, with its comments; `unit` and `docstrings` are `reindent`'s.
+    The imports that the edits need are added to the file.
+    """
+    file = editor.file
+    draft = FileEditor(file, editor.settings)
+    for edit in dict.fromkeys(edits):
+        renderer(edit, draft)
+    ranges = []
+    for made in draft.edits:
+        if isinstance(made, Import):
+            editor.add(made)
+        else:
+            ranges.append(made)
+    limit = editor.settings.line_length
+    if isinstance(node, ast.expr) or shares_line(file, node):
+        return splice(file, ranges, limit, (file.start(node), file.end(node))).text
+    lines = file.offset(first_line(file, node)), file.offset(closing_line(file, node) + 1)
+    text = splice(file, ranges, limit, lines).text
+    return reindent(text, file.indent(node), "", unit=unit, docstrings=docstrings)
 
 
 def inserted(

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from safeify.rewrite import names
-from safeify.rewrite.annotations import needs_quotes, postpones_annotations
+from safeify.rewrite.annotations import needs_quotes, oldest_python, postpones_annotations
 from safeify.rewrite.edits import REFERENCE_MARK
 from safeify.rewrite.ranges import Block, Import, RangeEdit, Replace
 from safeify.rewrite.style import indent_unit, quote_mark
@@ -73,7 +73,8 @@ class FileEditor:
         code = self.expand(code, at)
         if postpones_annotations(self.file):
             return code
-        if not forward and not needs_quotes(code, self.settings.oldest_python):
+        oldest = oldest_python(self.file, self.settings.oldest_python)
+        if not forward and not needs_quotes(code, oldest):
             return code
         return repr(code) if {"'", '"'} & set(code) else self.literal(code)
 
@@ -158,6 +159,17 @@ class FileEditor:
         """Leaves `pass` if the block empties. Comments fare as in `replace_statement`."""
         self.replace_statement(statement, "", with_comments=with_comments)
         self._deleted[statement] = self._edits[-1]
+
+    def carry_off(self, statement: ast.stmt) -> None:
+        """Delete a statement with its comments, which the fix writes to another file."""
+        self.delete(statement, with_comments=True)
+        if isinstance(block := self._edits[-1], Block):
+            self._edits[-1] = self._deleted[statement] = dataclasses.replace(block, carried=True)
+
+    def set_apart(self, statement: ast.stmt, blanks: int) -> None:
+        """Leave at least so many blank lines between a statement and those beside it."""
+        self.insert_above(statement, "", blank_before=blanks)
+        self.insert_below(statement, "", blank_after=blanks)
 
     def reference(self, dotted: str, *, at: ast.AST) -> str:
         """How this file spells a library's name at a node. Adds the import if there is none."""

@@ -1,33 +1,35 @@
-"""The one adapter to black."""
+"""The one adapter to black. It formats new code, and what changed in code that was formatted."""
 
 from __future__ import annotations
 
 import ast
+import itertools
+from collections.abc import Iterator
 from functools import lru_cache
+from typing import NamedTuple
 
 import black
+from black.mode import TargetVersion
 
+from safeify.rewrite.indentation import reindent
 from safeify.rewrite.style import FOUR_SPACES, indent_unit, quote_mark
-from safeify.rewrite.text import (
-    last_line,
-    leading_space,
-    lines_inside_strings,
-    reindent,
-    shares_line,
-    width,
-)
+from safeify.rewrite.text import closing_line, code_line, is_docstring, starts_line, width
 from safeify.sources.parsed import ParsedFile
 
-_OPENING_LINES = 80
+# Left to guess the versions from a snippet, black would leave out the comma after `**kwargs`.
+_VERSIONS = {version for version in TargetVersion if version.value >= 6}
 
 
 @lru_cache(maxsize=256)
-def _black(source: str, line_length: int, double_quotes: bool) -> str | None:
-    mode = black.Mode(line_length=line_length, string_normalization=double_quotes)
+def _black(code: str, depth: int, line_length: int, double_quotes: bool = False) -> str | None:
+    """Format statements that are indented by `depth` levels. None if black cannot."""
+    mode = black.Mode(_VERSIONS, line_length, string_normalization=double_quotes)
+    opening = "".join(f"{FOUR_SPACES * level}class _:\n" for level in range(depth))
     try:
-        return black.format_str(source, mode=mode)
+        formatted = black.format_str(f"{opening}{code}\n", mode=mode)
     except Exception:  # Black has no one class for the code that it cannot take.
         return None
+    return formatted.split("class _:\n", depth)[-1].strip("\n")
 
 
 def format_snippet(code: str, indent: str, unit: str, line_length: int) -> str:
@@ -35,100 +37,104 @@ def format_snippet(code: str, indent: str, unit: str, line_length: int) -> str:
     code = code.strip("\n")
     if indent:
         # In a block, black leaves one blank line around a `def`, not two.
-        nested = "class _:\n" + reindent(code, "", FOUR_SPACES)
-        formatted = _black(nested, line_length - width(indent) + len(FOUR_SPACES), False)
-        if formatted is not None:
-            body = formatted.partition("\n")[2].strip("\n")
-            code = reindent(body, FOUR_SPACES, "", docstrings=True)
+        nested = reindent(code, "", FOUR_SPACES)
+        code = _black(nested, 1, line_length - width(indent) + len(FOUR_SPACES)) or nested
     else:
-        code = (_black(code, line_length, False) or code).strip("\n")
-    return shift(code, indent, unit)
+        code = _black(code, 0, line_length) or code
+    old = FOUR_SPACES if indent else ""
+    return reindent(code, old, indent, unit=None if unit == FOUR_SPACES else unit)
 
 
-def shift(code: str, indent: str, unit: str) -> str:
-    fixed = lines_inside_strings(code, docstrings=False)
-    lines = code.split("\n")
-    for index, line in enumerate(lines):
-        if line.strip() and index + 1 not in fixed:
-            levels = (len(line) - len(line.lstrip(" "))) // len(FOUR_SPACES)
-            lines[index] = indent + unit * levels + line[levels * len(FOUR_SPACES) :]
-    return "\n".join(lines)
+class _Part(NamedTuple):
+    """A statement of the module, or of a class that both versions of the file have."""
+
+    statement: ast.stmt
+    key: str  # the same in both versions if it is unchanged
+    last: int
 
 
-def keep_black_clean(before: ParsedFile, after: str, line_length: int) -> str:
-    """If black left the old text alone, all that it changes in the new text is part of the fix."""
+class _Stretch(NamedTuple):
+    """Changed lines, between short stand-ins for their neighbours, which set the blank lines."""
+
+    start: int  # the index of the first line
+    stop: int
+    depth: int
+    above: str
+    below: str
+
+
+def keep_formatted(before: ParsedFile, after: ParsedFile, line_length: int) -> str:
+    """The new text, with its changed stretches formatted if those that they replace were.
+
+    Nothing else is given to black, so the cost follows the change and not the file.
+    """
     if indent_unit(before) != FOUR_SPACES:
-        return after
+        return after.text
     double_quotes = quote_mark(before) == '"'
-    # Black is slow, and most files that it would change show it early. Whether it adds a last
-    # comma depends on the syntax in the whole file.
-    if opening := _opening(before):
-        formatted = _black(opening, line_length, double_quotes)
-        if formatted and formatted.replace(",", "") != opening.replace(",", ""):
-            return after
-    if _black(before.text, line_length, double_quotes) != before.text:
-        return after
-    return _black(after, line_length, double_quotes) or after
 
+    def formatted(file: ParsedFile, stretch: _Stretch) -> list[str] | None:
+        indent = FOUR_SPACES * stretch.depth
+        above = [indent + line for line in stretch.above.splitlines()]
+        below = [indent + line for line in stretch.below.splitlines()]
+        code = "\n".join([*above, *file.lines[stretch.start : stretch.stop], *below])
+        result = _black(code, stretch.depth, line_length, double_quotes)
+        lines = result.split("\n") if result else []
+        return None if result is None else lines[len(above) : len(lines) - len(below)]
 
-def _opening(file: ParsedFile) -> str:
-    """The start of a long file, to the end of a function or method."""
-    for top in file.tree.body:
-        for statement in top.body if isinstance(top, ast.ClassDef) else [top]:
-            end = last_line(statement)
-            if isinstance(statement, ast.FunctionDef) and end >= _OPENING_LINES:
-                return file.text[: file.offset(end + 1)] if end * 2 < len(file.lines) else ""
-    return ""
-
-
-def wrap_lines(file: ParsedFile, too_long: set[str], line_length: int) -> str:
-    """Break the lines that read as one of `too_long`, and touch no others."""
-    lines = list(file.lines)
-    for number, line in enumerate(file.lines, start=1):
-        if line in too_long:
-            lines[number - 1] = (
-                _wrap_statement(file, number, line_length)
-                or _wrap_call(file, number, line_length)
-                or line
-            )
+    shared = _classes(before).keys() & _classes(after).keys()
+    old, new = _blocks(before, shared), _blocks(after, shared)
+    if any(
+        formatted(before, s) != before.lines[s.start : s.stop] for s in _changed(before, old, new)
+    ):
+        return after.text
+    lines = list(after.lines)
+    for stretch in sorted(_changed(after, new, old), reverse=True):
+        if (result := formatted(after, stretch)) is not None:
+            lines[stretch.start : stretch.stop] = result
     return "\n".join(lines)
 
 
-def _wrap_statement(file: ParsedFile, number: int, line_length: int) -> str | None:
-    line = file.lines[number - 1]
-    indent = leading_space(line)
-    statement = next(iter(file.nodes_at(number, len(indent))), None)
-    if not isinstance(statement, ast.stmt) or shares_line(file, statement):
-        return None
-    unit = indent_unit(file)
-    if last_line(statement) == number:
-        return format_snippet(line.strip(), indent, unit, line_length)
-    if line.endswith(":") and isinstance(statement, ast.For | ast.With | ast.If | ast.While):
-        header = format_snippet(f"{line.strip()}\n    pass", indent, unit, line_length)
-        return header.rpartition("\n")[0]
-    return None
+def _classes(file: ParsedFile) -> dict[str, ast.ClassDef]:
+    classes = (node for node in file.tree.body if isinstance(node, ast.ClassDef))
+    return {node.name: node for node in classes if starts_line(file, node.body[0])}
 
 
-def _wrap_call(file: ParsedFile, number: int, line_length: int) -> str | None:
-    """Hang the arguments of the longest call on one line of a longer statement."""
-    calls = [
-        node
-        for node in ast.walk(file.tree)
-        if isinstance(node, ast.Call)
-        and node.lineno == last_line(node) == number
-        and (node.args or node.keywords)
-        and not any(isinstance(outer, ast.JoinedStr) for outer in file.ancestors(node))
-    ]
-    if not calls or number in lines_inside_strings(file.text):
-        return None
-    call = max(calls, key=lambda node: len(file.source(node)))
-    line, origin = file.lines[number - 1], file.offset(number)
-    opening = line.index("(", file.end(call.func) - origin) + 1
-    closing = file.end(call) - origin - 1
-    indent = leading_space(line)
-    hanging = indent + indent_unit(file)
-    arguments = hanging + line[opening:closing].strip()
-    if width(arguments) > line_length and "# " not in line:
-        exploded = format_snippet(f"_({arguments.strip()})", indent, indent_unit(file), line_length)
-        arguments = "\n".join(exploded.split("\n")[1:-1]) or arguments
-    return f"{line[:opening]}\n{arguments}\n{indent}{line[closing:]}"
+def _blocks(file: ParsedFile, shared: set[str]) -> dict[str, list[_Part]]:
+    opened = {node: name for name, node in _classes(file).items() if name in shared}
+
+    def part(node: ast.stmt) -> _Part:
+        last = closing_line(file, node)
+        if isinstance(node, ast.ClassDef) and node in opened:
+            return _Part(node, node.name, last)
+        return _Part(node, "\n".join(file.lines[code_line(file, node) - 1 : last]), last)
+
+    bodies = {"": file.tree.body} | {name: node.body for node, name in opened.items()}
+    return {name: [part(node) for node in body] for name, body in bodies.items()}
+
+
+def _changed(
+    file: ParsedFile, blocks: dict[str, list[_Part]], others: dict[str, list[_Part]]
+) -> Iterator[_Stretch]:
+    """The runs of parts that the other version lacks, and the gaps where it has more."""
+    for name, parts in blocks.items():
+        keys = [part.key for part in others[name]]
+        known, pairs = set(keys), set(itertools.pairwise(keys))
+        kept = [index for index, part in enumerate(parts) if part.key in known]
+        for left, right in itertools.pairwise([-1, *kept, len(parts)]):
+            above = parts[left] if left >= 0 else None
+            below = parts[right] if right < len(parts) else None
+            if right - left == 1 and (not above or not below or (above.key, below.key) in pairs):
+                continue
+            start = above.last if above else code_line(file, parts[0].statement) - 1
+            stop = code_line(file, below.statement) - 1 if below else parts[-1].last
+            if start <= stop:
+                yield _Stretch(start, stop, int(bool(name)), _stand_in(above), _stand_in(below))
+
+
+def _stand_in(part: _Part | None) -> str:
+    node = part.statement if part else None
+    if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+        return "def _():\n    pass"
+    if isinstance(node, ast.Import | ast.ImportFrom):
+        return "import _"
+    return "" if node is None else '"""_"""' if is_docstring(node) else "_"

@@ -40,6 +40,7 @@ class Block(Edit):
     blank_after: int = 0
     # It replaces a `def` or `class`, whose blank lines may go from the edges of a block.
     ends_definition: bool = False
+    carried: bool = False  # The lines that it deletes go to another file, comments and all.
 
 
 @dataclass(frozen=True)

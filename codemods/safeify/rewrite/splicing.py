@@ -34,30 +34,43 @@ class _Seam:
     ends_definition: bool = False
 
 
-def splice(file: ParsedFile, edits: Iterable[Replace | Block], line_length: int) -> Spliced:
-    text = ""
-    position = 0
+def splice(
+    file: ParsedFile,
+    edits: Iterable[Replace | Block],
+    line_length: int,
+    within: tuple[int, int] | None = None,
+) -> Spliced:
+    """The file's text with the edits made, or only the range `within` of it."""
+    position, stop = within or (0, len(file.text))
+    parts: list[str] = []
+    line = 0  # the index of the line that is being written
     seams: list[_Seam] = []
     grown: set[int] = set()
+
+    def write(text: str) -> int:
+        nonlocal line
+        if text:
+            parts.append(text)
+        line += text.count("\n")
+        return line
+
     for edit in sorted(dict.fromkeys(edits), key=lambda edit: _order(file, edit)):
         start, end = span(file, edit)
         if start < position:
             raise OverlappingEdits(file.text.count("\n", 0, start) + 1)
-        text += file.text[position:start]
+        first = write(file.text[position:start])
         position = end
         if isinstance(edit, Replace):
-            line = text.count("\n")
-            text += edit.text
-            if _fitted(file, start, end, line_length):
-                grown.update((line, text.count("\n")))
+            last = write(edit.text)
+            grown.update(range(first, last + 1) if _fitted(file, start, end, line_length) else ())
             continue
-        if text and not text.endswith("\n"):
-            text += "\n"
+        if parts and not parts[-1].endswith("\n"):
+            write("\n")
         code = _render(file, edit, line_length)
-        seams.append(_Seam(text.count("\n"), edit.blank_before, not code, edit.ends_definition))
-        text += code
-        seams.append(_Seam(text.count("\n"), edit.blank_after, False, edit.ends_definition))
-    lines = (text + file.text[position:]).split("\n")
+        seams.append(_Seam(line, edit.blank_before, not code, edit.ends_definition))
+        seams.append(_Seam(write(code), edit.blank_after, False, edit.ends_definition))
+    write(file.text[position:stop])
+    lines = "".join(parts).split("\n")
     too_long = {lines[index] for index in grown if width(lines[index]) > line_length}
     return Spliced("\n".join(_set_blank_lines(lines, seams)), too_long)
 
@@ -72,8 +85,9 @@ def _order(file: ParsedFile, edit: Replace | Block) -> tuple[int, int, bool, int
 
 def _fitted(file: ParsedFile, start: int, end: int, line_length: int) -> bool:
     """Whether the author kept to the limit here. If not, neither need we."""
-    first, last = file.text.count("\n", 0, start), file.text.count("\n", 0, end)
-    return all(width(line) <= line_length for line in file.lines[first : last + 1])
+    last = file.text.find("\n", end)
+    text = file.text[file.text.rfind("\n", 0, start) + 1 : last if last >= 0 else None]
+    return all(width(line) <= line_length for line in text.split("\n"))
 
 
 def _render(file: ParsedFile, block: Block, line_length: int) -> str:

@@ -9,6 +9,7 @@ import re
 import tokenize
 import warnings
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from safeify.sources.parsed import ParsedFile
@@ -115,8 +116,7 @@ def first_line(file: ParsedFile, statement: ast.stmt) -> int:
     Comments that open the file, such as a licence, belong to the file.
     """
     start = line = code_line(file, statement)
-    block = siblings(file, statement)
-    index = block.index(statement)
+    block, index = _place(file, statement)
     floor = last_line(block[index - 1]) if index else 0
     deepest = len(file.indent(statement))
     while line - 1 > floor:
@@ -150,9 +150,19 @@ def closing_line(file: ParsedFile, statement: ast.stmt) -> int:
 
 def siblings(file: ParsedFile, statement: ast.stmt) -> list[ast.stmt]:
     """The block that holds a statement."""
-    parent = file.parent(statement)
+    return _place(file, statement)[0]
+
+
+def _place(file: ParsedFile, statement: ast.stmt) -> tuple[list[ast.stmt], int]:
+    """The block that holds a statement, and its index there."""
+    places = _places(file.tree)
+    return places[statement] if statement in places else _places(file.parent(statement))[statement]
+
+
+@lru_cache(maxsize=64)
+def _places(parent: ast.AST) -> dict[ast.stmt, tuple[list[ast.stmt], int]]:
     blocks = (getattr(parent, name, []) for name in ("body", "orelse", "finalbody"))
-    return next(block for block in blocks if statement in block)
+    return {node: (block, index) for block in blocks for index, node in enumerate(block)}
 
 
 def starts_line(file: ParsedFile, statement: ast.stmt) -> bool:
@@ -161,11 +171,20 @@ def starts_line(file: ParsedFile, statement: ast.stmt) -> bool:
 
 def shares_line(file: ParsedFile, statement: ast.stmt) -> bool:
     """Whether it is written as in `a; b` or `if a: b`."""
-    block = siblings(file, statement)
-    following = block[block.index(statement) + 1 :]
+    block, index = _place(file, statement)
+    following = block[index + 1 : index + 2]
     return not starts_line(file, statement) or bool(
         following and not starts_line(file, following[0])
     )
+
+
+def is_echoed(file: ParsedFile, node: ast.expr) -> bool:
+    """Whether it is in a field such as `f"{total=}"`, which prints its own text."""
+    field = next((n for n in file.ancestors(node) if isinstance(n, ast.FormattedValue)), None)
+    if field is None:
+        return False
+    rest = file.text[file.end(field.value) : file.offset(last_line(field) + 1)]
+    return rest.lstrip(" )\n").startswith("=")
 
 
 def is_docstring(statement: ast.stmt) -> bool:

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Callable
 from typing import Any
 
 import libcst as cst
 
 from safeify.rewrite import edits
+from safeify.rewrite.checks import Rejected
 from safeify.rewrite.concrete import TIGHT_EQUALS, inserted, parse_expression, transform, without
 from safeify.rewrite.editor import FileEditor
 from safeify.rewrite.renderers import renderer
 from safeify.rewrite.style import requote
+from safeify.sources.parsed import ParsedFile
 
 
 def _code(editor: FileEditor, code: str, at: ast.AST) -> str:
@@ -24,12 +27,28 @@ def _expression(editor: FileEditor, code: str, at: ast.AST) -> cst.BaseExpressio
 
 @renderer.register
 def _replace(edit: edits.ReplaceExpression, editor: FileEditor) -> None:
-    editor.replace(edit.node, _code(editor, edit.code, edit.node))
+    file, node = editor.file, edit.node
+    code, start, end = _code(editor, edit.code, node), file.start(node), file.end(node)
+    if isinstance(node, ast.Lambda) and "\n" not in code and _has_own_brackets(file, node):
+        start, end = start - 1, end + 1
+    editor.replace_range(start, end, code)
+
+
+def _has_own_brackets(file: ParsedFile, node: ast.Lambda) -> bool:
+    """Whether it is in brackets that only a lambda needs."""
+    start, end, parent = file.start(node), file.end(node), file.parent(node)
+    before, after = file.text[max(start - 2, 0) : start], file.text[end : end + 2]
+    is_argument = isinstance(parent, ast.Call) and node in parent.args
+    is_apart = not (before[:1].isalnum() or after[1:].isalnum())
+    return before[1:] == "(" and after[:1] == ")" and is_apart and not is_argument
 
 
 @renderer.register
 def _rename(edit: edits.Rename, editor: FileEditor) -> None:
     file, node = editor.file, edit.node
+    old = getattr(node, "id", None) or getattr(node, "attr", "")
+    if not file.source(node).endswith(old):  # Before 3.12, in an f-string of several lines.
+        raise Rejected(f"`{old}` cannot be found in the f-string on line {node.lineno}")
     if isinstance(node, ast.Name):
         editor.replace(node, edit.name)
     elif isinstance(node, ast.Attribute):
@@ -168,6 +187,12 @@ def _drop_parameter(edit: edits.DropParameter, editor: FileEditor) -> None:
         return _with_items(function, fields, items)
 
     transform(editor, edit.function, change)
+
+
+def map_parameters(function: Any, change: Callable[[cst.Param], cst.Param]) -> Any:
+    flat = _flat(function.params)
+    items = [change(item) if isinstance(item, cst.Param) else item for _, item in flat]
+    return _with_items(function, [field for field, _ in flat], items)
 
 
 _FIELDS = ("posonly_params", "posonly_ind", "params", "star_arg", "kwonly_params", "star_kwarg")

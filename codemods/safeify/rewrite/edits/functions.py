@@ -1,0 +1,60 @@
+"""Edits that move functions and classes to module level."""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import dataclass
+
+from safeify.rewrite.edits import Def, Edit
+
+
+@dataclass(frozen=True)
+class Annotation:
+    code: str
+    forward: bool = False  # It names something that is defined further down.
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    annotation: Annotation | None = None
+
+
+@dataclass(frozen=True)
+class CopyFunction(Edit):
+    """Write a `def` or a lambda as the function `name`. Other edits deal with the original."""
+
+    function: Def | ast.Lambda
+    name: str
+    # The top-level statement to go above. With None it replaces the statement that holds it.
+    above: ast.stmt | None
+    changes: tuple[Edit, ...] = ()  # made in the copy only
+    leading: tuple[Parameter, ...] = ()  # new first parameters
+    positional_only: bool = False  # `leading` is followed by `/`
+    # By parameter, or "return": what it becomes, with None for nothing.
+    defaults: tuple[tuple[str, str | None], ...] = ()
+    annotations: tuple[tuple[str, Annotation | None], ...] = ()
+    preamble: tuple[ast.stmt | str, ...] = ()  # new first statements: the author's, or new code
+    exact_docstring: bool = False  # Its lines are not dedented, since the program reads it.
+    comments_of: ast.stmt | None = None  # the statement whose comments describe a lambda
+
+
+@dataclass(frozen=True)
+class CopyStatement(Edit):
+    """Write a statement, with its comments, above a top-level one."""
+
+    statement: ast.stmt
+    above: ast.stmt
+
+
+@dataclass(frozen=True)
+class CopyIntoFactory(Edit):
+    """Write a function that makes a class and returns it, above a top-level statement."""
+
+    cls: ast.ClassDef
+    name: str
+    above: ast.stmt
+    parameters: tuple[Parameter, ...]
+    returns: Annotation | None
+    preamble: tuple[str, ...]
+    changes: tuple[Edit, ...]  # made in the copy only

@@ -1,0 +1,95 @@
+"""Breaks the lines that an edit made too long, and touches no others."""
+
+from __future__ import annotations
+
+import ast
+
+import libcst as cst
+
+from safeify.rewrite.formatting import format_snippet
+from safeify.rewrite.style import indent_unit
+from safeify.rewrite.text import last_line, leading_space, shares_line, width
+from safeify.sources.parsed import ParsedFile
+
+
+def wrap_lines(file: ParsedFile, too_long: set[str], line_length: int) -> str:
+    """The file's text, with each line that reads as one of `too_long` broken."""
+    lines = list(file.lines)
+    statements: dict[int, ast.stmt] = {}
+    calls: dict[int, list[ast.Call]] = {}
+    numbers = {number for number, line in enumerate(lines, start=1) if line in too_long}
+    pending: list[ast.AST] = [file.tree]
+    for node in pending:  # Outer nodes come first.
+        if isinstance(node, ast.stmt):
+            statements.setdefault(node.lineno, node)
+        elif isinstance(node, ast.Call):
+            for number in {part.lineno for part in _arguments(node)} & numbers:
+                calls.setdefault(number, []).append(node)
+        if not isinstance(node, ast.JoinedStr):
+            pending += ast.iter_child_nodes(node)
+    for number in numbers:
+        lines[number - 1] = (
+            _wrap_statement(file, statements.get(number), line_length)
+            or _break_between_arguments(file, number, calls.get(number, []), line_length)
+            or _hang_arguments(file, number, calls.get(number, []), line_length)
+            or lines[number - 1]
+        )
+    return "\n".join(lines)
+
+
+def _arguments(call: ast.Call) -> list[ast.expr | ast.keyword]:
+    written: list[ast.expr | ast.keyword] = [*call.args, *call.keywords]
+    return sorted(written, key=lambda node: (node.lineno, node.col_offset))
+
+
+def _wrap_statement(file: ParsedFile, statement: ast.stmt | None, line_length: int) -> str | None:
+    if statement is None or shares_line(file, statement):
+        return None
+    line = file.lines[statement.lineno - 1]
+    indent, unit = leading_space(line), indent_unit(file)
+    if last_line(statement) == statement.lineno:
+        return format_snippet(line.strip(), indent, unit, line_length)
+    if line.endswith(":") and hasattr(statement, "body") and not line.lstrip().startswith("elif"):
+        header = format_snippet(f"{line.strip()}\n    pass", indent, unit, line_length)
+        return header.rpartition("\n")[0]
+    return None
+
+
+def _break_between_arguments(
+    file: ParsedFile, number: int, calls: list[ast.Call], line_length: int
+) -> str | None:
+    """In a call that fills several lines, start one more, in line with the others."""
+    line, origin = file.lines[number - 1], file.offset(number)
+    for call in calls:
+        arguments = _arguments(call)
+        later = next((node for node in arguments if node.lineno > call.lineno), None)
+        if later is None:
+            continue
+        indent = file.indent(later)
+        here = [node for node in arguments if node.lineno == number]
+        for argument in reversed(here[1:]):
+            cut = file.start(argument) - origin
+            head, tail = line[:cut].rstrip(), indent + line[cut:]
+            if head.endswith(",") and max(width(head), width(tail)) <= line_length:
+                return f"{head}\n{tail}"
+    return None
+
+
+def _hang_arguments(
+    file: ParsedFile, number: int, calls: list[ast.Call], line_length: int
+) -> str | None:
+    """Put the arguments of the line's outermost whole call on lines of their own."""
+    call = next((node for node in calls if node.lineno == last_line(node)), None)
+    if call is None:
+        return None
+    line, origin = file.lines[number - 1], file.offset(number)
+    indent, unit = leading_space(line), indent_unit(file)
+    node = cst.ensure_type(cst.parse_expression(file.source(call)), cst.Call)
+    module = cst.Module(())
+    arguments = "".join(map(module.code_for_node, node.args))
+    hanging = indent + unit + arguments
+    if width(hanging) > line_length:
+        exploded = format_snippet(f"_({arguments})", indent, unit, line_length)
+        hanging = "\n".join(exploded.split("\n")[1:-1]) or hanging
+    head, tail = line[: file.start(call) - origin], line[file.end(call) - origin :]
+    return f"{head}{module.code_for_node(node.func)}(\n{hanging}\n{indent}){tail}"

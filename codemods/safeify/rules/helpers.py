@@ -1,0 +1,104 @@
+"""Decides where the helpers that fixes need are defined: once in a file, or once in a package."""
+
+from __future__ import annotations
+
+import ast
+import dataclasses
+import posixpath
+from collections import defaultdict
+from typing import TYPE_CHECKING
+
+from safeify.rewrite.edits import AppendToBody, CreateModule, Edit, Import, InsertBefore
+from safeify.rewrite.edits.helpers import DefineHelper
+from safeify.rules.diagnosis import Diagnosis, Fix
+
+if TYPE_CHECKING:
+    from safeify.analysis.project import Project
+
+_DOCSTRING = '"""Helpers that let objects be sent to worker processes."""'
+
+
+def place_helpers(project: Project, diagnoses: list[Diagnosis]) -> list[Diagnosis]:
+    """The diagnoses, with each `DefineHelper` turned into the edits that carry it out."""
+    fixes = dict.fromkeys(d.remedy for d in diagnoses if isinstance(d.remedy, Fix))
+    wanted: dict[tuple[str, str, str], list[DefineHelper]] = defaultdict(list)
+    for edit in (edit for fix in fixes for edit in fix.edits):
+        if isinstance(edit, DefineHelper):
+            package = project.module_name(edit.path).partition(".")[0]
+            wanted[package, edit.name, edit.code].append(edit)
+    placed: dict[Edit, list[Edit]] = {}
+    for needs in wanted.values():
+        placed.update(_place(project, needs))
+    changed: dict[object, Fix] = {
+        fix: dataclasses.replace(
+            fix, edits=tuple(new for edit in fix.edits for new in placed.get(edit, [edit]))
+        )
+        for fix in fixes
+        if any(isinstance(edit, DefineHelper) for edit in fix.edits)
+    }
+    return [
+        dataclasses.replace(d, remedy=changed[d.remedy]) if d.remedy in changed else d
+        for d in diagnoses
+    ]
+
+
+def _place(project: Project, needs: list[DefineHelper]) -> dict[Edit, list[Edit]]:
+    helper = needs[0]
+    first_users: dict[str, ast.stmt] = {}
+    for need in sorted(needs, key=lambda need: need.above.lineno):
+        first_users.setdefault(need.path, need.above)
+    edits: dict[str, list[Edit]] = {
+        path: [InsertBefore(path, above, helper.code, blank_before=2, blank_after=2)]
+        for path, above in first_users.items()
+    }
+    sharing = [path for path in edits if _own_import(project, path)]
+    if sharing:
+        folder = posixpath.commonpath([posixpath.dirname(path) for path in sharing])
+        home = posixpath.join(folder, f"{helper.module}.py")
+        definition = _definition(project, home, helper, is_needed=len(sharing) > 1)
+        if definition is not None:
+            for path in sharing:
+                edits[path] = [*definition, _import(project, path, home, helper.name)]
+    return {need: edits[need.path] for need in needs}
+
+
+def _definition(
+    project: Project, home: str, helper: DefineHelper, *, is_needed: bool
+) -> list[Edit] | None:
+    """The edits that make the shared module define it. None if that module is not to be used."""
+    workspace = project.workspace
+    if home in project.paths:
+        tree = project.file(home).tree
+        if ast.get_docstring(tree) != _DOCSTRING.strip('"'):
+            return None  # It is somebody else's.
+        if any(getattr(statement, "name", None) == helper.name for statement in tree.body):
+            return []
+        return [AppendToBody(home, tree, helper.code)] if home in workspace.targets else None
+    folder = posixpath.dirname(home)
+    inside = (path for path in workspace.files if path.startswith(f"{folder}/"))
+    # A run that was given single files must not leave a new one that its caller does not expect.
+    may_write = bool(folder) and all(path in workspace.targets for path in inside)
+    if is_needed and may_write and not (workspace.root / home).exists():
+        return [CreateModule(home, f"{_DOCSTRING}\n\n\n{helper.code}")]
+    return None
+
+
+def _own_import(project: Project, path: str) -> ast.Import | ast.ImportFrom | None:
+    """An import from the file's own package, which shows that one more will work."""
+    package, _, rest = project.module_name(path).partition(".")
+    for statement in project.file(path).tree.body if rest else ():
+        if isinstance(statement, ast.Import | ast.ImportFrom):
+            module = getattr(statement, "module", statement.names[0].name) or ""
+            if getattr(statement, "level", 0) or module.partition(".")[0] == package:
+                return statement
+    return None
+
+
+def _import(project: Project, path: str, home: str, name: str) -> Import:
+    """In the form, relative or absolute, that the file uses for its own package."""
+    level = path.count("/") - home.count("/") + 1
+    module = posixpath.basename(home).removesuffix(".py")
+    if getattr(_own_import(project, path), "level", 0):
+        return Import(path, "." * level + module, name)
+    parts = project.module_name(path).split(".") + [""] * path.endswith("/__init__.py")
+    return Import(path, ".".join([*parts[:-level], module]), name)
