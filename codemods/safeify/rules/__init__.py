@@ -13,7 +13,7 @@ MODULES = (
     "handles",
     "state",
     "getattr_recursion",
-    "unpicklable_exception",
+    "exceptions",
     "startup",
 )
 

@@ -5,14 +5,18 @@ from __future__ import annotations
 import ast
 
 from safeify.analysis.model import Definition
-from safeify.rewrite.editor import FileEditor
+from safeify.rewrite.edits import Edit
+from safeify.rewrite.edits.methods import AddMethods, ChangeSlots, NewMethod
 from safeify.rules import syntax
-from safeify.rules.classes import existing, fresh, guards
+from safeify.rules.classes import existing
 from safeify.rules.classes.bases import pickling_of
+from safeify.rules.classes.extension import extend_getstate, extend_setstate
+from safeify.rules.classes.new_methods import NewMethods, slot_names
 from safeify.rules.classes.request import StateChange, StateEdits
 from safeify.rules.classes.shape import CONSTRUCTORS, ClassShape, Method, Shapes
 from safeify.rules.context import Context
-from safeify.rules.diagnosis import Refusal
+from safeify.rules.diagnosis import Refusal, Refused
+from safeify.rules.getattr_recursion import guards
 
 _BY_HAND = "leave the attribute out of what is pickled, and restore it in the copy"
 
@@ -26,38 +30,51 @@ def change_state(context: Context, cls: Definition, change: StateChange) -> Stat
     shape = Shapes(context.project).of(cls)
     if refusal := _obstacle(shape, change):
         return refusal
-    editor = context.editor(shape.path)
-    editors = [editor]
+    try:
+        return _write_methods(shape, change)
+    except Refused as refused:
+        return refused.refusal
+
+
+def _write_methods(shape: ClassShape, change: StateChange) -> StateEdits:
+    new = NewMethods(shape, change)
+    edits = _change_slots(shape, change)
     claims = {state_claim(shape)}
     methods = []
-
     if change.changes_what_is_sent:
         if sender := shape.own_method("__getstate__") or _own_reduce_with_state(shape):
-            if refusal := existing.extend_getstate(editor, sender, change):
-                return refusal
+            edits += extend_getstate(sender, change)
         else:
-            methods.append(fresh.new_getstate(shape, change, context.settings.oldest_python))
-            for wrapper, guarded in guards.shield_wrappers(context, shape):
-                editors.append(guarded)
-                claims.add(guards.guard_claim(wrapper))
+            methods.append(new.getstate())
+            for wrapper, guard in guards.for_wrappers_of(shape).items():
+                edits.append(guard)
+                claims.add(guards.claim(wrapper))
 
     restoring = [shape.assignment(name, value) for name, value in change.rebuild.items()]
     restoring += change.restore
     if receiver := shape.own_method("__setstate__"):
-        if restoring and (refusal := existing.extend_setstate(editor, receiver, restoring)):
-            return refusal
-    elif restoring or (methods and fresh.needs_setstate(shape)):
-        methods.append(fresh.new_setstate(shape, restoring))
+        edits += extend_setstate(receiver, restoring) if restoring else ()
+    elif restoring or (methods and new.need_setstate):
+        methods.append(new.setstate(restoring))
 
+    doubt = None
     if change.keep_copies and not shape.definer("__copy__") and (place := _copied_at(shape)):
         if shape.definer("__getstate__") or _is_container(shape):
-            return Refusal(
-                f"`copy.copy` at {place} would stop sharing the attribute",
-                "write a `__copy__` that shares it, then run safeify again",
-            )
-        methods.append(fresh.new_copy(shape))
-    add_methods(editor, shape, methods)
-    return StateEdits(tuple(edit for each in editors for edit in each.edits), frozenset(claims))
+            doubt = f"`copy.copy` at {place} would stop sharing the attribute"
+        else:
+            methods.append(new.copy())
+    edits += [_add_methods(shape, tuple(methods))] if methods else []
+    return StateEdits(tuple(edits), frozenset(claims), doubt)
+
+
+def _change_slots(shape: ClassShape, change: StateChange) -> list[Edit]:
+    declared = shape.member("__slots__")
+    if not declared or not (change.add_slots or change.remove_slots):
+        return []
+    display = getattr(declared, "value", None)
+    if not isinstance(display, ast.Tuple | ast.List):
+        raise Refused(f"the `__slots__` of `{shape.name}` are not a tuple or list", _BY_HAND)
+    return [ChangeSlots(shape.path, display, change.add_slots, change.remove_slots)]
 
 
 def state_claim(shape: ClassShape) -> str:
@@ -66,23 +83,16 @@ def state_claim(shape: ClassShape) -> str:
     return f"state of {root.path}:{root.definition.symbol}"
 
 
-def add_methods(editor: FileEditor, shape: ClassShape, methods: list[str]) -> None:
+def _add_methods(shape: ClassShape, methods: tuple[NewMethod, ...]) -> Edit:
     """Put new methods beside the class's pickling methods, or else at its end."""
-    if not methods:
-        return
-    code = "\n\n".join(methods)
     getstate, setstate = (shape.members.get(name) for name in ("__getstate__", "__setstate__"))
-    if getstate and getstate in shape.node.body[:-1]:
-        editor.insert_below(getstate, code, blank_before=1, blank_after=1)
-    elif setstate and not getstate and setstate in shape.node.body:
-        editor.insert_above(setstate, code, blank_before=1, blank_after=1)
-    else:
-        editor.append_to_body(shape.node, code, blank_before=1)
+    if getstate in shape.node.body:
+        return AddMethods(shape.path, shape.node, methods, after=getstate)
+    before = setstate if setstate in shape.node.body else None
+    return AddMethods(shape.path, shape.node, methods, before=before)
 
 
 def _obstacle(shape: ClassShape, change: StateChange) -> Refusal | None:
-    if shape.node.body[0].lineno == shape.node.lineno:
-        return Refusal(f"`{shape.name}` is written on one line", _BY_HAND)
     for name in ("__getstate__", "__setstate__", "__reduce__", "__reduce_ex__"):
         owner = shape.definer(name)
         if owner and not owner.own_method(name):
@@ -111,9 +121,7 @@ def _slots_obstacle(shape: ClassShape) -> Refusal | None:
     for relative in (*shape.lineage, *shape.subclasses):
         if relative.own_slots is None:
             return Refusal(f"the `__slots__` of `{relative.name}` are computed", _BY_HAND)
-    if fresh.slot_names(shape) and (
-        shape.definer("__setstate__") or shape.inherited_pickling != "plain"
-    ):
+    if slot_names(shape) and (shape.definer("__setstate__") or shape.inherited_pickling != "plain"):
         return Refusal("it has slots, and inherits a way of restoring them", _BY_HAND)
     if not shape.has_generated_slots:
         return None
@@ -174,8 +182,7 @@ def _reaches(subclass: ClassShape, name: str, shape: ClassShape) -> bool:
 
 
 def _reads_self(change: StateChange) -> bool:
-    trees = map(ast.parse, change.rebuild.values())
-    return any(syntax.is_name(node, "self") for tree in trees for node in ast.walk(tree))
+    return any("self" in code for code in change.rebuild.values())
 
 
 def _asks_for_state(reducer: Method) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from safeify.rewrite.edits import Edit
@@ -24,13 +24,50 @@ class StateChange:
     restore: tuple[str, ...] = ()  # statements
     # `copy.copy` goes on sharing every attribute, where the project copies these objects.
     keep_copies: bool = False
+    # `copy.deepcopy` could copy what is now left out, and goes on doing so where it is used.
+    keep_deep_copies: bool = False
+    # Changes to the class's own `__slots__`, if it has any.
+    add_slots: tuple[str, ...] = ()
+    remove_slots: tuple[str, ...] = ()
+
+    @classmethod
+    def merge(cls, changes: Iterable[StateChange]) -> StateChange:
+        changes = list(changes)
+        return cls(
+            reset={name: value for each in changes for name, value in each.reset.items()},
+            omit=tuple(name for each in changes for name in each.omit),
+            adjust=tuple(code for each in changes for code in each.adjust),
+            rebuild={name: value for each in changes for name, value in each.rebuild.items()},
+            restore=tuple(code for each in changes for code in each.restore),
+        )
 
     @property
     def changes_what_is_sent(self) -> bool:
         return bool(self.reset or self.omit or self.adjust or self.rebuild)
 
+    @property
+    def overrides(self) -> dict[str, str] | None:
+        """The entries that replace those of the state, if the change needs no statements."""
+        if self.omit or self.adjust:
+            return None
+        return {**dict.fromkeys(self.rebuild, "None"), **self.reset}
+
+    def sending_statements(self, *, deleting: bool = False) -> list[str]:
+        """Statements that make the change to a dict called `state`."""
+        left_out = [name for name in self.rebuild if name not in (*self.reset, *self.omit)]
+        form = 'del state["{}"]' if deleting else 'state["{}"] = None'
+        return [
+            *map(form.format, left_out),
+            *(f'state["{name}"] = {value}' for name, value in self.reset.items()),
+            *(f'state.pop("{name}", None)' for name in self.omit),
+            *self.adjust,
+        ]
+
 
 @dataclass(frozen=True)
 class StateEdits:
+    """The parts of a `Fix`."""
+
     edits: tuple[Edit, ...]
     claims: frozenset[str]
+    doubt: str | None = None

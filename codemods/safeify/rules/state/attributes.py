@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
-from safeify.rules.classes import ClassShape, change_state
+from safeify.rules.classes import ClassShape, StateChange, change_state
 from safeify.rules.context import Context
 from safeify.rules.diagnosis import Diagnosis, Fix, Refusal
 from safeify.rules.state import wording
 from safeify.rules.state.activities import cure_activity
 from safeify.rules.state.conversions import cure_cache, cure_module, cure_spatial_index, cure_view
-from safeify.rules.state.cure import Cure, merged
+from safeify.rules.state.cure import Cure
 from safeify.rules.state.held import Held, gather
 from safeify.rules.state.locks import cure_lock, cure_thread_local
 from safeify.rules.state.pairs import is_dealt_with
@@ -113,14 +114,15 @@ def _fix_together(context: Context, home: ClassShape, group: list[Held]) -> Iter
     group = sorted(group, key=_making_order)
     workshop = Workshop(context, home)
     cures = [cure for held in group if isinstance(cure := _cure(held, workshop), Cure)]
-    result = change_state(context, home.definition, merged([cure.change for cure in cures]))
+    change = replace(StateChange.merge(cure.change for cure in cures), keep_copies=True)
+    result = change_state(context, home.definition, change)
     remedy: Fix | Refusal
     if isinstance(result, Refusal):
         remedy = result
     else:
         alike = len({cure.summary for cure in cures}) == 1
         summary = cures[0].summary if alike else "Keep it out of the pickle, with `__getstate__`."
-        remedy = Fix(summary, (*workshop.editor.edits, *result.edits), result.claims)
+        remedy = Fix(summary, (*workshop.edits, *result.edits), result.claims, result.doubt)
     return (_diagnosis(held, remedy) for held in group)
 
 

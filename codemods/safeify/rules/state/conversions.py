@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import ast
 
+from safeify.rewrite.annotations import is_annotated
+from safeify.rewrite.edits import ref
 from safeify.rules import syntax
 from safeify.rules.classes import StateChange
 from safeify.rules.classes.stores import stores_of
@@ -43,7 +45,7 @@ def cure_view(held: Held, workshop: Workshop) -> Cure | Refusal | None:
     if refusal := other_value_refusal(held, _STORE_A_LIST):
         return refusal
     if is_proxy:
-        proxy = f"{workshop.reference('types.MappingProxyType')}({held.code})"
+        proxy = f"{ref('types.MappingProxyType')}({held.code})"
         return converted(held, f"dict({held.code})", proxy, "Send it as a dict.")
     if not direct or held.set_from_outside:
         made = (held.home.project.node_at(holding.resource.made_at) for holding in held.holdings)
@@ -53,12 +55,14 @@ def cure_view(held: Held, workshop: Workshop) -> Cure | Refusal | None:
     if all(map(_only_iterates, held.reads)):
         return converted(held, f"list({held.code})", None, "Send it as a list.")
     view = _VIEW_FROM_LIST[words.pop()].format(held.code)
-    return converted(held, f"list({held.code})", view, "Send it as a list, and make that a view.")
+    summary = "Send it as a list, and make that a view."
+    # A view's type names its whole dict, and only half of that is sent.
+    return converted(held, f"list({held.code})", view, summary, is_annotated(held.home.node))
 
 
 def _list_if_a_view(held: Held, workshop: Workshop) -> Cure:
     present = held.code if held.always_set else f'getattr(self, "{held.attribute}", None)'
-    is_view = f"isinstance({present}, {workshop.reference('collections.abc.MappingView')})"
+    is_view = f"isinstance({present}, {ref('collections.abc.MappingView')})"
     adjust = f'if {is_view}:\n    state["{held.attribute}"] = list({held.code})'
     return Cure("Send it as a list.", StateChange(adjust=(adjust,)))
 
@@ -79,13 +83,15 @@ def cure_module(held: Held, workshop: Workshop) -> Cure | Refusal:
         if value.node and _is_global(value) and value.store.owner.path == held.home.path:
             summary = "Leave it out in `__getstate__`, and set it again in `__setstate__`."
             return converted(held, "None", syntax.dotted(value.node), summary)
-    imported = f"{workshop.reference('importlib.import_module')}({held.code})"
+    imported = f"{ref('importlib.import_module')}({held.code})"
     if only_modules and held.values:
+        if is_annotated(held.home.node):  # To a type checker, the attribute is a module still.
+            imported = f"{ref('importlib.import_module')}(str({held.code}))"
         return converted(held, f"{held.code}.__name__", imported, summary)
     if any(syntax.string(value.node) is not None for value in held.values):
         return Refusal(f"{held.name} can also hold a string", advice)
     present = held.code if held.always_set else f'getattr(self, "{held.attribute}", None)'
-    is_module = f"isinstance({present}, {workshop.reference('types.ModuleType')})"
+    is_module = f"isinstance({present}, {ref('types.ModuleType')})"
     adjust = f'if {is_module}:\n    state["{held.attribute}"] = {held.code}.__name__'
     restore = (
         f"if isinstance({present}, str):\n    {held.home.assignment(held.attribute, imported)}"
@@ -155,7 +161,7 @@ def _live_source(held: Held, workshop: Workshop, value: Value, is_proxy: bool) -
         return None
     mapping = holder + ast.unparse(source).removeprefix(ast.unparse(root))
     if is_proxy:
-        return f"{workshop.reference('types.MappingProxyType')}({mapping})"
+        return f"{ref('types.MappingProxyType')}({mapping})"
     return f"{mapping}.{syntax.called_name(call)}()"
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from dataclasses import dataclass
 
-from safeify.rules import syntax
+from safeify.rewrite.edits.methods import ExtendMethod
 from safeify.rules.classes import StateChange
 from safeify.rules.classes.shape import Method
 from safeify.rules.classes.stores import callee_of
@@ -21,23 +21,17 @@ class Cure:
     change: StateChange
 
 
-def merged(changes: list[StateChange]) -> StateChange:
-    return StateChange(
-        reset={name: value for each in changes for name, value in each.reset.items()},
-        omit=tuple(name for each in changes for name in each.omit),
-        adjust=tuple(code for each in changes for code in each.adjust),
-        rebuild={name: value for each in changes for name, value in each.rebuild.items()},
-        restore=tuple(code for each in changes for code in each.restore),
-        keep_copies=True,
-    )
-
-
-def converted(held: Held, sent: str, restored: str | None, summary: str) -> Cure:
+def converted(
+    held: Held, sent: str, restored: str | None, summary: str, unchecked: bool = False
+) -> Cure:
     """Send the expression `sent` in its place, and turn that into `restored` on arrival.
 
     Where the attribute may be absent or None, it stays so; old pickles are of that sort.
+    With `unchecked`, it is set in a way that type checkers do not look at.
     """
     name, setting = held.attribute, restored and held.home.assignment(held.attribute, restored)
+    if unchecked:
+        setting = f'object.__setattr__(self, "{name}", {restored})'
     if held.always_set and not held.may_be_none:
         if sent == "None" and restored:
             return Cure(summary, StateChange(rebuild={name: restored}))
@@ -140,5 +134,5 @@ def _spare_the_finalizer(held: Held, workshop: Workshop) -> None:
     run = {method.definition for method in (finalizer, *callees) if method}
     if any(read.function in run for read in unguarded(held.reads)):
         guard = f"if {held.code} is None:  # a copy, in another process\n    return"
-        first = syntax.code_of(finalizer.node)[0]
-        workshop.editor.insert_above(first, syntax.rename(guard, {"self": finalizer.self_name}))
+        variables = (("self", finalizer.self_name),)
+        workshop.edits.append(ExtendMethod(home.path, finalizer.node, (guard,), variables))

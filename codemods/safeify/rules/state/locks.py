@@ -49,7 +49,7 @@ def _lock_or_stand_in(held: Held, workshop: Workshop) -> Cure | None:
     if isinstance(new, Refusal) or not all(isinstance(node, ast.Call) for node in stand_ins):
         return None
     adjust = f'if isinstance({held.code}, type({new})):\n    state["{held.attribute}"] = True'
-    restore = f"if {held.code} is True:\n    {held.home.assignment(held.attribute, new)}"
+    restore = f"if isinstance({held.code}, bool):\n    {held.home.assignment(held.attribute, new)}"
     summary = "Leave it out in `__getstate__`, and make a new one in `__setstate__`."
     return Cure(summary, StateChange(adjust=(adjust,), restore=(restore,)))
 

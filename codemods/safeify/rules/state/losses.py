@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import ast
-import dataclasses
 from collections.abc import Iterator
 from functools import cached_property
 
 from safeify.analysis.model import SentClass
+from safeify.rewrite.edits import Edit, Rename, ReplaceExpression, ReplaceStatement
+from safeify.rewrite.edits.methods import ExtendMethod
 from safeify.rules import syntax
 from safeify.rules.classes import ClassShape, StateChange, change_state, existing
 from safeify.rules.classes.change import state_claim
-from safeify.rules.classes.lookups import look_up
 from safeify.rules.classes.shape import CONSTRUCTORS, Method
 from safeify.rules.classes.stores import Store, always_set, stores_of
 from safeify.rules.context import Context
 from safeify.rules.diagnosis import Diagnosis, Fix, Refusal
-from safeify.rules.state.cure import Cure, merged
+from safeify.rules.getattr_recursion.lookups import look_up
+from safeify.rules.state.cure import Cure
 from safeify.rules.state.held import Held, gather, is_empty_container
 from safeify.rules.state.locks import cure_lock, cure_thread_local
 from safeify.rules.state.pairs import Arrival, KeyEdit, arrival_of, sending_of
@@ -169,17 +170,17 @@ class Losses:
 
     def _rename(self, name: str, edit: KeyEdit) -> Diagnosis:
         owner = edit.method.owner
-        editor = self.context.editor(owner.path)
         node = edit.node
+        renaming: Edit | None = None
         if isinstance(node, ast.Subscript):
-            editor.replace(node.slice, editor.literal(name))
+            renaming = ReplaceExpression(owner.path, node.slice, f'"{name}"')
         elif isinstance(node, ast.Attribute):
-            editor.replace(node, f"{edit.method.self_name}.{owner.spell(name)}")
+            renaming = Rename(owner.path, node, owner.spell(name))
         elif isinstance(node, ast.keyword):
-            editor.replace(node, f"{name}={editor.file.source(node.value)}")
+            renaming = Rename(owner.path, node, name)
         remedy: Fix | Refusal = Refusal("the name is not plain to change", f"name it `{name}`")
-        if editor.edits:
-            remedy = Fix(f"Name it `{name}`.", editor.edits, frozenset({state_claim(self.shape)}))
+        if renaming:
+            remedy = Fix(f"Name it `{name}`.", (renaming,), frozenset({state_claim(self.shape)}))
         symbol = edit.method.definition.symbol
         return Diagnosis(
             RULE,
@@ -207,12 +208,12 @@ class Losses:
             if change is None:
                 return self._send_everything(getstate, name)
             changes.append(change)
-        change = dataclasses.replace(merged(changes), keep_copies=False)
+        change = StateChange.merge(changes)
         result = change_state(self.context, owner.definition, change)
         if isinstance(result, Refusal):
             return result
         summary = "Send it too." if change.reset else "Make a new one in `__setstate__`."
-        return Fix(summary, (*workshop.editor.edits, *result.edits), result.claims)
+        return Fix(summary, (*workshop.edits, *result.edits), result.claims)
 
     def _change_for(
         self, name: str, store: Store, workshop: Workshop
@@ -261,18 +262,19 @@ class Losses:
         only_assigns = all(isinstance(each, ast.Assign) for each in syntax.code_of(setstate.node))
         if self.sent.holdings or not only_assigns or not all(map(self._can_be_sent, added)):
             return Refusal("the state has a form of its own", _BY_HAND)
-        editor = self.context.editor(owner.path)
-        editor.replace_statement(body[0], f"return {getstate.self_name}.__dict__.copy()")
         code = (
             f'if isinstance(state, dict) and "{marker}" in state:\n'
             "    self.__dict__.update(state)\n"
             "    return\n"
             "# Older pickles hold less."
         )
-        renamed = syntax.rename(code, dict(zip(("self", "state"), parameters, strict=False)))
-        editor.insert_above(syntax.code_of(setstate.node)[0], renamed)
+        variables = tuple(zip(("self", "state"), parameters, strict=False))
+        edits = (
+            ReplaceStatement(owner.path, body[0], f"return {getstate.self_name}.__dict__.copy()"),
+            ExtendMethod(owner.path, setstate.node, (code,), variables),
+        )
         summary = "Send the whole `__dict__`, and go on reading pickles of the old form."
-        return Fix(summary, editor.edits, frozenset({state_claim(owner)}))
+        return Fix(summary, edits, frozenset({state_claim(owner)}))
 
     def _can_be_sent(self, store: Store) -> bool:
         if any(holding.attribute == store.attribute for holding in self.sent.holdings):

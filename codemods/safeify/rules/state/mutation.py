@@ -5,7 +5,8 @@ from __future__ import annotations
 import ast
 
 from safeify.analysis.model import Passage
-from safeify.rewrite.editor import FileEditor
+from safeify.rewrite.edits import Edit, InsertBefore, ReplaceExpression
+from safeify.rewrite.edits.methods import CopyDict
 from safeify.rules import syntax
 from safeify.rules.classes import ClassShape, existing
 from safeify.rules.classes.change import state_claim
@@ -41,17 +42,17 @@ def diagnose_mutation(
     if not lost or None in put_back:
         return None
 
-    editor = context.editor(method.owner.path)
+    edits: list[Edit] = []
     if binding and binding.value and all(syntax.is_name(edit.target, alias) for edit in live):
-        editor.replace(binding.value, f"{editor.file.source(binding.value)}.copy()")
+        edits = [CopyDict(method.owner.path, binding.value)]
     elif not binding:
-        _work_on_a_copy(editor, method, live)
+        edits = _work_on_a_copy(method, live)
     remedy: Fix | Refusal = Refusal(
         "it changes the object in more ways than one", "make the changes to `self.__dict__.copy()`"
     )
-    if editor.edits:
+    if edits:
         claims = frozenset({state_claim(shape)})
-        remedy = Fix("Make the changes to a copy of `__dict__`.", editor.edits, claims)
+        remedy = Fix("Make the changes to a copy of `__dict__`.", tuple(edits), claims)
     symbol = method.definition.symbol
     names = syntax.listed([shape.spell(key) for key in dict.fromkeys(lost)])
     return Diagnosis(
@@ -84,28 +85,28 @@ def _is_missed(usage: Usage, shape: ClassShape, attribute: str) -> bool:
     return bool(reads) and not later and not any(read.is_test for read in reads)
 
 
-def _work_on_a_copy(editor: FileEditor, method: Method, live: list[KeyEdit]) -> None:
+def _work_on_a_copy(method: Method, live: list[KeyEdit]) -> list[Edit]:
     """For a body that only takes attributes away, and then returns `self.__dict__`."""
+    path, file = method.owner.path, method.owner.file
     *changes, last = syntax.code_of(method.node)
     value = last.value if isinstance(last, ast.Return) else None
-    plain = all(editor.file.statement(edit.node) in changes for edit in live)
+    plain = all(file.statement(edit.node) in changes for edit in live)
     taken = any(syntax.is_name(node, "state") for node in ast.walk(method.node))
     if not (
         value and plain and not taken and existing.is_attribute_dict(method.owner, method, value)
     ):
-        return
+        return []
     if any(isinstance(edit.node, ast.Call) and edit.target is None for edit in live):
-        return
-    first = min((editor.file.statement(edit.node) for edit in live), key=lambda node: node.lineno)
-    editor.insert_above(first, f"state = {method.self_name}.__dict__.copy()")
+        return []
+    first = min((file.statement(edit.node) for edit in live), key=lambda node: node.lineno)
+    edits: list[Edit] = [InsertBefore(path, first, f"state = {method.self_name}.__dict__.copy()")]
     for edit in live:
         if edit.target is not None:
-            editor.replace(edit.target, "state")
+            edits.append(ReplaceExpression(path, edit.target, "state"))
         elif edit.key:
-            editor.replace(edit.node, f"state[{editor.literal(edit.key)}]")
-    if syntax.is_instance_dict(value, method.self_name) or syntax.called_name(value) == "copy":
-        editor.replace(value, "state")
-        return
-    for node in ast.walk(value):
-        if isinstance(node, ast.expr) and syntax.is_instance_dict(node, method.self_name):
-            editor.replace(node, "state")
+            edits.append(ReplaceExpression(path, edit.node, f'state["{edit.key}"]'))
+    dicts = [node for node in ast.walk(value) if syntax.is_instance_dict(node, method.self_name)]
+    for node in [value] if syntax.called_name(value) == "copy" else dicts:
+        assert isinstance(node, ast.expr)
+        edits.append(ReplaceExpression(path, node, "state"))
+    return edits

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import ast
 import builtins
+import copy
 
-from safeify.rewrite.editor import FileEditor
+from safeify.rewrite.edits import Edit, ref
+from safeify.rewrite.edits.methods import ExtendMethod, ExtractVariable
 from safeify.rules import syntax
 from safeify.rules.classes import ClassShape
 from safeify.rules.classes.stores import Store, stores_of
@@ -23,11 +25,8 @@ class Workshop:
     def __init__(self, context: Context, home: ClassShape) -> None:
         self.context = context
         self.home = home
-        self.editor: FileEditor = context.editor(home.path)
+        self.edits: list[Edit] = []
         self.saved: set[str] = set()
-
-    def reference(self, name: str) -> str:
-        return self.editor.reference(name, at=self.home.node.body[-1])
 
     def recipe(self, store: Store, node: ast.expr) -> str | Refusal:
         """Code that makes the value again. Arguments that were locals get saved on `self`."""
@@ -36,19 +35,13 @@ class Workshop:
                 return self.recipe(store, factory.body)
             made = self.recipe(store, factory)
             return made if isinstance(made, Refusal) else f"{made}()"
-        file = store.owner.file
-        bound = _bound_inside(node)
-        text, offset = file.source(node), file.start(node)
-        changes = []
-        for part in _parts(node, store, bound):
+        stand_ins = {}
+        for part in _parts(node, store, _bound_inside(node)):
             new = self._stand_in(store, part)
             if isinstance(new, Refusal):
                 return new
-            changes.append((file.start(part) - offset, file.end(part) - offset, new))
-        for start, end, new in sorted(changes, reverse=True):
-            text = text[:start] + new + text[end:]
-        # Its comments stay where they are, and black wraps it again.
-        return ast.unparse(ast.parse(f"({text})")) if "\n" in text else text
+            stand_ins[id(part)] = ast.Name(new)
+        return ast.unparse(copy.deepcopy(node, stand_ins))  # The memo puts them in.
 
     def kept_as(self, store: Store, name: str) -> str | None:
         """The attribute in which the storing method keeps a local, never to change it."""
@@ -103,16 +96,10 @@ class Workshop:
         if store.method and not _is_imported(store, name.id) and _is_local(store, name.id):
             return None
         library = resolved.library[0]
-        if "." in library:
-            return self.reference(library)
-        attribute = store.owner.file.parent(name)
-        if not isinstance(attribute, ast.Attribute):
-            return None
-        spelled = self.reference(f"{library}.{attribute.attr}").rpartition(".")[0]
-        return spelled or None
+        return ref(library if "." in library else f"{library}:")
 
     def _save(self, store: Store, part: ast.expr) -> str | Refusal:
-        file, source = store.owner.file, store.owner.file.source(part)
+        file, source = store.owner.file, ast.unparse(part)
         refusal = Refusal(f"it is made from `{source}`, which the copy does not have", _ADVICE)
         resolved = self.home.project.resolve(store.owner.path, part)
         handles = self.home.project.catalog.handles
@@ -135,11 +122,15 @@ class Workshop:
         if isinstance(part, ast.Call) and conditional:
             return refusal
         name = self._free_attribute(store, part)
-        owner = {"self": store.method.self_name}
-        saving = syntax.rename(self.home.assignment(name, "VALUE"), owner).replace("VALUE", source)
-        self.editor.insert_above(statement, saving)
-        if isinstance(part, ast.Call):  # evaluated once, as before
-            self.editor.replace(part, f"{store.method.self_name}.{name}")
+        method, path = store.method, self.home.path
+        if isinstance(part, ast.Call):  # It is evaluated once, as before.
+            if self.home.is_frozen or self.home.definer("__setattr__"):
+                return refusal
+            self.edits.append(ExtractVariable(path, part, f"{method.self_name}.{name}"))
+        else:
+            saving = (self.home.assignment(name, source),)
+            variables = (("self", method.self_name),)
+            self.edits.append(ExtendMethod(path, method.node, saving, variables, before=statement))
         return f"self.{name}"
 
     def _free_attribute(self, store: Store, part: ast.expr) -> str:

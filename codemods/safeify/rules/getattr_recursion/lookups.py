@@ -9,7 +9,9 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from safeify.rules import syntax
-from safeify.rules.classes.lookup_values import (
+from safeify.rules.classes.shape import ClassShape, Method, is_property
+from safeify.rules.classes.stores import stores_of
+from safeify.rules.getattr_recursion.lookup_values import (
     OPAQUE,
     SELF,
     SUPER,
@@ -23,8 +25,6 @@ from safeify.rules.classes.lookup_values import (
     literal,
     truth,
 )
-from safeify.rules.classes.shape import ClassShape, Method, is_property
-from safeify.rules.classes.stores import stores_of
 
 _MAPPINGS = ("builtins.dict", "collections.OrderedDict", "typing.Dict")
 _CATCH_ALL = ("Exception", "BaseException")

@@ -10,12 +10,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from safeify.analysis.model import Passage
-from safeify.rules.classes import ClassShape, Shapes, guards
 from safeify.rules.classes.bases import pickling_of
-from safeify.rules.classes.lookups import Outcome, call_on_empty, look_up
+from safeify.rules.classes.shape import ClassShape, Shapes
 from safeify.rules.classes.stores import always_set, stores_of
 from safeify.rules.context import Context
 from safeify.rules.diagnosis import Diagnosis, Fix, Refusal
+from safeify.rules.getattr_recursion import guards
+from safeify.rules.getattr_recursion.lookups import Outcome, call_on_empty, look_up
 
 RULE = "getattr-recursion"
 
@@ -131,10 +132,8 @@ def _remedy(context: Context, owner: ClassShape, faults: list[_Fault]) -> Fix | 
     names += sorted(unset)
     if any(_breaks_deepcopy(fault.shape) for fault in faults):
         names.append("__deepcopy__")
-    editor = context.editor(owner.path)
-    guards.add_guard(editor, owner, names)
     summary = "Raise `AttributeError` for the methods that pickle looks for."
-    return Fix(summary, editor.edits, frozenset({guards.guard_claim(owner)}))
+    return Fix(summary, (guards.guard(owner, names),), frozenset({guards.claim(owner)}))
 
 
 def _only_asks(fault: _Fault) -> bool:

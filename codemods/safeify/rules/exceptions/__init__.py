@@ -11,10 +11,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from safeify.analysis.model import Passage
-from safeify.rewrite.editor import FileEditor
+from safeify.rewrite.edits import AddElement, Edit
+from safeify.rewrite.edits.methods import AddMethods, NewMethod, names_tuple
 from safeify.rules import syntax
 from safeify.rules.classes import ClassShape, Shapes, existing
-from safeify.rules.classes.construction import (
+from safeify.rules.classes.new_methods import slot_names
+from safeify.rules.classes.shape import Method
+from safeify.rules.classes.stores import stores_of
+from safeify.rules.context import Context
+from safeify.rules.diagnosis import Diagnosis, Fix, Refusal
+from safeify.rules.exceptions.construction import (
     Constructed,
     Mismatch,
     Unclear,
@@ -23,11 +29,6 @@ from safeify.rules.classes.construction import (
     symbol,
     symbols_in,
 )
-from safeify.rules.classes.fresh import slot_names
-from safeify.rules.classes.shape import Method
-from safeify.rules.classes.stores import stores_of
-from safeify.rules.context import Context
-from safeify.rules.diagnosis import Diagnosis, Fix, Refusal
 
 RULE = "unpicklable-exception"
 _HANG = "TypeError in the parent, whose pool then hangs or breaks"
@@ -74,7 +75,7 @@ def diagnose(context: Context) -> Iterator[Diagnosis]:
             if shape.definer("__reduce__"):
                 reducer = shape.method("__reduce__")
                 if reducer and reducer not in reducers:
-                    found = _diagnose_reducer(context, shape, reducer, sent.passage)
+                    found = _diagnose_reducer(shape, reducer, sent.passage)
                     reducers.update([reducer] if found else [])
                     yield from [found] if found else []
             elif fault := _round_trip_fault(shape):
@@ -85,7 +86,7 @@ def diagnose(context: Context) -> Iterator[Diagnosis]:
                     if _families(base) and _round_trip_fault(base)
                 )
                 if home not in remedies:
-                    remedies[home] = _add_reduce(context, home)
+                    remedies[home] = _add_reduce(home)
                 yield _diagnosis(shape, shape.node, fault, sent.passage, remedies[home])
 
 
@@ -232,7 +233,7 @@ def _dataclass_fault(shape: ClassShape) -> _Fault | None:
     return None
 
 
-def _add_reduce(context: Context, home: ClassShape) -> Fix | Refusal:
+def _add_reduce(home: ClassShape) -> Fix | Refusal:
     advice = "write a `__reduce__` that returns the class and its constructor's arguments"
     family = (home, *home.subclasses)
     for shape in family:
@@ -255,28 +256,26 @@ def _add_reduce(context: Context, home: ClassShape) -> Fix | Refusal:
         return Refusal(f"`{home.name}` has slots, and a base with fields of its own", advice)
     if slots:
         body += [
-            f"names = {syntax.tuple_text(slots)}",
+            f"names = {names_tuple(slots)}",
             "slots = {name: getattr(self, name) for name in names if hasattr(self, name)}",
             "return type(self).__new__, (type(self), *self.args), {**self.__dict__, **slots}",
         ]
     elif fields:
         body += [
-            f"names = {syntax.tuple_text(list(dict.fromkeys(['args', *fields])))}",
+            f"names = {names_tuple(list(dict.fromkeys(['args', *fields])))}",
             "fields = {name: getattr(self, name, None) for name in names}",
             "state = {name: value for name, value in fields.items() if value is not None}",
             "return type(self).__new__, (type(self),), {**self.__dict__, **state}",
         ]
     else:
         body.append("return type(self).__new__, (type(self), *self.args), self.__dict__")
-    editor = context.editor(home.path)
-    editor.append_to_body(home.node, syntax.method_text("__reduce__(self)", body), blank_before=1)
+    method = NewMethod("__reduce__", tuple(body), returns="tuple[object, ...]")
+    edits = (AddMethods(home.path, home.node, (method,)),)
     summary = f"Give `{home.name}` a `__reduce__` that does not call `__init__` again."
-    return Fix(summary, editor.edits, frozenset({f"__reduce__ of {home.path}:{home.name}"}))
+    return Fix(summary, edits, frozenset({f"__reduce__ of {home.path}:{home.name}"}))
 
 
-def _diagnose_reducer(
-    context: Context, shape: ClassShape, reducer: Method, passage: Passage
-) -> Diagnosis | None:
+def _diagnose_reducer(shape: ClassShape, reducer: Method, passage: Passage) -> Diagnosis | None:
     """A `__reduce__` that passes `__init__` the wrong arguments, or not all that the object has."""
     constructor = shape.method("__init__")
     match existing.returned(reducer):
@@ -311,19 +310,14 @@ def _diagnose_reducer(
     ]
     if state or not lost:
         return None
-    editor = context.editor(reducer.owner.path)
-    entries = ", ".join(
-        f"{editor.literal(name)}: {reducer.self_name}.{shape.spell(name)}" for name in lost
-    )
+    entries = ", ".join(f'"{name}": {reducer.self_name}.{shape.spell(name)}' for name in lost)
     inherited = all(any(s.attribute == name for s in stores_of(reducer.owner)) for name in lost)
     remedy: Fix | Refusal = Refusal(
         f"{reducer.label} serves other classes too", "return `self.__dict__` as its third item"
     )
     if inherited:
-        end = editor.file.end(result.elts[1])
-        editor.replace_range(end, end, f", {{{entries}}}")
-        _widen_annotation(editor, reducer)
-        remedy = Fix("Return them as the state, in `__reduce__`.", editor.edits)
+        edits = (AddElement(reducer.owner.path, result, f"{{{entries}}}"), *_wider_type(reducer))
+        remedy = Fix("Return them as the state, in `__reduce__`.", edits)
     fault = _Fault(
         f"loses {syntax.listed(lost)} in {reducer.label}", "no error: the defaults come back"
     )
@@ -332,10 +326,12 @@ def _diagnose_reducer(
     )
 
 
-def _widen_annotation(editor: FileEditor, reducer: Method) -> None:
+def _wider_type(reducer: Method) -> list[Edit]:
+    """The edit that gives a return type of two items a third, for the state."""
     match reducer.node.returns:
-        case ast.Subscript(_, ast.Tuple([_, last])) if not isinstance(last, ast.Constant):
-            editor.replace_range(editor.file.end(last), editor.file.end(last), ", dict")
+        case ast.Subscript(_, ast.Tuple([_, last]) as items) if not isinstance(last, ast.Constant):
+            return [AddElement(reducer.owner.path, items, "object")]
+    return []
 
 
 def _is_plain_and_varies(shape: ClassShape, name: str, default: ast.expr) -> bool:

@@ -1,0 +1,143 @@
+"""Pickling and copying methods for a class that has none of its own."""
+
+from __future__ import annotations
+
+import ast
+
+from safeify.rewrite.annotations import is_annotated
+from safeify.rewrite.edits import ref
+from safeify.rewrite.edits.methods import NewMethod, names_tuple
+from safeify.rules import syntax
+from safeify.rules.classes.request import StateChange
+from safeify.rules.classes.shape import ClassShape
+
+_ATTRIBUTES = "dict[str, object]"
+_NEW_INSTANCE = "type(self).__new__(type(self))"
+
+
+def slot_names(cls: ClassShape) -> list[str]:
+    """The slots of a class and of all its relatives, since subclasses inherit the new methods."""
+    relatives = [other for each in (cls, *cls.subclasses) for other in reversed(each.lineage)]
+    return list(dict.fromkeys(name for other in relatives for name in other.own_slots or ()))
+
+
+class NewMethods:
+    def __init__(self, cls: ClassShape, change: StateChange) -> None:
+        self._cls = cls
+        self._change = change
+        self._inherits_getstate = bool(cls.definer("__getstate__"))
+        self._some_have_dicts = any(each.has_dict for each in (cls, *cls.subclasses))
+        self._is_slotted_attrs = cls.is_attrs and cls.has_generated_slots
+        slots = [name for name in slot_names(cls) if name not in change.remove_slots]
+        self._slots = [*slots, *change.add_slots] if slot_names(cls) else []
+
+    @property
+    def need_setstate(self) -> bool:
+        """Whether pickle's own way of restoring the state from `getstate` would fail."""
+        sends_slots = bool(self._slots) and not self._inherits_getstate
+        return sends_slots and (self._cls.is_frozen or self._is_slotted_attrs)
+
+    def getstate(self) -> NewMethod:
+        cls, body = self._cls, []
+        if self._slots and not self._inherits_getstate:
+            return self._getstate_of_slots()
+        if self._inherits_getstate:
+            source = f"{cls.super_call}.__getstate__()"
+        elif cls.inherited_pickling == "plain":
+            source = "self.__dict__"
+        elif cls.project.settings.oldest_python >= (3, 11) and not is_annotated(cls.node):
+            source = f"{cls.super_call}.__getstate__()"
+        else:  # `object` has none before Python 3.11, and its stub does not promise a dict.
+            body = [f'inherited = getattr({cls.super_call}, "__getstate__", self.__dict__.copy)']
+            source = "inherited()"
+        if overrides := self._change.overrides:
+            keywords = ", ".join(f"{name}={value}" for name, value in overrides.items())
+            body.append(f"return dict({source}, {keywords})")
+        else:
+            copied = "self.__dict__.copy()" if source == "self.__dict__" else f"dict({source})"
+            body += [f"state = {copied}", *self._change.sending_statements(), "return state"]
+        return NewMethod("__getstate__", tuple(body), returns=_ATTRIBUTES)
+
+    def _getstate_of_slots(self) -> NewMethod:
+        body = [
+            f"names = {names_tuple(self._slots)}",
+            "state = {name: getattr(self, name) for name in names if hasattr(self, name)}",
+        ]
+        if self._some_have_dicts:
+            body.append(f"state.update({self._dict_of('self')})")
+        body += self._change.sending_statements()
+        # Each keeps the form that the class was pickled in before, so that old pickles load.
+        if self._is_slotted_attrs:
+            return NewMethod("__getstate__", (*body, "return state"), returns=_ATTRIBUTES)
+        pair = f"tuple[None, {_ATTRIBUTES}]"
+        return NewMethod("__getstate__", (*body, "return None, state"), returns=pair)
+
+    def setstate(self, statements: list[str]) -> NewMethod:
+        cls, state = self._cls, self._inherited_state_type()
+        # A library's own `__setstate__` is seldom annotated, which a strict checker holds against
+        # a direct call.
+        has_one = cls.inherited_pickling == "restores" and not is_annotated(cls.node)
+        if cls.definer("__setstate__") or has_one:
+            install = [f"{cls.super_call}.__setstate__(state)"]
+        elif cls.inherited_pickling in ("restores", "unknown"):
+            install = [
+                f'inherited = getattr({cls.super_call}, "__setstate__", self.__dict__.update)',
+                "inherited(state)",
+            ]
+        elif self._slots and not self._inherits_getstate:
+            values = "{**(state[0] or {}), **state[1]}" if self._some_have_dicts else "state[1]"
+            if self._is_slotted_attrs:
+                values = "state"
+            else:
+                state = f"tuple[{_ATTRIBUTES} | None, {_ATTRIBUTES}]"
+            is_guarded = cls.is_frozen or cls.definer("__setattr__")
+            setter = "object.__setattr__" if is_guarded else "setattr"
+            install = [f"for name, value in {values}.items():", f"    {setter}(self, name, value)"]
+        else:
+            install = ["self.__dict__.update(state)"]
+        return NewMethod("__setstate__", (*install, *statements), (("state", state),))
+
+    def _inherited_state_type(self) -> str:
+        """An override must take all that the inherited `__setstate__` takes."""
+        inherited = self._cls.method("__setstate__")
+        if not inherited:
+            return _ATTRIBUTES
+        annotation = inherited.node.args.args[-1].annotation
+        if annotation and inherited.owner.path == self._cls.path:
+            return syntax.string(annotation) or ast.unparse(annotation)
+        return ref("typing.Any")
+
+    def copy(self) -> NewMethod:
+        body = [
+            "# A shallow copy shares what __getstate__ leaves out.",
+            f"clone = {_NEW_INSTANCE}",
+            *self._copying("{}"),
+        ]
+        return NewMethod("__copy__", tuple(body), returns=self._cls.name)
+
+    def deepcopy(self) -> NewMethod:
+        body = [
+            "# A deep copy keeps what __getstate__ leaves out.",
+            f"clone = memo[id(self)] = {_NEW_INSTANCE}",
+            *self._copying(f"{ref('copy.deepcopy')}({{}}, memo)"),
+        ]
+        memo = ("memo", "dict[int, object]")
+        return NewMethod("__deepcopy__", tuple(body), (memo,), self._cls.name)
+
+    def _copying(self, copied: str) -> list[str]:
+        """Statements that fill `clone`, with each value put through the template `copied`."""
+        body = []
+        if self._some_have_dicts:
+            body.append(f"{self._dict_of('clone')}.update({copied.format(self._dict_of('self'))})")
+        if self._slots:
+            body += [
+                f"for name in {names_tuple(self._slots)}:",
+                "    if hasattr(self, name):",
+                f"        object.__setattr__(clone, name, {copied.format('getattr(self, name)')})",
+            ]
+        return [*body, "return clone"]
+
+    def _dict_of(self, instance: str) -> str:
+        if self._cls.has_dict:
+            return f"{instance}.__dict__"
+        return f'getattr({instance}, "__dict__", {{}})'
