@@ -20,6 +20,7 @@ from safeify.analysis.questions import Questions
 from safeify.analysis.routes.search import Search
 from safeify.analysis.routes.sightings import following_calls
 from safeify.analysis.stack import with_deep_stack
+from safeify.analysis.summaries import Summaries, Summary
 from safeify.analysis.syntax import Syntax
 from safeify.analysis.uses import Uses
 from safeify.catalog.loading import load_catalog
@@ -92,6 +93,7 @@ class Project:
         self._syntax = Syntax(program, self.file)
         self._questions = Questions(self._evaluator, self._syntax)
         self._uses = Uses(self._evaluator)
+        self._summaries = Summaries(self._evaluator, self._syntax)
 
     def with_texts(self, texts: Mapping[str, str]) -> Project:
         """The project after some edits, in memory. Sightings follow their definitions' names."""
@@ -191,6 +193,22 @@ class Project:
 
     def binds_self_outside_methods(self, path: str) -> bool:
         return self._questions.binds_self_outside_methods(path)
+
+    def summary(self, definition: Definition) -> Summary:
+        """What the own code of a function, class body or module mentions. Nothing is parsed."""
+        return self._summaries.of(definition)
+
+    @_searches
+    def implicit_calls(
+        self, definition: Definition, receiver: Definition | None = None
+    ) -> list[Call]:
+        """The special methods that its syntax runs, as `data[i]` and `len(data)` do."""
+        return self._summaries.implicit_calls(definition, receiver)
+
+    @_searches
+    def properties_named(self, name: str) -> list[Definition]:
+        """The getters of the project's properties that have a name."""
+        return self._summaries.properties_named(name)
 
     def module(self, path: str) -> Definition:
         return self._program.module(path).top.definition

@@ -12,7 +12,26 @@ Does = Literal[
     # To objects.
     "adds",  # puts its last argument into its receiver
     "mutates",  # changes its receiver; what adds does so too
-    "mutates-argument",  # changes its first argument
+    "removes-item",  # takes something out of its receiver, and so mutates it
+    "fills",  # mutates its receiver, if its result is dropped
+    "may-mutate",  # has a name that suggests a change, even where its result is used
+    "closes",  # ends the use of its receiver
+    "gets-item",  # gives the item or attribute of its receiver that its first argument names
+    "gives-values",  # gives its receiver's items
+    "gives-view",  # gives an object that shares its receiver's data
+    "mutates-argument",  # changes its first argument, or those that `keywords` names
+    "reads-argument",  # neither keeps nor changes what it is given
+    "iterates",  # goes through its arguments
+    "passes-items",  # gives a collection of its arguments' items
+    "picks-item",  # gives one of its first argument's items
+    "compares",  # tells objects apart, by equality or identity
+    "introspects",  # looks at the kind of its argument, or at a function's name or signature
+    "calls-argument",  # runs the functions that it is given
+    "binds-arguments",  # makes a callable from a function and some of its arguments
+    "copies-argument",  # makes a shallow copy
+    "deep-copies",  # copies all that its argument holds, as pickling it would
+    "compiles",  # reads the source of its argument's class or function
+    "declares-field",  # stands for a field in the body of a dataclass
     "copies",  # makes an object that lives in one process
     "shares",  # makes an object whose pickled copies all reach the same data
     "views",  # makes a view of shared memory, which pickle turns into a private copy
@@ -44,7 +63,18 @@ Does = Literal[
     "makes-set",  # whose order differs from process to process
     "ignores-order",  # gives the same result whatever the order of its argument or receiver
     "inspects",  # looks at its argument, and neither keeps nor iterates it
+    "exits",  # never returns
+    "suppresses",  # is a context manager that swallows errors
+    "identifies-process",  # tells a worker from its parent
 ]
+
+# Each kind on the left is also of the kind on the right.
+_IMPLIED: dict[Does, Does] = {
+    "adds": "mutates",
+    "removes-item": "mutates",
+    "passes-items": "iterates",
+}
+_SPECIAL_METHODS = {"len": "__len__", "next": "__next__", "str": "__str__", "repr": "__repr__"}
 
 
 @dataclass(frozen=True)
@@ -56,6 +86,7 @@ class Effect:
     method: tuple[str, ...] = ()  # last words, whatever they are called on
     unless: tuple[str, ...] = ()  # canonical names
     generators: tuple[str, ...] = ()  # the global random generators that it seeds or draws from
+    keywords: tuple[str, ...] = ()  # the arguments that it concerns, if not the first
     fewest_arguments: int = 0
     most_arguments: int | None = None
 
@@ -76,9 +107,11 @@ class Effects:
         self._entries: dict[Does, list[Effect]] = {}
         for entry in entries:
             self._entries.setdefault(entry.does, []).append(entry)
-        self._entries.setdefault("mutates", []).extend(self._entries.get("adds", ()))
+        for special, general in _IMPLIED.items():
+            self._entries.setdefault(general, []).extend(self._entries.get(special, ()))
+        self.find = functools.cache(self._find)
 
-    def find(
+    def _find(
         self, does: Does, names: tuple[str, ...] = (), word: str = "", arguments: int | None = None
     ) -> Effect | None:
         """The first entry for a callee with any of these canonical names, or this last word."""
@@ -87,6 +120,11 @@ class Effects:
 
     def method(self, does: Does, word: str) -> bool:
         return self.find(does, word=word) is not None
+
+    def special_method(self, word: str) -> str | None:
+        """The special method of its argument that a function runs: `__len__` for `len`."""
+        iterates = self.find("iterates", (f"builtins.{word}",), word)
+        return _SPECIAL_METHODS.get(word) or ("__iter__" if iterates else None)
 
     def calls(self, does: Does) -> list[str]:
         return [name for entry in self._entries.get(does, ()) for name in entry.call]

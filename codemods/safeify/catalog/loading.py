@@ -13,6 +13,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
+from safeify.catalog.classes import Base, ClassDecorator, Hook
 from safeify.catalog.effects import Effect, Effects
 from safeify.catalog.entries import Boundary, Holder, Passthrough, Pickler, SentBase
 from safeify.catalog.handles import Handle
@@ -33,6 +34,10 @@ ENTRY_TYPES: dict[str, type] = {
     "launcher": Launcher,
     "state": ProcessState,
     "container": Container,
+    "effect": Effect,
+    "base": Base,
+    "hook": Hook,
+    "class_decorator": ClassDecorator,
 }
 TABLE_NAMES = (*ENTRY_TYPES, "aliases", "modules")
 _PART_END = re.compile(r"[.(\[]|$")
@@ -68,6 +73,9 @@ class Catalog:
             for table in reversed(tables)
             for entry in _convert(table.get("effect", []), tuple[Effect, ...], "effect")
         )
+        self._bases: dict[str, Base] = {n: entry for entry in entries["base"] for n in entry.name}
+        self.hooks: list[Hook] = entries["hook"]
+        self.class_decorators: dict[str, ClassDecorator] = self._by_call(entries["class_decorator"])
         self.picklers: dict[str, Pickler] = {entry.name: entry for entry in entries["pickler"]}
         self.holders: dict[str, Holder] = self._by_call(entries["holder"])
         # By the name of an object, the methods that make it keep their arguments.
@@ -127,6 +135,14 @@ class Catalog:
             used.setdefault(_library(name), set()).update(entry.pickler for entry in entries)
         able = {name for name, pickler in self.picklers.items() if pickler.closures}
         return frozenset(library for library, picklers in used.items() if picklers <= able)
+
+    def base(self, name: str) -> Base | None:
+        """The entry for a library's class: by its name, its ending, or its nearest package."""
+        name = name.removesuffix("[]").removesuffix("()")
+        endings = (f"*{name[start:]}" for start, letter in enumerate(name) if letter.isupper())
+        packages = [name[: end + 1] for end, letter in enumerate(name) if letter == "."]
+        keys = (name, *endings, *reversed(packages))
+        return next((self._bases[key] for key in keys if key in self._bases), None)
 
     def libraries_of(self, name: str) -> set[str]:
         """The top-level names through which a canonical name can be imported."""

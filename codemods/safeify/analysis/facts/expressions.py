@@ -7,6 +7,7 @@ from typing import Any
 
 from safeify.analysis.facts import forms as f
 from safeify.analysis.facts.forms import ATTR, CALL, CONST, NAME, Expr, Record
+from safeify.analysis.facts.summary import OPERATOR_METHODS, Notes
 
 _LONGEST_STRING = 120
 _LONGEST_LITERAL = 64
@@ -40,6 +41,7 @@ class ExpressionLowering:
         self.self_name = ""
         self.self_attributes: set[str] = set()
         self.reads: set[str] = set()
+        self.notes = Notes()
         # Comprehension variables get names of their own in the scope around them.
         self.renamed: dict[str, str] = {}
 
@@ -61,6 +63,7 @@ class ExpressionLowering:
                     self.inspections.append([owner, name, node.lineno, self.scope])
                 name = f.mangle(name, self.class_name)
             self.mentions.add(name)
+            self.notes.attributes.add(name)
             if owner is None:
                 return [ATTR, None, name]
             if owner[0] == NAME and owner[1] == self.self_name:
@@ -80,6 +83,7 @@ class ExpressionLowering:
         if kind is ast.Subscript:
             container = self.lower(node.value)
             key = self.lower(node.slice)
+            self.notes.operate("__getitem__", container, node.lineno)
             if type(node.slice) is ast.Slice:
                 return [f.JOIN, container, None, ":"]
             return container and [f.ITEM, container, key]
@@ -144,6 +148,10 @@ class ExpressionLowering:
         operands = [self.lower(node.left)]
         for comparator in node.comparators:
             operands.append(self.lower(comparator))
+        if type(node.ops[0]) in (ast.Is, ast.IsNot) and not any(map(_is_singleton, operands)):
+            self.notes.tests_identity = True
+        if type(node.ops[0]) in (ast.In, ast.NotIn):
+            self.notes.operate("__contains__", operands[1], node.lineno)
         if type(node.ops[0]) in (ast.Is, ast.IsNot) and not any(map(_is_plain, operands)):
             self.inspections += ([side, "is", node.lineno, self.scope] for side in operands)
 
@@ -154,6 +162,7 @@ class ExpressionLowering:
             spine.append(node)
             node = node.left
         left = self.lower(node)
+        self.notes.operate(OPERATOR_METHODS[type(spine[-1].op)], left, node.lineno)
         for step in reversed(spine):
             right = self.lower(step.right)
             operator = _OPERATORS.get(type(step.op))
@@ -169,6 +178,7 @@ class ExpressionLowering:
         outer = self.renamed
         for generator in node.generators:
             items = [f.EACH, self.lower(generator.iter)]
+            self.notes.operate("__iter__", items[1], node.lineno)
             self.renamed = self.renamed | {
                 name.id: f"{name.id}#{name.lineno}:{name.col_offset}"
                 for name in _bound_names(generator.target)
@@ -259,6 +269,8 @@ class ExpressionLowering:
         elif kind is ast.Subscript:
             added = [f.MAPPING, [[self.lower(target.slice), value]]]
             container = self.lower(target.value)
+            self.notes.operate("__setitem__", container, target.lineno)
+            self.notes.change(container)
             if not _is_plain(value) or _is_count(target, value):
                 self.add_items(container, added, target)
         elif kind is ast.Starred:
@@ -275,6 +287,7 @@ class ExpressionLowering:
 
     def store(self, owner: Expr, name: str, value: Expr, node: Any, adds: bool) -> None:
         self.mentions.add(name)
+        self.notes.change([ATTR, owner, name])
         where = [self.clock, self.block, node.lineno, adds, self.scope]
         self.note("stores", [value, *where, owner, name, span(node)])
 
@@ -299,6 +312,10 @@ def _bound_names(target: Any) -> list[ast.Name]:
         return [target]
     parts = [target.value] if type(target) is ast.Starred else getattr(target, "elts", ())
     return [name for part in parts for name in _bound_names(part)]
+
+
+def _is_singleton(expr: Expr) -> bool:
+    return bool(expr) and expr[0] == CONST and (expr[1] is None or type(expr[1]) is bool)
 
 
 def _is_field(part: ast.expr) -> bool:

@@ -20,6 +20,7 @@ from safeify.analysis.facts.forms import Expr, Record
 from safeify.analysis.facts.guard import is_main_test
 from safeify.analysis.facts.parts import Marks
 from safeify.analysis.facts.pickling import summarise_pickling
+from safeify.analysis.facts.summary import Notes
 
 _LEAVES_FUNCTION = (ast.Return, ast.Raise)
 _TESTS = (ast.BoolOp, ast.Compare)
@@ -44,6 +45,7 @@ class Lowering(ExpressionLowering):
             {"kind": "module", "name": "<module>", "span": [1, 0, end, 0], "names": {}}
         )
         self._statements(tree.body)
+        self.scopes[0]["summary"] = self.notes.record(self.reads)
         self._move_bindings_to_their_owners()
 
     def _statements(self, body: list[Any]) -> None:
@@ -76,6 +78,7 @@ class Lowering(ExpressionLowering):
             self._import(node)
         elif kind is ast.For or kind is ast.AsyncFor:
             items = self.lower(node.iter)
+            self.notes.operate("__iter__", items, node.lineno)
             self._block(node.body, "loop", first=(node.target, items and [f.EACH, items]))
             self._block(node.orelse, "branch")
         elif kind is ast.AnnAssign:
@@ -86,6 +89,7 @@ class Lowering(ExpressionLowering):
         elif kind is ast.With or kind is ast.AsyncWith:
             for item in node.items:
                 manager = self.lower(item.context_expr)
+                self.notes.operate("__enter__", manager, node.lineno)
                 if item.optional_vars:
                     self.assign(item.optional_vars, [f.ENTER, manager])
                 self.clock += 1
@@ -110,6 +114,8 @@ class Lowering(ExpressionLowering):
             for target in node.targets:
                 if type(target) is ast.Attribute:
                     self.assign(target, [f.CONST, None])
+                elif type(target) is ast.Subscript:
+                    self.notes.change(self.lower(target))
         elif kind is ast.Match:
             self.lower(node.subject)
             for case in node.cases:
@@ -246,6 +252,7 @@ class Lowering(ExpressionLowering):
     def _augmented(self, node: ast.AugAssign) -> None:
         value = self.lower(node.value)
         target = self.lower(node.target)
+        self.notes.change(target)
         if type(node.op) in (ast.Add, ast.BitOr) and value and value[0] != f.CONST:
             self.add_items(target, [f.JOIN, value, None, "+"], node.target)
         if type(node.target) is ast.Name:
@@ -286,6 +293,7 @@ class Lowering(ExpressionLowering):
         if self.renamed:
             self.renamed = {old: new for old, new in self.renamed.items() if old not in names}
         self.scope, self.block, self.reads = index, 0, set()
+        outer_notes, self.notes = self.notes, Notes()
         outer_parameters, self.parameters = self.parameters, set(names)
         was_in_function, self.in_function = self.in_function, True
         for position, name in enumerate(names):
@@ -301,6 +309,7 @@ class Lowering(ExpressionLowering):
             if type(node) is ast.AsyncFunctionDef:
                 scope["async"] = True
         reads = self.reads
+        scope["summary"], self.notes = self.notes.record(reads), outer_notes
         self.scope, self.block, self.self_name, self.reads, self.renamed = outer
         self.parameters, self.in_function = outer_parameters, was_in_function
         if start:
@@ -353,7 +362,9 @@ class Lowering(ExpressionLowering):
         outer = self.scope, self.block, self.class_name, self.self_attributes, self.reads
         self.scope, self.block, self.class_name = index, 0, node.name
         self.self_attributes, self.reads = set(), set()
+        outer_notes, self.notes = self.notes, Notes()
         self._statements(node.body)
+        scope["summary"], self.notes = self.notes.record(self.reads), outer_notes
         scope["names"] = {
             f.mangle(name, node.name): bound for name, bound in scope["names"].items()
         }

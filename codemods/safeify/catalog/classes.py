@@ -1,0 +1,45 @@
+"""Catalog entries for the libraries' base classes, their hooks, and decorators of classes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+BasePickling = Literal[
+    "plain",  # no pickling methods of its own
+    "restores",  # its state is a dict of attributes, and it has a `__setstate__`
+    "bypasses",  # sends the attributes, but not through a `__getstate__` that can be extended
+    "discards",  # sends no attributes
+    "unknown",
+]
+
+
+@dataclass(frozen=True)
+class Base:
+    """A class that projects inherit from. `abc.` is a whole package, and `*Error` an ending."""
+
+    name: tuple[str, ...]
+    pickling: BasePickling = "plain"
+    has_dict: bool = True  # it gives its subclasses' instances a `__dict__`
+    is_exception: bool = False
+    source: str = ""
+
+
+@dataclass(frozen=True)
+class Hook:
+    """Methods that a framework calls, so that the project shows no call of them."""
+
+    method: tuple[str, ...]
+    runs_in: Literal["parent", "worker"] = "parent"
+    source: str = ""
+
+
+@dataclass(frozen=True)
+class ClassDecorator:
+    """A decorator that writes a class's `__init__` from its fields."""
+
+    call: tuple[str, ...]
+    style: Literal["dataclass", "attrs"] = "dataclass"
+    slots: bool = False  # the defaults of its options of these names
+    frozen: bool = False
+    source: str = ""
