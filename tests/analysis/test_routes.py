@@ -345,7 +345,7 @@ def marked(source):
 def test_only_what_is_sent_is_found(tmp_path, source):
     project = make_project(tmp_path, HEADER + marked(source))
     assert sent_lambdas(project) == ["sent"] * source.count("HAZARD")
-    assert not project.crossings.cut_short
+    assert not project.crossings.unexamined
 
 
 def test_a_route_leads_from_the_hazard_to_the_boundary(tmp_path):

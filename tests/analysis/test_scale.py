@@ -79,4 +79,4 @@ def test_ten_times_the_code_is_at_most_twelve_times_the_work(tmp_path, shape):
 def test_a_search_that_runs_out_of_budget_says_so(tmp_path):
     crossings = make_project(tmp_path, chain_of_returns(7000)).crossings
     assert not crossings.definitions
-    assert [place.line for place in crossings.cut_short] == [14004]
+    assert [place.line for place in crossings.unexamined] == [14004]

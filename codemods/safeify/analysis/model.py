@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from safeify.catalog.handles import Handle
-from safeify.findings import Confidence, Route
+from safeify.findings import Confidence, Route, Unexamined
 
 
 @dataclass(frozen=True, order=True)
@@ -169,15 +169,6 @@ class Sighting:
     pickled: bool = True
 
 
-@dataclass(frozen=True, order=True)
-class Unexamined:
-    """A place where a hazard may cross unseen."""
-
-    path: str
-    line: int
-    reason: str  # a clause in lower case, with no full stop
-
-
 @dataclass
 class Crossings:
     """All that reaches another process. Every list is sorted by place."""
@@ -196,5 +187,3 @@ class Crossings:
     forked: list[Place] = field(default_factory=list)
     # Dropped routes, unfinished searches, and payloads that could not be resolved.
     unexamined: list[Unexamined] = field(default_factory=list)
-    # Where the search ran out of budget.
-    cut_short: list[Place] = field(default_factory=list)

@@ -9,7 +9,6 @@ from functools import cached_property
 from typing import Concatenate, ParamSpec, TypeVar
 
 from safeify.analysis.evaluation.evaluator import Evaluator
-from safeify.analysis.facts import forms as f
 from safeify.analysis.facts.extract import Facts
 from safeify.analysis.index.imports import Imports
 from safeify.analysis.index.modules import is_test_path
@@ -85,7 +84,7 @@ class Project:
         self._targets = targets
         self._texts: dict[str, str] = {}
         self._files: dict[str, ParsedFile] = {}
-        self._sightings: Sequence[Sighting] = ()
+        self.sightings: Sequence[Sighting] = ()
         self._only_sighted = False
         self._answers: dict[object, object] = {}
         self._imports = Imports(program, workspace.root.name, self.catalog.libraries)
@@ -101,8 +100,8 @@ class Project:
         edited = self._copy(Program(facts, self._program))
         edited._texts.update(texts)
         edited._files = {path: file for path, file in self._files.items() if path not in texts}
-        kept = edited._syntax.relocate(self._sightings, self._syntax)
-        edited._sightings = tuple(following_calls(kept, self.file, edited.file))
+        kept = edited._syntax.relocate(self.sightings, self._syntax)
+        edited.sightings = tuple(following_calls(kept, self.file, edited.file))
         edited._only_sighted = self._only_sighted
         return edited
 
@@ -110,7 +109,7 @@ class Project:
         """The project with more roots; with `only`, with just those and what travels with them."""
         sighted = self._copy(self._program)
         sighted._files = self._files
-        sighted._sightings, sighted._only_sighted = tuple(sightings), only
+        sighted.sightings, sighted._only_sighted = tuple(sightings), only
         return sighted
 
     def _copy(self, program: Program) -> Project:
@@ -121,7 +120,7 @@ class Project:
     @cached_property
     def crossings(self) -> Crossings:
         search = Search(self._evaluator, self._questions.value_of)
-        return with_deep_stack(lambda: search.run(self._sightings, self._only_sighted))
+        return with_deep_stack(lambda: search.run(self.sightings, self._only_sighted))
 
     def raw(self, path: str) -> bytes:
         """The bytes that were read, before any edit."""
@@ -164,7 +163,7 @@ class Project:
 
     def global_origin(self, path: str, name: str) -> tuple[str, str] | None:
         """The file that binds a global, following imports, and its name there."""
-        return self._evaluator.variables.origin(path, name)
+        return self._evaluator.variables.home(path, name)
 
     @_searches
     def global_kinds(self, path: str) -> dict[str, str]:
@@ -175,7 +174,7 @@ class Project:
 
     def is_under_main_guard(self, call: Place) -> bool:
         module = self._program.module(call.path)
-        return self._questions.is_guarded(module, self._syntax.call(call)[f.CALL_BLOCK])
+        return self._questions.is_guarded(module, self._syntax.call(call).block)
 
     def around_call(self, call: Place) -> Definition | None:
         """The function, class body or module that makes a call. None if no call is there."""
@@ -215,10 +214,10 @@ class Project:
 
     def properties(self, path: str) -> list[Definition]:
         scopes = self._program.module(path).scopes()
-        return [s.definition for s in scopes if "decorators" in s.record and s.is_property]
+        return [s.definition for s in scopes if s.decorators and s.is_property]
 
     def is_decorated(self, definition: Definition) -> bool:
-        return "decorators" in self._syntax.scope(definition).record
+        return bool(self._syntax.scope(definition).decorators)
 
     def children(self, definition: Definition) -> list[Definition]:
         """The functions, lambdas and classes that stand directly in it."""
@@ -281,6 +280,12 @@ class Project:
         """Whether `callers` may be incomplete: its search was cut short, or the function (for
         `__init__`, its class) is used as a value. The project's own users are not counted."""
         return self._questions.has_unknown_callers(function)
+
+    @_searches
+    def held_by(self, path: str, expr: ast.AST) -> tuple[frozenset[Definition], bool]:
+        """The classes and functions that a deep copy of an expression reaches, and whether the
+        expression was resolved and the search finished."""
+        return self._questions.held_by(path, expr)
 
     @_searches
     def calls_in(self, definition: Definition, receiver: Definition | None = None) -> list[Call]:

@@ -13,8 +13,11 @@ from safeify.analysis.facts import forms as f
 from safeify.analysis.index.modules import Module, Scope
 from safeify.analysis.model import Call, Definition, Place, Resolved
 from safeify.analysis.references import is_used_as_value
+from safeify.analysis.routes.roots import Mode, Root
+from safeify.analysis.routes.sending import Sender
 from safeify.analysis.routes.workers import Workers
 from safeify.analysis.syntax import Syntax
+from safeify.findings import Step
 
 # A name that is bound in several ways is of the first of their kinds.
 _KINDS_OF_GLOBALS = ("late", "object", "data", "class", "function", "constant", "import")
@@ -46,7 +49,7 @@ class Questions:
         if scope.binds == "instance" and scope.parent:
             instance = ev.hierarchy.any_instance(ev.hierarchy.class_of(scope.parent))
             return ev.attributes.of(instance, f.mangle(scope.name, scope.parent.name))
-        is_decorated = not scope.is_local and "decorators" in scope.record
+        is_decorated = not scope.is_local and bool(scope.decorators)
         return ev.definition(scope, raw=is_decorated and not by_name)
 
     def mro(self, cls: Definition) -> list[Definition | str]:
@@ -65,9 +68,9 @@ class Questions:
         module = self._ev.program.module(path)
         kinds = {}
         for name, bindings in module.top.names.items():
-            own = [binding for binding in bindings if not binding[f.ADDS]] or bindings
-            found = {self._kind_of(module, binding[f.VALUE]) for binding in own}
-            if any(b[f.RUN_IN] or self.is_guarded(module, b[f.BLOCK]) for b in own):
+            own = [binding for binding in bindings if not binding.adds] or bindings
+            found = {self._kind_of(module, binding.value) for binding in own}
+            if any(b.run_in or self.is_guarded(module, b.block) for b in own):
                 found = {"late"}
             kinds[name] = next(k for k in _KINDS_OF_GLOBALS if k in found)
         return kinds
@@ -104,9 +107,9 @@ class Questions:
             return Resolved()
         scope, index = found
         call = scope.module.calls[index]
-        parts: dict[int | str | None, f.Expr] = {None: call[f.CALLEE]}
-        parts.update(enumerate(call[f.ARGUMENTS]))
-        parts.update(pair for pair in call[f.KEYWORDS] if pair[0])
+        parts: dict[int | str | None, f.Expr] = {None: call.callee}
+        parts.update(enumerate(call.arguments))
+        parts.update(pair for pair in call.keywords if pair[0])
         return self._resolved(parts[part], scope) if part in parts else Resolved()
 
     def may_outlive_caller(self, place: Place) -> bool:
@@ -118,11 +121,11 @@ class Questions:
         module, own = scope.module, set(map(id, scope.own_stores))
         bindings = [binding for bound in scope.names.values() for binding in bound]
         pairs = [pair for index in scope.calls for pair in _dict_keywords(module, index)]
-        for store in scope.table("stores"):
-            if not store[f.ADDS]:
-                yield store[f.ATTRIBUTE], module.word(store[f.VALUE]), id(store) in own
-        values = [record[f.VALUE] for record in (*scope.table("stores"), *bindings)]
-        values += [argument for i in scope.calls for argument in module.calls[i][f.ARGUMENTS]]
+        for store in scope.stores:
+            if not store.adds:
+                yield store.attribute, module.word(store.value), id(store) in own
+        values = [store.value for store in scope.stores] + [b.value for b in bindings]
+        values += [argument for i in scope.calls for argument in module.calls[i].arguments]
         for value in values:
             for key, item in value[1] if value and value[0] == f.MAPPING else ():
                 if key == f.STAR:
@@ -133,7 +136,7 @@ class Questions:
 
     def binds_self_outside_methods(self, path: str) -> bool:
         return any(
-            not (scope.is_method and scope.parameters and scope.parameters[0][0] == "self")
+            not (scope.is_method and scope.parameters and scope.parameters[0].name == "self")
             for scope in self._ev.program.module(path).scopes()
             if "self" in scope.names
         )
@@ -146,7 +149,7 @@ class Questions:
         return self._resolved(chain, self._ev.program.module(path).top).modules
 
     def is_guarded(self, module: Module, block: int) -> bool:
-        return any(outer[f.KIND] == "main" for outer in module.enclosing_blocks(block))
+        return any(outer.kind == "main" for outer in module.enclosing_blocks(block))
 
     def resolve(self, path: str, node: ast.AST) -> Resolved:
         lowered = self._syntax.lowered(path, node)
@@ -192,7 +195,7 @@ class Questions:
             ev.budget.renew()
             for caller in ev.callers.of(target):
                 if not caller.handed:
-                    place = caller.scope.place(caller.module.calls[caller.call][f.CALL_SPAN])
+                    place = caller.scope.place(caller.module.calls[caller.call].span)
                     found.append(
                         Call(place, caller.scope.definition, (function,), (), caller.doubt > 0)
                     )
@@ -208,6 +211,20 @@ class Questions:
             if ev.budget.was_cut or is_used_as_value(ev, target):
                 return True
         return False
+
+    def held_by(self, path: str, node: ast.AST) -> tuple[frozenset[Definition], bool]:
+        ev, lowered = self._ev, self._syntax.lowered(path, node)
+        if lowered is None:
+            return frozenset(), False
+        cuts = ev.budget.cuts
+        values = ev.evaluate(lowered[0], ev.any_frame(lowered[1]))
+        place = Place(path, getattr(node, "lineno", 0), 0)
+        sender = Sender(ev, Workers(ev), ())
+        mode = Mode(at_start=True, in_test=True)
+        sender.send([Root(place, values, mode, (Step(path, place.line, "copied"),))])
+        made = (value.cls if type(value) is v.Instance else value for value in sender.reached)
+        found = frozenset(x.scope.definition for x in made if isinstance(x, v.Function | v.Class))
+        return found, ev.budget.cuts == cuts and v.UNKNOWN not in values
 
     def _called_as(self, scope: Scope) -> list[Scope]:
         """For `__init__`, the classes that have it as their constructor; else the scope itself."""
@@ -257,7 +274,7 @@ class Questions:
         library = {x.name for x in callees if type(x) is v.Library}
         library |= {ev.libraries.name_of(scope) for x in callees if (scope := function_of(x))}
         return Call(
-            frame.scope.place(module.calls[index][f.CALL_SPAN]),
+            frame.scope.place(module.calls[index].span),
             frame.scope.definition,
             _sorted(callee.scope.definition for callee in sure or frames),
             tuple(sorted(library - {""})),
@@ -270,7 +287,7 @@ def _may_outlive(scope: Scope, index: int) -> bool:
     outer = [scope]
     while outer[-1].parent:
         outer.append(outer[-1].parent)
-    holders = {n for n, bound in scope.names.items() for b in bound if b[f.VALUE] == result}
+    holders = {n for n, bound in scope.names.items() for b in bound if b.value == result}
 
     def carries(value: f.Expr) -> bool:
         if value and value[0] == f.MAPPING:
@@ -283,16 +300,19 @@ def _may_outlive(scope: Scope, index: int) -> bool:
     is_function = scope.kind in ("function", "lambda")
     bindings = (b for s in outer[is_function:] for bound in s.names.values() for b in bound)
     running = {each.index for each in inner}
-    kept = [binding for binding in bindings if binding[f.RUN_IN] in running]
+    kept: list[f.Binding | f.Exit | f.Store] = [
+        binding for binding in bindings if binding.run_in in running
+    ]
     for each in inner:
-        kept += each.table("returns")
-        kept += [s for s in each.table("stores") if s[f.ADDS] or not _is_self(s[f.OBJECT])]
-    return any(carries(record[f.VALUE]) for record in kept)
+        kept += each.returns
+        kept += [s for s in each.stores if s.adds or not _is_self(s.owner)]
+    return any(carries(record.value) for record in kept)
 
 
 def _dict_keywords(module: Module, index: int) -> list[tuple[str, f.Expr]]:
     call = module.calls[index]
-    return call[f.KEYWORDS] if module.word(call[f.CALLEE]) == "dict" else []
+    is_dict = module.word(call.callee) == "dict"
+    return [(key, value) for key, value in call.keywords if key and is_dict]
 
 
 def _is_self(expr: f.Expr) -> bool:

@@ -41,7 +41,7 @@ def _modules_naming(ev: Evaluator, target: Scope, name: str) -> list[Module]:
         path for path in program.facts if ":*" in program.facts[path].words.get("import", "")
     ]
     paths = [home, *program.files_mentioning(name)]
-    paths += [p for p in starred if not target.is_method and ev.variables.origin(p, name)]
+    paths += [p for p in starred if not target.is_method and ev.variables.home(p, name)]
     return [program.module(path) for path in dict.fromkeys(paths)]
 
 
@@ -52,7 +52,7 @@ def _names_in(module: Module, name: str) -> list[str]:
         for scope in module.scopes_mentioning(name)
         for alias, bindings in scope.names.items()
         for binding in bindings
-        if (value := binding[f.VALUE]) and value[0] == f.FROM and value[2] == name
+        if (value := binding.value) and value[0] == f.FROM and value[2] == name
     )
     return list(dict.fromkeys([name, *renamed]))
 
@@ -70,15 +70,14 @@ def _may_be(ev: Evaluator, expr: Expr, scope: Scope, word: str, target: Scope) -
 def _operands(scope: Scope) -> Iterator[Expr]:
     """The names, attributes and constants that a scope passes, stores or returns."""
     module = scope.module
-    pending = [parameter[3] for child in scope.children for parameter in child.parameters]
+    pending = [parameter.default for child in scope.children for parameter in child.parameters]
     for index, word in zip(scope.calls, scope.called_words, strict=True):
         call = module.calls[index]
-        if call[f.CALLEE] and call[f.CALLEE][0] not in (f.NAME, f.ATTR):
-            pending.append(call[f.CALLEE])
+        if call.callee and call.callee[0] not in (f.NAME, f.ATTR):
+            pending.append(call.callee)
         if word not in _TYPE_TESTS:
-            pending += [*call[f.ARGUMENTS], *(value for _, value in call[f.KEYWORDS])]
-    for records in (*scope.names.values(), *map(scope.table, ("stores", "returns", "yields"))):
-        pending += [record[f.VALUE] for record in records]
+            pending += [*call.arguments, *(value for _, value in call.keywords)]
+    pending += scope.assigned()
     for expr in pending:
         tag = expr[0] if expr else None
         if tag in (f.NAME, f.ATTR, f.CONST):

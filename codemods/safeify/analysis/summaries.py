@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from safeify.analysis.evaluation import values as v
 from safeify.analysis.evaluation.evaluator import Evaluator
-from safeify.analysis.facts import forms as f
 from safeify.analysis.facts.summary import words_of
 from safeify.analysis.index.modules import Scope
 from safeify.analysis.model import Call, Definition, Place
@@ -77,14 +77,14 @@ class Summaries:
                 calls.append(Call(place, definition, tuple(sorted(callees)), ()))
         return calls
 
-    def _operands(self, scope: Scope) -> Iterator[f.Record]:
+    def _operands(self, scope: Scope) -> Iterator[Sequence[Any]]:
         """`[special method, object, lines]`, for syntax and for functions such as `len`."""
         yield from scope.record["summary"][3]
         for index, word in zip(scope.calls, scope.called_words, strict=True):
             call = scope.module.calls[index]
             method = self._ev.catalog.effects.special_method(word)
-            if method and call[f.ARGUMENTS]:
-                yield [method, call[f.ARGUMENTS][0], call[f.CALL_SPAN][:1]]
+            if method and call.arguments:
+                yield [method, call.arguments[0], call.span[:1]]
 
 
 def _summarise(scope: Scope) -> Summary:
@@ -92,12 +92,12 @@ def _summarise(scope: Scope) -> Summary:
     receivers, passed = set(), []
     for index in scope.calls:
         call = scope.module.calls[index]
-        callee = words_of(call[f.CALLEE])
+        callee = words_of(call.callee)
         changed.update(callee[:-2])
         receivers.update(callee[-2:-1])
-        given = [*call[f.ARGUMENTS], *(value for _, value in call[f.KEYWORDS])]
-        passed += [(tuple(words), call[f.CALL_SPAN][0]) for words in map(words_of, given) if words]
-    declared = scope.record.get("declared", {})
+        given = [*call.arguments, *(value for _, value in call.keywords)]
+        passed += [(tuple(words), call.span[0]) for words in map(words_of, given) if words]
+    declared = scope.declared
     return Summary(
         frozenset(names),
         frozenset(attributes),

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from safeify.analysis.facts import forms as f
-from safeify.analysis.facts.forms import Expr, Record
+from safeify.analysis.facts.forms import Expr
 from safeify.analysis.facts.statements import RecordingLowering
 from safeify.analysis.index.modules import Scope
 from safeify.analysis.index.program import Program
@@ -40,10 +40,10 @@ class Syntax:
         if definition.kind == "module":
             return module.top
         if definition.kind == "factory":
-            return module.scope(self.call(place)[f.CALL_SCOPE])
+            return module.scope(self.call(place).scope)
         return module.scope_at(place.line, place.column)
 
-    def call(self, place: Place) -> Record:
+    def call(self, place: Place) -> f.Call:
         return self._program.module(place.path).calls[self.index_of_call(place)]
 
     def index_of_call(self, place: Place) -> int:
@@ -63,7 +63,7 @@ class Syntax:
         if isinstance(node, ast.Call):
             end = (node.end_lineno or 0, node.end_col_offset or 0)
             call = self.call(Place(path, node.lineno, node.col_offset, end))
-            return module.scope(call[f.CALL_SCOPE]).factory(call)
+            return module.scope(call.scope).factory(call)
         return module.top.definition
 
     def node(self, definition: Definition) -> ast.AST:

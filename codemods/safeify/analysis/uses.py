@@ -48,8 +48,8 @@ class Uses:
             paths = self._files_around(function, route_files)
         found = [use for path in paths for use in self._in_file(path).get(function, ())]
         found += [
-            Use("deepcopy", "deepcopy", way.start().path, way.start().line)
-            for value, way in self._copier.reached.items()
+            Use("deepcopy", "deepcopy", route.start().path, route.start().line)
+            for value, route in self._copier.reached.items()
             if isinstance(value, v.Function | v.Class) and value.scope is function
         ][:1]
         return sorted(set(found), key=lambda use: (use.path, use.line, use.kind, use.detail))
@@ -108,28 +108,28 @@ class Uses:
             )
         for scope in module.scopes():
             for store in scope.other_stores:
-                line = store[f.LINE]
-                yield store[f.OBJECT], scope, Use("attribute-store", store[f.ATTRIBUTE], path, line)
-                if self._is_class(store[f.OBJECT], scope):
-                    yield store[f.VALUE], scope, Use("method", store[f.ATTRIBUTE], path, line)
+                line = store.line
+                yield store.owner, scope, Use("attribute-store", store.attribute, path, line)
+                if self._is_class(store.owner, scope):
+                    yield store.value, scope, Use("method", store.attribute, path, line)
             for name, bindings in scope.names.items() if scope.kind == "class" else ():
                 for binding in bindings:
-                    value = binding[f.VALUE]
+                    value = binding.value
                     is_def = value and value[0] == f.DEF and module.scope(value[1]).kind != "lambda"
-                    if is_def and (decorators := module.scope(value[1]).table("decorators")):
+                    if is_def and (decorators := module.scope(value[1]).decorators):
                         value, is_def = [f.CALL, decorators[-1]], False
                     if not is_def and module.word(value) != "staticmethod()":
-                        yield value, scope, Use("method", name, path, binding[f.LINE])
+                        yield value, scope, Use("method", name, path, binding.line)
         for index, call in module.all_calls():
-            if call[f.ARGUMENTS] and (use := _use_by_call(module, call)):
-                yield call[f.ARGUMENTS][0], module.scope_of_call(index), use
-            if module.word(call[f.CALLEE]) == "type" and len(call[f.ARGUMENTS]) == 3:
-                members = [f.ITEM, call[f.ARGUMENTS][2], None]
+            if call.arguments and (use := _use_by_call(module, call)):
+                yield call.arguments[0], module.scope_of_call(index), use
+            if module.word(call.callee) == "type" and len(call.arguments) == 3:
+                members = [f.ITEM, call.arguments[2], None]
                 self._ev.memo[id(members)] = members  # Memos go by identity, so it must live on.
                 yield (
                     members,
                     module.scope_of_call(index),
-                    Use("method", "type", path, call[f.CALL_SPAN][0]),
+                    Use("method", "type", path, call.span[0]),
                 )
 
     def _is_class(self, expr: Expr, scope: Scope) -> bool:
@@ -143,9 +143,9 @@ class Uses:
         )
 
 
-def _use_by_call(module: Module, call: f.Record) -> Use | None:
-    word, line = module.word(call[f.CALLEE]), call[f.CALL_SPAN][0]
-    second = call[f.ARGUMENTS][1] if len(call[f.ARGUMENTS]) > 1 else None
+def _use_by_call(module: Module, call: f.Call) -> Use | None:
+    word, line = module.word(call.callee), call.span[0]
+    second = call.arguments[1] if len(call.arguments) > 1 else None
     if word in _INSPECTS or (word == "isinstance" and module.word(second) in _FUNCTION_TYPES):
         return Use("inspected", word, module.path, line)
     if (

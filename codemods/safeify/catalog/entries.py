@@ -50,7 +50,13 @@ class Boundary:
     sends_rest_items: int | None = None  # the items of all arguments from this position on
     sends_self: bool = False  # the receiver, as in `Process().start`
     sends_result_of: tuple[str, ...] = ()  # methods that a subclass overrides to make what is sent
+    sends_class: bool = False  # the receiver's class, as a manager does when it starts
     runs: tuple[str, ...] = ()  # the keywords in `sends` that the worker calls
+    # The keyword of the tuple that is all the positional arguments of what it runs; or "*", where
+    # the rest of the call is.
+    passes: str | None = None
+    # Methods that it calls on its arguments in the parent, to get the loaders that it then starts.
+    asks_for: tuple[str, ...] = ()
     initializers: tuple[str, ...] = ()  # those that it calls once, as it starts
     runs_methods: tuple[str, ...] = ()  # the methods that it calls on what is sent
     results: bool = False  # what the worker returns or raises is sent back
@@ -59,6 +65,7 @@ class Boundary:
     starts: bool = False  # its workers import the main module again
     start_method: str | None = None  # the keyword that takes a start method or a context
     always_fresh: bool = False  # never forks, whatever the default start method
+    default_start_method: str | None = None  # its own default, in place of the process's
     inactive: tuple[Inactive, ...] = ()
     requires: tuple[Requires, ...] = ()
     # No workers unless an instance of the receiver's class has this method called, or is entered.

@@ -25,7 +25,6 @@ _MOST_FIXES_FOR_ONE_HAZARD = 6
 _MOST_ROUNDS = 50
 _FILES_WORTH_COLLECTING = 300
 _FORKED = "workers are pinned to fork, which Windows lacks; --assume-spawn fixes what it hides"
-_CUT_SHORT = "the search ran out of budget here"
 _BY_HAND = "make the change by hand"
 
 
@@ -214,6 +213,5 @@ def _notices(project: Project) -> list[Notice]:
 
 
 def _unexamined(context: Context) -> list[Unexamined]:
-    cut_short = context.project.crossings.cut_short
-    places = [Unexamined(place.path, place.line, _CUT_SHORT) for place in cut_short]
+    places = context.project.crossings.unexamined
     return sorted({*places, *context.unexamined_places})

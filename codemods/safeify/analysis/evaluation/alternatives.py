@@ -29,29 +29,29 @@ def without_substituted(ev: Evaluator, values: Values, options: Values | None = 
         if type(option) is v.Library and "(" in option.name:
             library, _, call = option.name.partition(".")
             if call == "dumps()" and library in picklers and picklers[library].closures:
-                return {value: trail for value, trail in values.items() if value is option}
+                return {value: origin for value, origin in values.items() if value is option}
             entry = ev.libraries.resource(option)
             is_shared = is_shared or (entry is not None and entry.kind == "shared")
     if not is_shared:
         return values
     return {
-        value: trail
-        for value, trail in values.items()
+        value: origin
+        for value, origin in values.items()
         if not (type(value) is v.Library and value.name.startswith(_FOR_THREADS))
     }
 
 
-def without_fallbacks(ev: Evaluator, scope: Scope, bindings: list[f.Record]) -> list[f.Record]:
+def without_fallbacks(ev: Evaluator, scope: Scope, bindings: list[f.Binding]) -> list[f.Binding]:
     """`try: import dill as pickle` is taken to succeed: code that sends closures needs it to."""
     if len(bindings) < 2:
         return bindings
     first, *others = bindings
-    is_tried = scope.module.blocks[first[f.BLOCK]][f.KIND] == "try"
+    is_tried = scope.module.blocks[first.block].kind == "try"
     if not (is_tried and _library_of(first) in ev.catalog.sending_closures):
         return bindings
     return [first, *(other for other in others if not _library_of(other))]
 
 
-def _library_of(binding: f.Record) -> str:
-    value = binding[f.VALUE]
+def _library_of(binding: f.Binding) -> str:
+    value = binding.value
     return value[1].partition(".")[0] if value and value[0] in (f.IMPORT, f.FROM) else ""

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from safeify.analysis.evaluation import values as v
-from safeify.analysis.evaluation.afterwards import with_later_value
 from safeify.analysis.evaluation.hierarchy import UNRESOLVED
+from safeify.analysis.evaluation.mutations import with_later_value
 from safeify.analysis.evaluation.values import Class, Frame, Instance, Value, Values, merge
 from safeify.analysis.facts import forms as f
 from safeify.analysis.facts.forms import Expr
@@ -34,15 +34,15 @@ class Attributes:
 
     def of_all(self, owners: Values, name: str) -> Values:
         found: Values = {}
-        for owner, trail in self._ev.budget.shared(owners.items()):
+        for owner, origin in self._ev.budget.shared(owners.items()):
             values = self.of(owner, name)
-            if trail and type(owner) is not v.Package:
+            if origin and type(owner) is not v.Package:
                 # A bound method, or a part of a library's object, came the way its owner did.
                 values = {
-                    value: trail if _is_part_of(value, owner) else own
+                    value: origin if _is_part_of(value, owner) else own
                     for value, own in values.items()
                 }
-            merge(found, values, trail)
+            merge(found, values, origin)
         return found
 
     def of(self, owner: Value, name: str) -> Values:
@@ -139,21 +139,21 @@ class Attributes:
         if is_instance and ev.heap.is_field(owner, name):
             return v.NOTHING
         found: Values = {}
-        for value, trail in values.items():
+        for value, origin in values.items():
             if type(value) is Instance and ev.hierarchy.defining(value.cls, "__get__"):
-                found |= v.ONLY_UNKNOWN if is_instance else {value: trail}
+                found |= v.ONLY_UNKNOWN if is_instance else {value: origin}
             elif type(value) is not v.Function:
-                found[value] = trail
+                found[value] = origin
             elif value.scope.is_property or "setter" in value.scope.decorator_words:
                 merge(
                     found, self._property(owner, name, receiver) if is_instance else v.ONLY_OPAQUE
                 )
             elif value.scope.binds == "class":
-                found[ev.make(v.Method, value, cls)] = trail
+                found[ev.make(v.Method, value, cls)] = origin
             elif is_instance and (value.scope.binds == "instance" or not value.scope.is_method):
-                found[ev.make(v.Method, value, receiver)] = trail
+                found[ev.make(v.Method, value, receiver)] = origin
             else:
-                found[value] = trail
+                found[value] = origin
         return found
 
     def _property(self, owner: Class, name: str, receiver: Value) -> Values:
@@ -179,29 +179,29 @@ def _from_this_branch(values: Values, expr: Expr, method: Scope) -> Values:
     """`self.name` just after a branch has set it, less what the method's other branches store."""
     _, (_, owner, clock), name = expr
     blocks = method.module.blocks
-    stores = [s for s in method.own_stores if s[f.ATTRIBUTE] == name and not s[f.ADDS]]
-    here = [s for s in stores if s[f.CLOCK] < clock <= blocks[s[f.BLOCK]][f.END]]
-    if not here or owner != method.parameters[0][0]:
+    stores = [s for s in method.own_stores if s.attribute == name and not s.adds]
+    here = [s for s in stores if s.clock < clock <= blocks[s.block].end]
+    if not here or owner != method.parameters[0].name:
         return values
-    lines = {s[f.LINE] for s in stores if not here[-1][f.CLOCK] <= s[f.CLOCK] <= clock}
-    later = [store[f.CLOCK] for store in stores if store[f.CLOCK] > clock]
+    lines = {s.line for s in stores if not here[-1].clock <= s.clock <= clock}
+    later = [store.clock for store in stores if store.clock > clock]
     if any(
-        block[f.KIND] == "loop" and any(each <= block[f.END] for each in later)
+        block.kind == "loop" and any(each <= block.end for each in later)
         for block in method.module.blocks_near(method)
-        if here[-1][f.CLOCK] < block[f.START] <= clock
+        if here[-1].clock < block.start <= clock
     ):
         return values
     return {
-        value: trail
-        for value, trail in values.items()
+        value: origin
+        for value, origin in values.items()
         if type(value) is not v.Library
-        or not (trail and trail.line in lines and trail.path == method.module.path)
+        or not (origin and origin.line in lines and origin.path == method.module.path)
     }
 
 
 def _is_enum(made: v.MadeClass) -> bool:
     call = made.arguments
-    return call.frame.scope.module.word(call.call[f.CALLEE]).endswith(("Enum", "Flag"))
+    return call.frame.scope.module.word(call.call.callee).endswith(("Enum", "Flag"))
 
 
 def _is_part_of(value: Value, owner: Value) -> bool:

@@ -8,7 +8,6 @@ from safeify.analysis.evaluation import values as v
 from safeify.analysis.evaluation.budget import FOR_CONSTANTS
 from safeify.analysis.evaluation.values import Frame
 from safeify.analysis.facts import forms as f
-from safeify.analysis.facts.forms import Record
 
 if TYPE_CHECKING:
     from safeify.analysis.evaluation.evaluator import Evaluator
@@ -17,21 +16,21 @@ if TYPE_CHECKING:
 def is_skipped(ev: Evaluator, clock: int, frame: Frame, on_self: bool = False) -> bool:
     """Whether the frame surely never runs a statement. `on_self` also decides `if self.x:`."""
     blocks = frame.scope.module.blocks
-    for index, test, is_first in frame.scope.table("tests"):
+    for index, test, is_first in frame.scope.tests:
         block = blocks[index]
-        if block[f.START] > clock:
+        if block.start > clock:
             continue
-        if clock <= block[f.END]:
+        if clock <= block.end:
             if _decide(ev, test, frame, on_self) is False:
                 return True
-        elif is_first and block[f.RESUME] == f.NEVER:
-            around = blocks[block[f.PARENT]]
-            if clock <= around[f.END] and _decide(ev, test, frame, on_self):
+        elif is_first and block.resume == f.NEVER:
+            around = blocks[block.parent]
+            if clock <= around.end and _decide(ev, test, frame, on_self):
                 return True
     return False
 
 
-def _decide(ev: Evaluator, test: Record | None, frame: Frame, on_self: bool) -> bool | None:
+def _decide(ev: Evaluator, test: f.Condition | None, frame: Frame, on_self: bool) -> bool | None:
     """None where it can go either way."""
     if test is None:
         return None
@@ -73,10 +72,10 @@ def _is_being_decorated(subject: f.Expr, frame: Frame) -> bool:
     scope, arguments = frame.scope, frame.arguments
     if not (arguments and scope.parameters and subject) or subject[0] != f.NAME:
         return False
-    if subject[1] != scope.parameters[0][0] or len(scope.names[subject[1]]) > 1:
+    if subject[1] != scope.parameters[0].name or len(scope.names[subject[1]]) > 1:
         return False
     calls, call = arguments.frame.scope.module.calls, arguments.call
-    while len(call[f.ARGUMENTS]) == 1 and (given := call[f.ARGUMENTS][0]):
+    while len(call.arguments) == 1 and (given := call.arguments[0]):
         if given[0] != f.CALL:
             return bool(given[0] == f.DEF and given[2:] == [True])
         call = calls[given[1]]

@@ -127,8 +127,8 @@ class Builtins:
 
     def _bound_method(self, arguments: Arguments) -> Values:
         methods: Values = {
-            self._ev.make(v.Method, function, receiver): trail
-            for function, trail in self._given(arguments, 0).items()
+            self._ev.make(v.Method, function, receiver): origin
+            for function, origin in self._given(arguments, 0).items()
             for receiver in self._given(arguments, 1)
             if type(function) is v.Function and type(receiver) is v.Instance
         }
@@ -136,8 +136,8 @@ class Builtins:
         return v.step(methods, arguments.path, arguments.line, note) or v.ONLY_OPAQUE
 
     def _locals(self, arguments: Arguments) -> Values:
-        frame, clock = arguments.frame, arguments.call[f.CALL_CLOCK]
-        names = [parameter[0] for parameter in frame.scope.parameters]
+        frame, clock = arguments.frame, arguments.call.clock
+        names = [parameter.name for parameter in frame.scope.parameters]
         parts: list[Part] = [(name, [f.NAME, name, clock], frame) for name in names]
         return {Box("mapping", parts): None, v.OPAQUE: None}
 
@@ -265,7 +265,7 @@ class Builtins:
 
     def _classes_in(self, packages: Values) -> Values:
         return {
-            member: v.Trail(v.LIKELY, "", 0, "", None)
+            member: v.Origin(v.LIKELY, "", 0, "", None)
             for package in packages
             if type(package) is v.Package
             for member in self._ev.variables.public_members(package.stem)
@@ -295,4 +295,4 @@ class Builtins:
 
 
 def _traced(values: Values) -> Values:
-    return {value: trail for value, trail in values.items() if value.traced}
+    return {value: origin for value, origin in values.items() if value.traced}

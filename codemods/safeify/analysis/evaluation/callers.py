@@ -109,7 +109,7 @@ class Callers:
         key = ("handed", caller.call)
         if key not in frame.memo:
             # `spawn` passes the rank of the process first.
-            word = caller.module.word(arguments.call[f.CALLEE])
+            word = caller.module.word(arguments.call.callee)
             first = int(word in ("spawn", "start_processes"))
             parts: list[v.Part] = [
                 (
@@ -159,7 +159,7 @@ class Callers:
         found = []
         for init in owner.scope.children_named("__init__"):
             for index in init.calls:
-                if module.word(module.calls[index][f.CALLEE]) == "__init__":
+                if module.word(module.calls[index].callee) == "__init__":
                     frame = ev.frame(init, ev.hierarchy.body(owner), instance)
                     arguments = ev.calls.arguments(index, frame)
                     if _explicit_owner(module, index) == "base":
@@ -225,13 +225,13 @@ class Callers:
             return on_self
         callees = ev.calls.callees(index, ev.any_frame(module.scope_of_call(index)))
         if scope.name == "__call__":
-            objects: v.Values = {c: trail for c, trail in callees.items() if type(c) is Instance}
+            objects: v.Values = {c: origin for c, origin in callees.items() if type(c) is Instance}
             callees = callees | ev.attributes.of_all(objects, "__call__")
         return [
             Caller(
-                module, index, v.doubt_of(trail), getattr(callee, "receiver", None), False, shift
+                module, index, v.doubt_of(origin), getattr(callee, "receiver", None), False, shift
             )
-            for callee, trail in callees.items()
+            for callee, origin in callees.items()
             if function_of(callee) is scope
             for shift in [int(type(callee) is v.Function and scope.binds == "instance")]
         ]
@@ -239,7 +239,7 @@ class Callers:
     def _match_on_self(self, scope: Scope, module: Module, index: int) -> list[Caller] | None:
         """Match `self.name()` and `super().name()` by the classes alone; None for other calls."""
         hierarchy = self._ev.hierarchy
-        callee = module.calls[index][f.CALLEE]
+        callee = module.calls[index].callee
         method = _enclosing_method(module.scope_of_call(index))
         if method is None or not method.parameters or method.binds != "instance":
             return None
@@ -250,7 +250,7 @@ class Callers:
         word = module.word(callee[1])
         if word == "super()":
             matches = hierarchy.defining(cls, callee[2], after=cls.scope)
-        elif word == method.parameters[0][0] and callee[1][0] == f.NAME:
+        elif word == method.parameters[0].name and callee[1][0] == f.NAME:
             below = hierarchy.class_of(scope.parent)
             is_override = hierarchy.inherits(below, cls.scope)
             matches = below if is_override else hierarchy.defining(cls, callee[2])
@@ -262,22 +262,22 @@ class Callers:
     def _match_handed(self, scope: Scope, module: Module, index: int) -> list[Caller]:
         call = module.calls[index]
         frame = self._ev.any_frame(module.scope_of_call(index))
-        word = module.word(call[f.CALLEE])
+        word = module.word(call.callee)
         if "register" in word:
             return []
         return [
             Caller(
                 module,
                 index,
-                v.doubt_of(trail),
+                v.doubt_of(origin),
                 getattr(value, "receiver", None),
                 False,
                 int(word in FORWARDS_REST),
                 True,
             )
-            for expr in call[f.ARGUMENTS][:2] + [value for _, value in call[f.KEYWORDS]]
+            for expr in call.arguments[:2] + [value for _, value in call.keywords]
             if module.word(expr) == scope.name
-            for value, trail in self._ev.evaluate(expr, frame).items()
+            for value, origin in self._ev.evaluate(expr, frame).items()
             if function_of(value) is scope
         ]
 
@@ -307,11 +307,11 @@ def _enclosing_method(scope: Scope | None) -> Scope | None:
 def _explicit_owner(module: Module, index: int) -> str:
     """Whether a call is like `super().name()`, like `Base.name(self)`, or neither ("")."""
     call = module.calls[index]
-    callee, arguments = call[f.CALLEE], call[f.ARGUMENTS]
+    callee, arguments = call.callee, call.arguments
     if callee[0] != f.ATTR:
         return ""
     if module.word(callee[1]) == "super()":
         return "super"
     method = _enclosing_method(module.scope_of_call(index))
-    self_name = method.parameters[0][0] if method and method.parameters else None
+    self_name = method.parameters[0].name if method and method.parameters else None
     return "base" if arguments and module.word(arguments[0]) == self_name else ""

@@ -27,8 +27,8 @@ class Calls:
         arguments: Arguments | None = frame.memo.get(~index)
         if arguments is None:
             call = frame.scope.module.calls[index]
-            parts = sequence_parts(call[f.ARGUMENTS], frame)
-            for keyword, value in call[f.KEYWORDS]:
+            parts = sequence_parts(call.arguments, frame)
+            for keyword, value in call.keywords:
                 parts.append((keyword or v.Unpacked(None, mapping=True), value, frame))
             arguments = frame.memo[~index] = Arguments(call, frame, parts)
         return arguments
@@ -53,7 +53,7 @@ class Calls:
         return second.frame.memo[key]  # type: ignore[no-any-return]
 
     def callees(self, index: int, frame: Frame) -> Values:
-        return self._ev.evaluate(frame.scope.module.calls[index][f.CALLEE], frame)
+        return self._ev.evaluate(frame.scope.module.calls[index].callee, frame)
 
     def result(self, index: int, frame: Frame) -> Values:
         ev = self._ev
@@ -65,7 +65,7 @@ class Calls:
             # The call itself is kept, but what its own caller passed is forgotten.
             if any(type(c) not in (v.Library, v.Simple, v.BoxMethod) for c in callees):
                 return self.call(callees, self.arguments(index, self._without_context(frame)))
-        callee = arguments.call[f.CALLEE]
+        callee = arguments.call.callee
         if callee and callee[0] == f.ATTR and callee[2] == "__new__":
             classes = ev.parameters.argument(arguments, 0, "")[0]
             blank = [ev.hierarchy.any_instance(cls) for cls in classes if type(cls) is v.Class]
@@ -86,13 +86,13 @@ class Calls:
 
     def call(self, callees: Values, arguments: Arguments) -> Values:
         found: Values = {}
-        for count, (callee, trail) in enumerate(self._ev.budget.shared(callees.items())):
+        for count, (callee, origin) in enumerate(self._ev.budget.shared(callees.items())):
             if count > _MOST_CALLEES and type(callee) is not v.Class:
                 found[v.UNKNOWN] = None
-            elif trail and trail.link is v.Link.FORWARDED and type(callee) is v.Instance:
+            elif origin and origin.link is v.Link.FORWARDED and type(callee) is v.Instance:
                 found[v.UNKNOWN] = None  # A method is meant, and not an item that can be called.
             else:
-                merge(found, self._call(callee, arguments), trail)
+                merge(found, self._call(callee, arguments), origin)
         return _one_of_several(found, len(callees)) if len(callees) > 1 else found
 
     def _call(self, callee: Value, arguments: Arguments) -> Values:
@@ -126,7 +126,7 @@ class Calls:
 
     def unwrap(self, partial: v.Partial) -> tuple[Values, Arguments]:
         function = self._ev.parameters.argument(partial.arguments, 0, "")[0]
-        function = {value: trail for value, trail in function.items() if value is not partial}
+        function = {value: origin for value, origin in function.items() if value is not partial}
         return function, self.shifted(partial.arguments, 1)
 
     def construct(self, cls: v.Class, arguments: Arguments) -> Values:
@@ -152,7 +152,7 @@ class Calls:
             return registered
         found: Values = {}
         for frame in self.frames(callee, arguments):
-            if "yields" in frame.scope.record:
+            if frame.scope.yields:
                 merge(found, self._generator(frame, arguments))
             else:
                 merge(found, self.returned(frame))
@@ -178,29 +178,28 @@ class Calls:
         return [ev.frame(scope, callee.outer, receiver, context) for receiver in receivers]
 
     def returned(self, frame: Frame) -> Values:
-        ev, data = self._ev, frame.scope.record.get("gives")
+        ev, data = self._ev, frame.scope.gives
         if data == f.NUMERIC:
             return v.ONLY_OPAQUE
-        question = (frame.memo, ("returns",), self._given, frame, "returns")
+        question = (frame.memo, ("returns",), self._given, frame, frame.scope.returns, "returned")
         return ev.budget.aside(FOR_CONSTANTS, ev.afar, *question) if data else ev.afar(*question)
 
     def yielded(self, frame: Frame) -> Values:
-        return self._ev.afar(frame.memo, ("yields",), self._given, frame, "yields")
+        exits = frame.scope.yields
+        return self._ev.afar(frame.memo, ("yields",), self._given, frame, exits, "yielded")
 
-    def _given(self, frame: Frame, table: str) -> Values:
+    def _given(self, frame: Frame, exits: list[f.Exit], verb: str) -> Values:
         scope = frame.scope
-        if table not in scope.record:
-            return self._ev.constant(None) if "raises" not in scope.record else v.ONLY_UNKNOWN
-        verb = "returned" if table == "returns" else "yielded"
+        if not exits:
+            return v.ONLY_UNKNOWN if scope.raises else self._ev.constant(None)
         note = f"{verb} by " + ("a lambda" if scope.kind == "lambda" else f"`{scope.name}`")
         found: Values = {}
-        is_decided = frame.arguments and "tests" in scope.record and len(scope.record[table]) > 1
-        link = v.Link.BRANCH if len(scope.record[table]) > 1 else v.Link.PLAIN
-        for expr, line, clock in scope.record[table]:
-            if is_decided and is_skipped(self._ev, clock, frame):
-                continue
-            given = self._ev.evaluate(expr, frame)
-            merge(found, v.step(given, scope.module.path, line, note, link=link))
+        is_decided = frame.arguments and scope.tests and len(exits) > 1
+        link = v.Link.BRANCH if len(exits) > 1 else v.Link.PLAIN
+        for each in exits:
+            if not (is_decided and is_skipped(self._ev, each.clock, frame)):
+                given = self._ev.evaluate(each.value, frame)
+                merge(found, v.step(given, scope.module.path, each.line, note, link=link))
         return found
 
     def _generator(self, frame: Frame, arguments: Arguments) -> Values:
@@ -222,32 +221,32 @@ class Calls:
         if method is None:
             return None
         frame = ev.frame(method.scope, method.outer, instance)
-        return self.yielded(frame) if "yields" in method.scope.record else self.returned(frame)
+        return self.yielded(frame) if method.scope.yields else self.returned(frame)
 
     def enter(self, managers: Values) -> Values:
         found: Values = {}
-        for manager, trail in managers.items():
+        for manager, origin in managers.items():
             entered: Values | None = None
             if type(manager) is v.Instance:
                 entered = self.special(manager, "__enter__")
             elif type(manager) is v.Box and manager.kind == "manager":
                 entered = self._ev.containers.each({manager: None})
             if entered is None or manager in entered:
-                merge(found, {manager: trail})
+                merge(found, {manager: origin})
             else:
-                merge(found, entered, trail)
+                merge(found, entered, origin)
         return found
 
 
 def _one_of_several(results: Values, callees: int) -> Values:
     """Each callee of a call that may go to several is less likely to be the one."""
-    for value, trail in results.items():
-        if trail is None or trail.earlier:
+    for value, origin in results.items():
+        if origin is None or origin.earlier:
             continue
-        if type(value) is v.Box and value.kind == "generator" and not trail.doubt:
-            results[value] = trail._replace(doubt=v.LIKELY)
+        if type(value) is v.Box and value.kind == "generator" and not origin.doubt:
+            results[value] = origin._replace(doubt=v.LIKELY)
         elif type(value) is v.Instance and callees >= v.CROWD:
-            results[value] = trail._replace(link=v.Link.CHOSEN)
+            results[value] = origin._replace(link=v.Link.CHOSEN)
     return results
 
 
@@ -268,8 +267,8 @@ def _spread(item: f.Expr, scope: Scope) -> list[f.Expr]:
     """`*pair` as its items, where the function binds `pair` once to a display."""
     is_name = item and item[0] == f.STAR and item[1] and item[1][0] == f.NAME
     bindings = scope.names.get(item[1][1], []) if is_name else []
-    value = bindings[0][f.VALUE] if len(bindings) == 1 else None
-    if value and value[0] == f.SEQUENCE and value[2] and bindings[0][f.RUN_IN] == scope.index:
+    value = bindings[0].value if len(bindings) == 1 else None
+    if value and value[0] == f.SEQUENCE and value[2] and bindings[0].run_in == scope.index:
         return list(value[1])
     return [item]
 

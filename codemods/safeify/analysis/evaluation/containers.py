@@ -67,15 +67,15 @@ class Containers:
                 return {row: None}
             sides = sides | others
         found: Values = {}
-        for side, trail in sides.items():
+        for side, origin in sides.items():
             if type(side) is Box and side.kind in ("sequence", "mapping"):
-                found[self._unordered(side)] = trail
+                found[self._unordered(side)] = origin
             elif (
                 side is v.UNKNOWN
                 or (type(side) is v.Instance and operator in "+|")
                 or (type(side) is v.Library and operator == "+" and ev.libraries.holder_of(side))
             ):
-                found[side] = trail
+                found[side] = origin
             else:
                 found[v.OPAQUE] = None
         return found or v.ONLY_OPAQUE
@@ -102,7 +102,7 @@ class Containers:
             ):
                 return True
             setter = type(value) is v.Instance and ev.hierarchy.method(value.cls, "__setitem__")
-            if setter and any(store[f.ADDS] for store in setter.scope.own_stores):
+            if setter and any(store.adds for store in setter.scope.own_stores):
                 return True
         return not values
 
@@ -120,9 +120,9 @@ class Containers:
     def _unpack(self, key: v.Unpacked, source: Values, keys: Keys) -> Values:
         if key.mapping and keys is None and key.taken:
             found: Values = {}
-            for value, trail in source.items():
+            for value, origin in source.items():
                 if type(value) is Box:
-                    merge(found, self._inside(value, None, key.taken), trail)
+                    merge(found, self._inside(value, None, key.taken), origin)
             return found
         if key.mapping:
             wanted = keys and keys - key.taken
@@ -149,25 +149,25 @@ class Containers:
 
     def item(self, containers: Values, keys: Keys) -> Values:
         found: Values = {}
-        for container, trail in self._ev.budget.shared(containers.items()):
+        for container, origin in self._ev.budget.shared(containers.items()):
             if type(container) is Box:
                 if container.kind != "fields":
-                    merge(found, _carried(self._inside(container, keys), trail))
+                    merge(found, _carried(self._inside(container, keys), origin))
             else:
-                merge(found, self._item_of_other(container, keys, trail), trail)
+                merge(found, self._item_of_other(container, keys, origin), origin)
         return found
 
-    def _item_of_other(self, container: Value, keys: Keys, trail: v.Trail | None) -> Values:
+    def _item_of_other(self, container: Value, keys: Keys, origin: v.Origin | None) -> Values:
         ev = self._ev
         if type(container) is v.Library:
-            return ev.libraries.item(container, trail)
+            return ev.libraries.item(container, origin)
         if type(container) is v.Instance:
             found = ev.calls.special(container, "__getitem__")
             return v.ONLY_UNKNOWN if found is None else found
         if type(container) is v.MadeClass and container.fields:
             return self.look_up(container.fields.parts, keys)
         if type(container) is v.Class:
-            return {container: trail}
+            return {container: origin}
         if type(container) is v.Constant:
             return v.NOTHING if container.value is None else v.ONLY_PLAIN
         return v.ONLY_UNKNOWN if container is v.UNKNOWN else v.ONLY_OPAQUE
@@ -176,16 +176,16 @@ class Containers:
         """What iterating gives; with `positions`, what unpacking puts there."""
         ev = self._ev
         found: Values = {}
-        for iterable, trail in iterables.items():
+        for iterable, origin in iterables.items():
             if type(iterable) is Box and iterable.kind == "mapping":
                 found[v.PLAIN] = None
             elif type(iterable) is v.Library:
-                merge(found, ev.libraries.each(iterable, trail, positions is not None))
+                merge(found, ev.libraries.each(iterable, origin, positions is not None))
             elif type(iterable) is v.Instance:
                 items = ev.remember(ev.memo, (iterable,), v.NOTHING, self._iterate, iterable)
-                merge(found, items, trail)
+                merge(found, items, origin)
             else:
-                merge(found, self.item({iterable: trail}, positions))
+                merge(found, self.item({iterable: origin}, positions))
         return found
 
     def _iterate(self, instance: v.Instance) -> Values:
@@ -195,7 +195,7 @@ class Containers:
             name = "__next__" if method else "__getitem__"
             return ev.calls.special(instance, name) or v.ONLY_UNKNOWN
         given = ev.calls.special(instance, "__iter__") or v.NOTHING
-        return given if "yields" in method.scope.record else self.each(given)
+        return given if method.scope.yields else self.each(given)
 
     def attribute(self, box: Box, name: str) -> Values:
         if box.kind == "fields":
@@ -259,18 +259,18 @@ def named_among(values: Values, names: Keys) -> Values:
     if names is None or len(values) < 2:
         return values
     named: Values = {
-        value: trail
-        for value, trail in values.items()
+        value: origin
+        for value, origin in values.items()
         if isinstance(value, v.Class | v.Function) and value.scope.name in names
     }
     return named or values
 
 
-def _carried(items: Values, trail: v.Trail | None) -> Values:
+def _carried(items: Values, origin: v.Origin | None) -> Values:
     """Items, which have come along with their container."""
-    if trail is None:
+    if origin is None:
         return items
-    return v.step(items, trail.path, trail.line, trail.note, trail.doubt)
+    return v.step(items, origin.path, origin.line, origin.note, origin.doubt)
 
 
 def _key(expr: Expr) -> object:

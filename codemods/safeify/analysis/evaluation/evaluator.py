@@ -13,13 +13,13 @@ from safeify.analysis.evaluation.calls import Calls
 from safeify.analysis.evaluation.containers import Containers
 from safeify.analysis.evaluation.guesses import Guesses
 from safeify.analysis.evaluation.heap import Heap
-from safeify.analysis.evaluation.helpers import Helpers
 from safeify.analysis.evaluation.hierarchy import Hierarchy
-from safeify.analysis.evaluation.keeping import Keeping
+from safeify.analysis.evaluation.holders import Holders
 from safeify.analysis.evaluation.libraries import Libraries
 from safeify.analysis.evaluation.narrowing import narrowed
 from safeify.analysis.evaluation.parameters import Parameters
 from safeify.analysis.evaluation.registries import Registries
+from safeify.analysis.evaluation.side_effects import SideEffects
 from safeify.analysis.evaluation.values import Arguments, Frame, Value, Values, merge
 from safeify.analysis.evaluation.variables import Variables
 from safeify.analysis.facts import forms as f
@@ -65,9 +65,9 @@ class Evaluator:
         self.containers = Containers(self)
         self.guesses = Guesses(self)
         self.heap = Heap(self)
-        self.helpers = Helpers(self)
+        self.side_effects = SideEffects(self)
         self.hierarchy = Hierarchy(self)
-        self.keeping = Keeping(self)
+        self.holders = Holders(self)
         self.libraries = Libraries(self)
         self.parameters = Parameters(self)
         self.registries = Registries(self, targets)
@@ -196,7 +196,7 @@ class Evaluator:
         tag = expr[0]
         if tag == f.NAME:
             found = self.variables.read(expr[1], expr[2], frame)
-            return narrowed(self, found, expr, frame) if "kinds" in frame.scope.record else found
+            return narrowed(self, found, expr, frame) if frame.scope.type_tests else found
         if tag == f.CONST:
             return self.constant(expr[1])
         if tag == f.CALL:

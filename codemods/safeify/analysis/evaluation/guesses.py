@@ -104,8 +104,10 @@ class Guesses:
                 for member in hierarchy.family(cls):
                     note = f"`{word or 'the object'}` may be a `{member.scope.name}`"
                     note += f", which has `{name}`"
-                    trail = v.Trail(doubt, member.scope.module.path, member.scope.line, note, None)
-                    found.setdefault(hierarchy.any_instance(member), trail)
+                    origin = v.Origin(
+                        doubt, member.scope.module.path, member.scope.line, note, None
+                    )
+                    found.setdefault(hierarchy.any_instance(member), origin)
         return found if len(found) <= _MOST_CLASSES else v.NOTHING
 
     def _is_backed(self, cls: Class) -> bool:
@@ -141,7 +143,7 @@ class Guesses:
             scopes = [owner.scope for owner in self._ev.hierarchy.own_classes(cls)]
             self._members[cls] = frozenset().union(
                 *(scope.members for scope in scopes),
-                *(scope.table("attributes") for scope in scopes),
+                *(scope.attributes for scope in scopes),
             )
         return self._members[cls]
 
@@ -170,11 +172,10 @@ class Guesses:
 def _expressions(scope: Scope) -> Iterator[Expr]:
     for index in scope.calls:
         call = scope.module.calls[index]
-        yield call[f.CALLEE]
-        yield from call[f.ARGUMENTS]
-        yield from (value for _, value in call[f.KEYWORDS])
-    for records in (*scope.names.values(), scope.table("stores"), scope.table("returns")):
-        yield from (record[f.VALUE] for record in records)
+        yield call.callee
+        yield from call.arguments
+        yield from (value for _, value in call.keywords)
+    yield from scope.assigned()
 
 
 def _collect(expr: Expr, used: dict[str, set[str]]) -> None:

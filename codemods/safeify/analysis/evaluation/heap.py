@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, NamedTuple
 from safeify.analysis.evaluation import values as v
 from safeify.analysis.evaluation.values import Class, Frame, Instance, Values, merge
 from safeify.analysis.facts import forms as f
-from safeify.analysis.facts.forms import Record
 from safeify.analysis.index.modules import Module, Scope
 from safeify.analysis.model import Place
 
@@ -28,7 +27,7 @@ class Stored(NamedTuple):
     attribute: str
     place: Place
     scope: Scope
-    record: Record | None  # None for a field of a dataclass
+    record: f.Store | None  # None for a field of a dataclass
     frame: Frame
     doubt: int = v.CERTAIN
     link: v.Link = v.Link.PLAIN  # of a store by other code, which nothing leads the search to
@@ -36,14 +35,14 @@ class Stored(NamedTuple):
     @property
     def adds(self) -> bool:
         """Whether it puts an item into a container that the attribute holds."""
-        return bool(self.record and self.record[f.ADDS])
+        return bool(self.record and self.record.adds)
 
 
 class Heap:
     def __init__(self, evaluator: Evaluator) -> None:
         self._ev = evaluator
-        self._layouts: dict[Class, dict[str, list[tuple[Class, Scope, Record]]]] = {}
-        self._fields: dict[Class, dict[str, tuple[Class, Record]]] = {}
+        self._layouts: dict[Class, dict[str, list[tuple[Class, Scope, f.Store]]]] = {}
+        self._fields: dict[Class, dict[str, tuple[Class, f.Field]]] = {}
         self._seen: dict[Instance, dict[tuple[int, Frame], Stored]] = {}
         self._base_calls: dict[Scope, set[str]] = {}
         self._outside: dict[object, list[Stored]] = {}
@@ -71,7 +70,7 @@ class Heap:
         if stored.record is None:
             found = self._field_values(instance, stored.attribute)
         else:
-            found = self._ev.evaluate(stored.record[f.VALUE], stored.frame)
+            found = self._ev.evaluate(stored.record.value, stored.frame)
         where = instance.cls.scope.name
         if stored.attribute != f.ANY_ATTRIBUTE:
             where += "." + stored.attribute
@@ -87,9 +86,7 @@ class Heap:
         name = f.mangle(scope.name, scope.parent.name if scope.parent else "")
         if name != "__init__" and name not in self._ev.hierarchy.setting_up(cls):
             return v.Link.LATE
-        return (
-            v.Link.BRANCH if scope.module.is_in_a_branch(stored.record[f.BLOCK]) else v.Link.PLAIN
-        )
+        return v.Link.BRANCH if scope.module.is_in_a_branch(stored.record.block) else v.Link.PLAIN
 
     def attribute_names(self, instance: Instance) -> list[str]:
         cls = instance.cls
@@ -97,7 +94,7 @@ class Heap:
         names += [stored.attribute for stored in self._seen.get(instance, {}).values()]
         outside = self._ev.program.index("store")
         for owner in self._ev.hierarchy.own_classes(cls):
-            names += [name for name in owner.scope.table("attributes") if name in outside]
+            names += [name for name in owner.scope.attributes if name in outside]
         return list(dict.fromkeys(names))
 
     def own_stores(self, instance: Instance, name: str) -> list[Stored]:
@@ -106,11 +103,11 @@ class Heap:
         found = []
         if name in (fields := self.fields(instance.cls)):
             owner, field = fields[name]
-            place = owner.scope.place(field[5])
+            place = owner.scope.place(field.span)
             found.append(Stored(name, place, owner.scope, None, ev.hierarchy.body(owner)))
         for owner, method, store in self.layout(instance.cls).get(name, ()):
             frame = ev.frame(method, ev.hierarchy.body(owner), instance)
-            found.append(Stored(name, method.place(store[f.STORE_SPAN]), method, store, frame))
+            found.append(Stored(name, method.place(store.span), method, store, frame))
         return found
 
     def stores(self, instance: Instance, name: str, outside: bool = True) -> list[Stored]:
@@ -132,18 +129,18 @@ class Heap:
             found += [s for s in others if all(s.record is not known.record for known in seen)]
         return found
 
-    def layout(self, cls: Class) -> dict[str, list[tuple[Class, Scope, Record]]]:
+    def layout(self, cls: Class) -> dict[str, list[tuple[Class, Scope, f.Store]]]:
         """By attribute, the stores into `self` by the methods that can run on a class."""
         return self._ev.settle(self._layouts, cls, {}, self._layout, cls)
 
-    def _layout(self, cls: Class) -> dict[str, list[tuple[Class, Scope, Record]]]:
-        layout: dict[str, list[tuple[Class, Scope, Record]]] = {}
+    def _layout(self, cls: Class) -> dict[str, list[tuple[Class, Scope, f.Store]]]:
+        layout: dict[str, list[tuple[Class, Scope, f.Store]]] = {}
         hidden: set[str] = set()
         for owner in self._ev.hierarchy.own_classes(cls):
             methods = [m for m in owner.scope.children if m.kind == "function"]
             for method in methods:
                 for store in () if method.name in hidden else method.own_stores:
-                    layout.setdefault(store[f.ATTRIBUTE], []).append((owner, method, store))
+                    layout.setdefault(store.attribute, []).append((owner, method, store))
             hidden.update(
                 method.name for method in methods if method.name not in method.called_words
             )
@@ -154,8 +151,8 @@ class Heap:
     def _called_through_base(self, cls: Scope) -> set[str]:
         if cls not in self._base_calls:
             module = cls.module
-            bases = {module.word(base) for base in cls.table("bases")} | {"super()"}
-            callees = (module.calls[i][f.CALLEE] for method in cls.children for i in method.calls)
+            bases = {module.word(base) for base in cls.bases} | {"super()"}
+            callees = (module.calls[i].callee for method in cls.children for i in method.calls)
             self._base_calls[cls] = {
                 c[2] for c in callees if c and c[0] == f.ATTR and module.word(c[1]) in bases
             }
@@ -166,12 +163,12 @@ class Heap:
         owner = self._ev.hierarchy.defining(cls, name)
         for scope in owner.scope.children_named(name) if owner else ():
             if "setter" in scope.decorator_words and scope.own_stores:
-                given = [f.NAME, scope.parameters[-1][0]]
-                kept = [s for s in scope.own_stores if s[f.VALUE] and s[f.VALUE][:2] == given]
-                return str((kept or scope.own_stores)[0][f.ATTRIBUTE])
+                given = [f.NAME, scope.parameters[-1].name]
+                kept = [s for s in scope.own_stores if s.value and s.value[:2] == given]
+                return str((kept or scope.own_stores)[0].attribute)
         return name
 
-    def note_stores(self, variable: Values, stores: list[Record], frame: Frame) -> None:
+    def note_stores(self, variable: Values, stores: list[f.Store], frame: Frame) -> None:
         """Take in the `x.name = ...` lines of a variable that has just been evaluated."""
         scope = frame.scope
         foreign = False
@@ -179,32 +176,32 @@ class Heap:
             if type(value) is Instance:
                 seen = self._seen.setdefault(value, {})
                 for store in stores:
-                    place = scope.place(store[f.STORE_SPAN])
-                    seen[id(store), frame] = Stored(store[f.ATTRIBUTE], place, scope, store, frame)
+                    place = scope.place(store.span)
+                    seen[id(store), frame] = Stored(store.attribute, place, scope, store, frame)
             elif value in (v.OPAQUE, v.UNKNOWN) or (type(value) is v.Library and "(" in value.name):
                 foreign = True
         holds = any(type(x) is v.Library and self._ev.libraries.holder_of(x) for x in variable)
         parts: list[v.Part] = [
-            (store[f.ATTRIBUTE], store[f.VALUE], frame)
+            (store.attribute, store.value, frame)
             for store in stores
-            if store[f.VALUE] and store[f.VALUE][0] != f.CONST and (holds or not store[f.ADDS])
+            if store.value and store.value[0] != f.CONST and (holds or not store.adds)
         ]
         if foreign and parts:
             box = frame.memo.setdefault(("fields", id(stores)), v.Box("fields", parts))
-            note = f"stored on `{stores[0][f.OBJECT][1]}`"
-            merge(variable, v.start(box, scope.module.path, stores[0][f.LINE], note, v.LIKELY))
+            note = f"stored on `{stores[0].owner[1]}`"
+            merge(variable, v.start(box, scope.module.path, stores[0].line, note, v.LIKELY))
 
     def _from_outside(self, instance: Instance, name: str) -> list[Stored]:
         ev = self._ev
         found = []
         for module in ev.budget.shared(self._files_storing(instance, name)):
             for store in module.outside_stores[name]:
-                scope = module.scope(store[f.RUN_IN])
+                scope = module.scope(store.run_in)
                 frame = ev.any_frame(scope)
-                owners = ev.evaluate(store[f.OBJECT], frame)
+                owners = ev.evaluate(store.owner, frame)
                 doubt = self._may_be(instance, owners, store, frame)
                 if doubt is not None:
-                    place = scope.place(store[f.STORE_SPAN])
+                    place = scope.place(store.span)
                     is_direct = ev.hierarchy.any_instance(instance.cls) not in owners
                     link = v.Link.LATE if is_direct else v.Link.PATCHED
                     found.append(Stored(name, place, scope, store, frame, doubt, link))
@@ -222,33 +219,33 @@ class Heap:
         return [program.module(path) for path in paths]
 
     def _may_be(
-        self, instance: Instance, owners: Values, store: Record, frame: Frame
+        self, instance: Instance, owners: Values, store: f.Store, frame: Frame
     ) -> int | None:
         """How far to doubt that a store's object is the instance; None if it is not."""
         ev = self._ev
         if v.UNKNOWN in owners and not any(type(owner) is Instance for owner in owners):
-            fits = ev.guesses.may_be(instance.cls, store[f.OBJECT], store[f.ATTRIBUTE], frame)
+            fits = ev.guesses.may_be(instance.cls, store.owner, store.attribute, frame)
             return v.LIKELY if fits and instance.arguments is None else None
         doubts = [
-            v.doubt_of(trail) for owner, trail in owners.items() if same_object(owner, instance)
+            v.doubt_of(origin) for owner, origin in owners.items() if same_object(owner, instance)
         ]
         return min(doubts, default=None)
 
     def is_field(self, cls: Class, name: str) -> bool:
-        return "fields" in cls.scope.record and name in self.fields(cls)
+        return bool(cls.scope.fields) and name in self.fields(cls)
 
-    def fields(self, cls: Class) -> dict[str, tuple[Class, Record]]:
+    def fields(self, cls: Class) -> dict[str, tuple[Class, f.Field]]:
         """The fields of a dataclass or its like, in the order of its constructor."""
         return self._ev.settle(self._fields, cls, {}, self._find_fields, cls)
 
-    def _find_fields(self, cls: Class) -> dict[str, tuple[Class, Record]]:
+    def _find_fields(self, cls: Class) -> dict[str, tuple[Class, f.Field]]:
         hierarchy = self._ev.hierarchy
         by_base = any(isinstance(b, str) and b.endswith(_RECORD_BASES) for b in hierarchy.mro(cls))
         return {
-            field[0]: (owner, field)
+            field.name: (owner, field)
             for owner in reversed(hierarchy.own_classes(cls))
             if by_base or owner.scope.decorator_words & _RECORD_DECORATORS
-            for field in owner.scope.table("fields")
+            for field in owner.scope.fields
         }
 
     def _field_values(self, instance: Instance, name: str) -> Values:
@@ -260,14 +257,14 @@ class Heap:
         sites, needs_default = ev.callers.constructor_arguments(instance)
         link = v.passing(len(sites), into_any_instance=True)
         if needs_default:
-            merge(found, ev.parameters.unknown(field[4], body))
+            merge(found, ev.parameters.unknown(field.annotation, body))
         for arguments, doubt in ev.budget.shared(sites):
             given, surely = ev.parameters.argument(arguments, list(fields).index(name), name)
             note = f"passed to `{instance.cls.scope.name}` as `{name}`"
             merge(found, v.step(given, arguments.path, arguments.line, note, doubt, link))
             needs_default = needs_default or not surely
-        if needs_default and field[2]:
-            merge(found, self._field_default(field[3], body))
+        if needs_default and field.has_default:
+            merge(found, self._field_default(field.default, body))
         return found
 
     def _field_default(self, expr: f.Expr, body: Frame) -> Values:

@@ -42,7 +42,7 @@ class Hierarchy:
 
     def bases(self, cls: Class) -> list[Base]:
         bases: list[Base] = []
-        for expr in cls.scope.table("bases"):
+        for expr in cls.scope.bases:
             options = self._ev.evaluate(expr, cls.outer)
             if not any(type(option) in (Class, v.Library) for option in options):
                 is_generic = expr and expr[0] == f.ITEM
@@ -172,9 +172,9 @@ def _called_outside_modules(scope: Scope) -> Iterator[str]:
     """`json.load(file)` calls no method of the class, though one has that name."""
     module = scope.module
     for index, word in zip(scope.calls, scope.called_words, strict=True):
-        callee = module.calls[index][f.CALLEE]
+        callee = module.calls[index].callee
         owner = callee[1] if callee and callee[0] == f.ATTR else None
         name = owner[1] if owner and owner[0] == f.NAME else ""
         bindings = scope.names.get(name) or module.top.names.get(name, [])
-        if not any(binding[f.VALUE] and binding[f.VALUE][0] == f.IMPORT for binding in bindings):
+        if not any(binding.value and binding.value[0] == f.IMPORT for binding in bindings):
             yield word

@@ -11,12 +11,12 @@ from safeify.analysis.evaluation import values as v
 from safeify.analysis.evaluation.alternatives import without_substituted
 from safeify.analysis.evaluation.builtins import ANY_MEMBER, Builtins
 from safeify.analysis.evaluation.callers import function_of
-from safeify.analysis.evaluation.keeping import may_be_kept
+from safeify.analysis.evaluation.holders import may_be_kept
 from safeify.analysis.evaluation.parameters import is_keyword
 from safeify.analysis.evaluation.values import (
     Arguments,
     Library,
-    Trail,
+    Origin,
     Value,
     Values,
     maker_of,
@@ -110,21 +110,21 @@ class Libraries:
         if name not in self._named:
             canonical = self._catalog.canonical(name)
             traced = self.is_module(canonical) or _is_standard_stream(canonical)
-            traced = traced or bool(self._ev.keeping.kinds_kept_by(canonical))
+            traced = traced or bool(self._ev.holders.kinds_kept_by(canonical))
             self._named[name] = {self._ev.make(Library, canonical, None, None, traced): None}
         return self._named[name]
 
     def imported_by(self, arguments: Arguments) -> Values:
         """The catalog's library that a call such as `optional_import("lmdb")` stands for."""
-        given = arguments.call[f.ARGUMENTS]
+        given = arguments.call.arguments
         name = given[0][1] if given and given[0] and given[0][0] == f.CONST else None
         if type(name) is not str or not self.knows(name):
             return v.NOTHING
-        word = arguments.frame.scope.module.word(arguments.call[f.CALLEE])
+        word = arguments.frame.scope.module.word(arguments.call.callee)
         if not IMPORT_HELPERS.search(word):
             return v.NOTHING
         module = self._ev.variables.imported(arguments.path, name)
-        member = dict(arguments.call[f.KEYWORDS]).get("name", [f.CONST, None])
+        member = dict(arguments.call.keywords).get("name", [f.CONST, None])
         if member and member[0] == f.CONST and member[1]:
             return self._ev.attributes.of_all(module, str(member[1]))
         return module if member and member[0] == f.CONST else v.ONLY_UNKNOWN
@@ -161,25 +161,25 @@ class Libraries:
         owner = self._catalog.aliases.get(base + "()", base + "()")
         return self._derive(receiver, f"{owner}.{name}", None)
 
-    def item(self, container: Library, trail: Trail | None) -> Values:
+    def item(self, container: Library, origin: Origin | None) -> Values:
         holder = self.holder_of(container)
         if holder and container.name + "[]" not in self._prefixes:
             if holder.keeps_items or container.name.endswith(("List()", "Dict()")):
                 ev = self._ev  # `parts = ModuleList(parts)`, in a loop, keeps itself.
                 return ev.remember(ev.memo, (container,), v.NOTHING, self._kept_item, container)
             # A function such as `random_split` returns several holders.
-            return v.ONLY_OPAQUE if _is_class(container.name) else {container: trail}
+            return v.ONLY_OPAQUE if _is_class(container.name) else {container: origin}
         return dict.fromkeys(
-            self._derive(container, container.name + "[]", container.arguments), trail
+            self._derive(container, container.name + "[]", container.arguments), origin
         )
 
     def _kept_item(self, holder: Library) -> Values:
-        return self._ev.containers.item(self._ev.keeping.kept(holder), None)
+        return self._ev.containers.item(self._ev.holders.kept(holder), None)
 
-    def each(self, iterable: Library, trail: Trail | None, unpacked: bool) -> Values:
+    def each(self, iterable: Library, origin: Origin | None, unpacked: bool) -> Values:
         """Iterating over a library's object, unlike indexing it, seldom gives a part of it."""
         if unpacked or iterable.name.endswith("List()") or self._has_known_items(iterable):
-            return self.item(iterable, trail)
+            return self.item(iterable, origin)
         return v.ONLY_OPAQUE
 
     def _has_known_items(self, iterable: Library) -> bool:
@@ -202,7 +202,7 @@ class Libraries:
         else:
             return self._derive(callee, name + "()", None)
         verb = "opened" if name in self._catalog.handles and "open" in name.lower() else "made"
-        note = f"{verb} by `{arguments.frame.scope.module.word(arguments.call[f.CALLEE]) or name}`"
+        note = f"{verb} by `{arguments.frame.scope.module.word(arguments.call.callee) or name}`"
         return v.step(found, arguments.path, arguments.line, note)
 
     def _pass_through(self, entry: Passthrough, callee: Library, arguments: Arguments) -> Values:

@@ -8,7 +8,7 @@ from safeify.analysis.evaluation import values as v
 from safeify.analysis.evaluation.budget import FOR_CONSTANTS
 from safeify.analysis.evaluation.values import Class, Frame, Value, Values, merge
 from safeify.analysis.facts import forms as f
-from safeify.analysis.facts.forms import Expr, Record
+from safeify.analysis.facts.forms import Expr
 
 if TYPE_CHECKING:
     from safeify.analysis.evaluation.evaluator import Evaluator
@@ -28,15 +28,13 @@ def narrowed(ev: Evaluator, values: Values, name: Expr, frame: Frame) -> Values:
     _, variable, clock = name
     scope = frame.scope
     blocks, bindings = scope.module.blocks, scope.names.get(variable, [])
-    for index, classes, holds, is_whole in scope.record["kinds"].get(variable, ()):
+    for index, classes, holds, is_whole in scope.type_tests.get(variable, ()):
         block = blocks[index]
-        if clock < block[f.START] or not any(value.traced for value in values):
+        if clock < block.start or not any(value.traced for value in values):
             continue
-        is_past = clock > block[f.END]
+        is_past = clock > block.end
         if is_past and not (
-            is_whole
-            and clock <= blocks[block[f.PARENT]][f.END]
-            and _takes_away(block, index, bindings)
+            is_whole and clock <= blocks[block.parent].end and _takes_away(block, index, bindings)
         ):
             continue
         wanted = holds != is_past
@@ -44,17 +42,15 @@ def narrowed(ev: Evaluator, values: Values, name: Expr, frame: Frame) -> Values:
         if kinds is not None:
             kept = {x: t for x, t in values.items() if _is_a(ev, x, kinds) in (wanted, None)}
             if len(kept) < len(values):
-                since = ev.variables.bound_since(variable, block[f.START], clock, frame)
+                since = ev.variables.bound_since(variable, block.start, clock, frame)
                 merge(kept, {x: t for x, t in since.items() if x in values})
                 values = kept
     return values
 
 
-def _takes_away(block: Record, index: int, bindings: list[Record]) -> bool:
+def _takes_away(block: f.Block, index: int, bindings: list[f.Binding]) -> bool:
     """Whether what enters a block is gone after it: the block leaves, or binds the name anew."""
-    return block[f.RESUME] == f.NEVER or any(
-        b[f.BLOCK] == index and not b[f.ADDS] for b in bindings
-    )
+    return block.resume == f.NEVER or any(b.block == index and not b.adds for b in bindings)
 
 
 def _kinds(ev: Evaluator, classes: Expr, frame: Frame) -> list[Kind] | None:
@@ -123,6 +119,6 @@ def _is_box_a(box: v.Box, kind: str) -> bool | None:
 
 def _takes_strangers(cls: Class) -> bool:
     """Whether what does not inherit from it may pass, as for a protocol or an abstract class."""
-    words = {cls.scope.module.word(base) for base in cls.scope.table("bases")}
+    words = {cls.scope.module.word(base) for base in cls.scope.bases}
     is_protocol = "runtime_checkable" in cls.scope.decorator_words or "Protocol" in words
     return is_protocol or "__subclasshook__" in cls.scope.names

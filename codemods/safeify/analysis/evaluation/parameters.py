@@ -9,7 +9,7 @@ from safeify.analysis.evaluation.budget import FOR_CONSTANTS
 from safeify.analysis.evaluation.calls import shift_parts
 from safeify.analysis.evaluation.values import Arguments, Frame, Part, Values, merge
 from safeify.analysis.facts import forms as f
-from safeify.analysis.facts.forms import Expr, Record
+from safeify.analysis.facts.forms import Expr
 
 if TYPE_CHECKING:
     from safeify.analysis.evaluation.evaluator import Evaluator
@@ -41,7 +41,7 @@ class Parameters:
         ev, scope = self._ev, frame.scope
         parameter = scope.parameters[index]
         bound = frame.receiver is not None or scope.binds != "nothing"
-        if bound and index == 0 and parameter[1] == f.POSITIONAL:
+        if bound and index == 0 and parameter.kind == f.POSITIONAL:
             return self._receivers(frame)
         data = data_kind(parameter)
         if data == f.NUMERIC:
@@ -77,7 +77,7 @@ class Parameters:
             defaults = ev.evaluate(default, frame.outer)
             merge(found, v.step(defaults, scope.module.path, scope.line, note))
         # A decorator, such as Hydra's or click's, passes what the call leaves out.
-        is_open = is_open or (not found and not has_default and "decorators" in scope.record)
+        is_open = is_open or (not found and not has_default and bool(scope.decorators))
         if is_open or (v.UNKNOWN in found and annotation):
             found.pop(v.UNKNOWN, None)
             merge(found, self.unknown(annotation if kind < f.REST else None, frame.outer))
@@ -123,14 +123,14 @@ class Parameters:
                 parts = [p for p in shift_parts(arguments.parts, position) if not is_keyword(p)]
                 frame.memo[key] = v.Box("sequence", parts)
             else:
-                taken = frozenset(p[0] for p in frame.scope.parameters if p[1] < f.REST)
+                taken = frozenset(p.name for p in frame.scope.parameters if p.kind < f.REST)
                 frame.memo[key] = v.Box("mapping", other_keywords(arguments.parts, taken))
         return frame.memo[key]  # type: ignore[no-any-return]
 
 
-def data_kind(parameter: Record) -> str:
+def data_kind(parameter: f.Parameter) -> str:
     """`SCALAR` or `NUMERIC` for a parameter that is declared as mere data, else ""."""
-    _, kind, _, _, annotation = parameter[:5]
+    annotation, kind = parameter.annotation, parameter.kind
     return annotation[1] if annotation and annotation[0] == f.CONST and kind < f.REST else ""
 
 

@@ -35,7 +35,7 @@ class Registries:
     def built_by(self, arguments: Arguments) -> Values:
         """What `MODELS.get(name)`, `MODELS.build(cfg)` or `build(cfg, MODELS)` gives."""
         registries = self._ev.program.index("registry")
-        module, callee = arguments.frame.scope.module, arguments.call[f.CALLEE]
+        module, callee = arguments.frame.scope.module, arguments.call.callee
         word = module.word(callee)
         if not registries or not (word.startswith("get") or _BUILDS.search(word)):
             return v.NOTHING
@@ -153,7 +153,7 @@ class Registries:
             for index in () if module.is_test else module.top.calls:
                 call = module.calls[index]
                 if registry_word(call, module.calls) == word:
-                    yield _kind_in(module.word(call[f.CALLEE])), module, index
+                    yield _kind_in(module.word(call.callee)), module, index
 
     def _registered_by(self, calls: list[tuple[str, Module, int]], word: str) -> Values:
         ev = self._ev
@@ -169,11 +169,11 @@ class Registries:
     def _instances(self, members: Values, arguments: Arguments) -> Values:
         ev = self._ev
         found: Values = {}
-        for member, trail in members.items():
+        for member, origin in members.items():
             if type(member) is Class:
-                found[ev.hierarchy.any_instance(member)] = trail
+                found[ev.hierarchy.any_instance(member)] = origin
             elif type(member) is v.Function:
-                merge(found, ev.calls.returned(ev.any_frame(member.scope)), trail)
+                merge(found, ev.calls.returned(ev.any_frame(member.scope)), origin)
         return v.step(found, arguments.path, arguments.line, "built by name")
 
     def is_registered(self, scope: Scope) -> bool:
@@ -182,7 +182,7 @@ class Registries:
         if any(target.name.endswith("." + scope.name) for target in self._targets):
             return True
         return any(
-            "register" in module.word(module.calls[index][f.CALLEE])
+            "register" in module.word(module.calls[index].callee)
             for module in self._ev.program.modules("handed", scope.name)
             for index in module.calls_by_handed_word[scope.name]
         )
@@ -190,15 +190,15 @@ class Registries:
     def built_from_config(self, arguments: Arguments) -> Values:
         """For a factory whose result is unknown: the classes that its arguments name."""
         module = arguments.frame.scope.module
-        if not _BUILDS.search(module.word(arguments.call[f.CALLEE])) or not arguments.parts:
+        if not _BUILDS.search(module.word(arguments.call.callee)) or not arguments.parts:
             return v.NOTHING
         found = self._from_configs(arguments)[0]
         configured = self.configured(_config_key(arguments))
         merge(found, v.step(configured, arguments.path, arguments.line, "built by name"))
-        for instance, trail in configured.items() if len(arguments.parts) > 1 else ():
+        for instance, origin in configured.items() if len(arguments.parts) > 1 else ():
             assert type(instance) is v.Instance
             merge(
-                found, self._ev.calls.construct(instance.cls, self._over_config(arguments)), trail
+                found, self._ev.calls.construct(instance.cls, self._over_config(arguments)), origin
             )
         return found
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
 from safeify.analysis.facts import forms as f
-from safeify.analysis.facts.forms import Expr, Record
+from safeify.analysis.facts.forms import Expr
 from safeify.analysis.index.modules import Scope
 from safeify.analysis.model import Place
 
@@ -40,12 +40,12 @@ class Link(enum.Enum):
 GIVEN = (Link.PASSED, Link.POOLED, Link.CROWDED)
 
 
-class Trail(NamedTuple):
+class Origin(NamedTuple):
     doubt: int
     path: str
     line: int
     note: str  # empty in a link that only adds doubt
-    earlier: Trail | None
+    earlier: Origin | None
     link: Link = Link.PLAIN
 
 
@@ -70,7 +70,7 @@ PLAIN = Simple("plain")  # numbers, text and the like
 OPAQUE = Simple("opaque")  # made by a library, so not worth a guess
 UNKNOWN = Simple("unknown")  # may well be an object of the project's
 
-Values: TypeAlias = dict[Value, Trail | None]
+Values: TypeAlias = dict[Value, Origin | None]
 NOTHING: Values = {}
 ONLY_PLAIN: Values = {PLAIN: None}
 ONLY_OPAQUE: Values = {OPAQUE: None}
@@ -124,13 +124,13 @@ Part: TypeAlias = tuple[object, Expr, Frame]  # a key or position, and what stan
 
 @dataclass(eq=False, slots=True, repr=False)
 class Arguments:
-    call: Record
+    call: f.Call
     frame: Frame
     parts: list[Part]
 
     @property
     def line(self) -> int:
-        return int(self.call[f.CALL_SPAN][0])
+        return int(self.call.span[0])
 
     @property
     def path(self) -> str:
@@ -138,7 +138,7 @@ class Arguments:
 
     @property
     def place(self) -> Place:
-        return self.frame.scope.place(self.call[f.CALL_SPAN])
+        return self.frame.scope.place(self.call.span)
 
 
 @dataclass(eq=False, slots=True)
@@ -246,17 +246,17 @@ def maker_of(value: Library) -> Library | None:
     return None
 
 
-def doubt_of(trail: Trail | None) -> int:
-    return trail[0] if trail else CERTAIN
+def doubt_of(origin: Origin | None) -> int:
+    return origin[0] if origin else CERTAIN
 
 
-def steps_of(trail: Trail | None) -> list[Trail]:
+def steps_of(origin: Origin | None) -> list[Origin]:
     """The latest first."""
     steps = []
-    while trail is not None:
-        if trail.note:
-            steps.append(trail)
-        trail = trail.earlier
+    while origin is not None:
+        if origin.note:
+            steps.append(origin)
+        origin = origin.earlier
     return steps
 
 
@@ -266,19 +266,19 @@ def compound(first: int, second: int) -> int:
 
 
 def start(value: Value, path: str, line: int, note: str, doubt: int = CERTAIN) -> Values:
-    return {value: Trail(doubt, path, line, note, None)}
+    return {value: Origin(doubt, path, line, note, None)}
 
 
 def step(
     values: Values, path: str, line: int, note: str, doubt: int = CERTAIN, link: Link = Link.PLAIN
 ) -> Values:
     stepped = values
-    for value, trail in values.items():
+    for value, origin in values.items():
         if value.traced:
             if stepped is values:
                 stepped = dict(values)
-            worst = trail[0] if trail and trail[0] > doubt else doubt
-            stepped[value] = Trail(worst, path, line, note, trail, link)
+            worst = origin[0] if origin and origin[0] > doubt else doubt
+            stepped[value] = Origin(worst, path, line, note, origin, link)
     return stepped
 
 
@@ -290,29 +290,29 @@ def passing(sites: int, into_any_instance: bool) -> Link:
 
 def relinked(values: Values, link: Link) -> Values:
     """With their latest step of another kind."""
-    return {value: trail and trail._replace(link=link) for value, trail in values.items()}
+    return {value: origin and origin._replace(link=link) for value, origin in values.items()}
 
 
 def doubted(values: Values, doubt: int) -> Values:
     if not doubt:
         return values
     return {
-        value: trail if doubt_of(trail) >= doubt else Trail(doubt, "", 0, "", trail)
-        for value, trail in values.items()
+        value: origin if doubt_of(origin) >= doubt else Origin(doubt, "", 0, "", origin)
+        for value, origin in values.items()
     }
 
 
-def merge(into: Values, values: Values, via: Trail | None = None) -> None:
+def merge(into: Values, values: Values, via: Origin | None = None) -> None:
     """Add `values`, which are no surer than `via`. Each value keeps its surest trail."""
     if via and via[0]:
         values = doubted(values, via[0])
     if not into:
         into.update(values)
         return
-    for value, trail in values.items():
-        known = into.setdefault(value, trail)
-        if known and known[0] and doubt_of(trail) < known[0]:
-            into[value] = trail
+    for value, origin in values.items():
+        known = into.setdefault(value, origin)
+        if known and known[0] and doubt_of(origin) < known[0]:
+            into[value] = origin
 
 
 def constants(values: Values) -> frozenset[object] | None:

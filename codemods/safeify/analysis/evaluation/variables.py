@@ -6,12 +6,11 @@ import builtins
 from typing import TYPE_CHECKING
 
 from safeify.analysis.evaluation import values as v
-from safeify.analysis.evaluation.afterwards import stored_below
 from safeify.analysis.evaluation.alternatives import without_fallbacks
 from safeify.analysis.evaluation.branches import is_skipped
+from safeify.analysis.evaluation.mutations import stored_below
 from safeify.analysis.evaluation.values import Frame, Values, merge
 from safeify.analysis.facts import forms as f
-from safeify.analysis.facts.forms import Record
 from safeify.analysis.index.imports import stem_of
 from safeify.analysis.index.modules import Module, Scope
 
@@ -21,6 +20,7 @@ if TYPE_CHECKING:
 _BUILTINS = frozenset(dir(builtins))
 _FEW_MEMBERS = 30
 _END = f.NEVER - 1
+_Addition = tuple[f.Binding | f.Store, Frame]
 
 
 class Variables:
@@ -31,7 +31,7 @@ class Variables:
         scope, later = frame.scope, False
         if scope.kind == "class":
             own = scope.names.get(f.mangle(name, scope.name), ())
-            if any(binding[f.CLOCK] < clock for binding in own):
+            if any(binding.clock < clock for binding in own):
                 return self.bound(f.mangle(name, scope.name), clock, frame)
         while scope.kind == "class" or name not in scope.names:
             outer = frame.outer
@@ -39,8 +39,8 @@ class Variables:
                 return self._undefined(name, scope.module)
             # From further in, the name is read at any time after the definition.
             later = later or scope.kind != "class"
-            clock = scope.record["clock"]
-            if scope.record.get("declared", {}).get(name):
+            clock = scope.clock
+            if scope.declared.get(name):
                 frame, clock = self._ev.any_frame(scope.module.top), 0
             else:
                 frame = outer
@@ -57,7 +57,7 @@ class Variables:
         if len(bindings) > 1:
             bindings = _reaching(frame.scope, bindings, clock, later)
             key = (name, *map(id, bindings))
-        elif frame.scope.kind == "module" and bindings[0][f.CLOCK] >= clock and "#" not in name:
+        elif frame.scope.kind == "module" and bindings[0].clock >= clock and "#" not in name:
             # `open = wrap(open)` reads the builtin.
             bindings = _reaching(frame.scope, bindings, clock, later)
             key = (name, len(bindings))
@@ -67,8 +67,8 @@ class Variables:
         """What the variable can be at a clock through its bindings from `start` on."""
         scope = frame.scope
         reaching = _reaching(scope, scope.names.get(name, []), clock, later=False)
-        recent = [b for b in reaching if b[f.CLOCK] >= start or b[f.RUN_IN] != scope.index]
-        recent = [binding for binding in recent if not binding[f.ADDS]]
+        recent = [b for b in reaching if b.clock >= start or b.run_in != scope.index]
+        recent = [binding for binding in recent if not binding.adds]
         if not recent:
             return v.NOTHING
         key = (name, *map(id, recent))
@@ -78,51 +78,51 @@ class Variables:
         """What the variable is once a module or class body has run."""
         return self.bound(name, _END, frame)
 
-    def _values(self, name: str, bindings: list[Record], frame: Frame) -> Values:
+    def _values(self, name: str, bindings: list[f.Binding], frame: Frame) -> Values:
         ev, scope = self._ev, frame.scope
         found: Values = {}
-        additions = []
-        is_decided = frame.arguments and "tests" in scope.record and len(bindings) > 1
+        additions: list[_Addition] = []
+        is_decided = frame.arguments and scope.tests and len(bindings) > 1
         for binding in without_fallbacks(ev, scope, bindings):
             runs_in = frame
-            if is_decided and is_skipped(ev, binding[f.CLOCK], frame):
+            if is_decided and is_skipped(ev, binding.clock, frame):
                 continue
-            if binding[f.RUN_IN] != scope.index:
-                runs_in = ev.any_frame(scope.module.scope(binding[f.RUN_IN]), frame)
-            if binding[f.ADDS]:
+            if binding.run_in != scope.index:
+                runs_in = ev.any_frame(scope.module.scope(binding.run_in), frame)
+            if binding.adds:
                 additions.append((binding, runs_in))
             else:
-                merge(found, ev.evaluate(binding[f.VALUE], runs_in))
+                merge(found, ev.evaluate(binding.value, runs_in))
         if scope.kind == "module" and any(type(value) is v.Box for value in found):
             additions += self._additions_elsewhere(name, scope.module)
         if additions and ev.containers.can_hold_items(found):
-            for binding, runs_in in additions:
-                added = ev.evaluate(binding[f.VALUE], runs_in)
-                boxes: Values = {box: trail for box, trail in added.items() if box.traced}
+            for addition, runs_in in additions:
+                added = ev.evaluate(addition.value, runs_in)
+                boxes: Values = {box: origin for box, origin in added.items() if box.traced}
                 note = f"put into `{name.partition('#')[0]}`"
-                merge(found, v.step(boxes, runs_in.scope.module.path, binding[f.LINE], note))
-        if "stores" in scope.record and name in scope.stores_by_variable:
+                merge(found, v.step(boxes, runs_in.scope.module.path, addition.line, note))
+        if scope.stores and name in scope.stores_by_variable:
             ev.heap.note_stores(found, scope.stores_by_variable[name], frame)
-        if "stores" in scope.record:
+        if scope.stores:
             merge(found, stored_below(ev, found, name, frame))
-        ev.helpers.fill(found, name, frame)
+        ev.side_effects.fill(found, name, frame)
         return found
 
-    def _additions_elsewhere(self, name: str, home: Module) -> list[tuple[Record, Frame]]:
+    def _additions_elsewhere(self, name: str, home: Module) -> list[_Addition]:
         """What other files put into a global container of `home`."""
         ev = self._ev
-        additions = [
-            (binding, ev.any_frame(module.scope(binding[f.RUN_IN])))
+        additions: list[_Addition] = [
+            (binding, ev.any_frame(module.scope(binding.run_in)))
             for module in ev.program.modules("filled", name)
-            if module is not home and self.origin(module.path, name) == (home.path, name)
+            if module is not home and self.home(module.path, name) == (home.path, name)
             for binding in module.top.names[name]
-            if binding[f.ADDS]
+            if binding.adds
         ]
         package = self.package_of(home.path)
         for module in ev.program.modules("store", name):
             for store in module.outside_stores[name]:
-                frame = ev.any_frame(module.scope(store[f.RUN_IN]))
-                if store[f.ADDS] and package in ev.evaluate(store[f.OBJECT], frame):
+                frame = ev.any_frame(module.scope(store.run_in))
+                if store.adds and package in ev.evaluate(store.owner, frame):
                     additions.append((store, frame))
         return additions
 
@@ -208,8 +208,8 @@ class Variables:
             return members
         kinds = {self._ev.hierarchy.mro(x)[-1] for x in own if type(x) is v.Class}
         return {
-            x: trail
-            for x, trail in members.items()
+            x: origin
+            for x, origin in members.items()
             if x in own or (type(x) is v.Class and self._ev.hierarchy.mro(x)[-1] in kinds)
         }
 
@@ -219,9 +219,9 @@ class Variables:
         if len(members) <= _FEW_MEMBERS:
             return members
         kinds: dict[object, Values] = {}
-        for member, trail in members.items():
+        for member, origin in members.items():
             if type(member) is v.Class:
-                kinds.setdefault(self._ev.hierarchy.mro(member)[-1], {})[member] = trail
+                kinds.setdefault(self._ev.hierarchy.mro(member)[-1], {})[member] = origin
         largest = max(kinds.values(), key=len, default=v.NOTHING)
         return largest if 2 * len(largest) > sum(map(len, kinds.values())) else v.NOTHING
 
@@ -234,7 +234,7 @@ class Variables:
         seen.add(stem)
         module = ev.program.module(path)
         for name, bindings in module.top.names.items():
-            value = bindings[-1][f.VALUE]
+            value = bindings[-1].value
             if not name.startswith("_") and value and value[0] in (f.DEF, f.FROM):
                 members = self.member(stem, name)
                 merge(found, {m: t for m, t in members.items() if type(m) in (v.Class, v.Function)})
@@ -243,12 +243,12 @@ class Variables:
                 merge(found, self._offered(other, seen))
         return found
 
-    def origin(self, path: str, name: str, hops: int = 20) -> tuple[str, str] | None:
+    def home(self, path: str, name: str, hops: int = 20) -> tuple[str, str] | None:
         """The file that binds a global, and its name there."""
         ev = self._ev
         module = ev.program.module(path)
-        bindings = [b for b in module.top.names.get(name, ()) if not b[f.ADDS]]
-        sources = [b[f.VALUE][1:] for b in bindings if b[f.VALUE] and b[f.VALUE][0] == f.FROM]
+        bindings = [b for b in module.top.names.get(name, ()) if not b.adds]
+        sources = [b.value[1:] for b in bindings if b.value and b.value[0] == f.FROM]
         if len(sources) < len(bindings):
             return path, name
         for source, original in sources or [(star, name) for star in module.star_imports[::-1]]:
@@ -257,7 +257,7 @@ class Variables:
             if (
                 file
                 and hops
-                and (found := self.origin(file, original, hops // 2 if not sources else hops - 1))
+                and (found := self.home(file, original, hops // 2 if not sources else hops - 1))
             ):
                 return found
         return None
@@ -268,34 +268,32 @@ def _scope_of(member: v.Value) -> Scope:
     return member.scope
 
 
-def _reaching(scope: Scope, bindings: list[Record], clock: int, later: bool) -> list[Record]:
+def _reaching(scope: Scope, bindings: list[f.Binding], clock: int, later: bool) -> list[f.Binding]:
     """The bindings that no other has surely replaced by `clock`."""
     blocks = scope.module.blocks
     reaching = []
     replaced_at = -1
     rebound_in: set[int] = set()  # blocks
     for binding in reversed(bindings):
-        bound_at = binding[f.CLOCK]
-        if binding[f.RUN_IN] != scope.index or bound_at >= clock or replaced_at > bound_at:
+        bound_at = binding.clock
+        if binding.run_in != scope.index or bound_at >= clock or replaced_at > bound_at:
             continue
-        block = blocks[binding[f.BLOCK]]
-        if binding[f.BLOCK] in rebound_in:
+        block = blocks[binding.block]
+        if binding.block in rebound_in:
             continue
-        if not binding[f.ADDS] and _runs_to_its_end(scope.module, binding[f.BLOCK]):
-            rebound_in.add(binding[f.BLOCK])
-        if clock <= block[f.END] and not binding[f.ADDS]:
+        if not binding.adds and _runs_to_its_end(scope.module, binding.block):
+            rebound_in.add(binding.block)
+        if clock <= block.end and not binding.adds:
             replaced_at = bound_at
-        while block[f.END] < clock and block[f.RESUME] <= clock:
-            block = blocks[block[f.PARENT]]
-        if clock <= block[f.END]:
+        while block.end < clock and block.resume <= clock:
+            block = blocks[block.parent]
+        if clock <= block.end:
             reaching.append(binding)
     reaching.reverse()
     for binding in bindings:
-        if binding[f.RUN_IN] != scope.index or (
-            binding[f.CLOCK] >= clock
-            and (
-                later or binding[f.ADDS] or _comes_round(scope.module, binding, clock, replaced_at)
-            )
+        if binding.run_in != scope.index or (
+            binding.clock >= clock
+            and (later or binding.adds or _comes_round(scope.module, binding, clock, replaced_at))
         ):
             reaching.append(binding)
     return reaching
@@ -304,15 +302,15 @@ def _reaching(scope: Scope, bindings: list[Record], clock: int, later: bool) -> 
 def _runs_to_its_end(module: Module, index: int) -> bool:
     """Whether no `break` or caught error can leave a block halfway."""
     return not any(
-        block[f.KIND] == "loop" or block[f.CATCHES] for block in module.enclosing_blocks(index)
+        block.kind == "loop" or block.catches for block in module.enclosing_blocks(index)
     )
 
 
-def _comes_round(module: Module, binding: Record, clock: int, replaced_at: int) -> bool:
+def _comes_round(module: Module, binding: f.Binding, clock: int, replaced_at: int) -> bool:
     """Whether a loop brings a later binding back to `clock`, past the one at `replaced_at`."""
-    for block in module.enclosing_blocks(binding[f.BLOCK]):
-        if block[f.RESUME] == f.NEVER:
+    for block in module.enclosing_blocks(binding.block):
+        if block.resume == f.NEVER:
             return False
-        if block[f.KIND] == "loop" and replaced_at < block[f.START] <= clock:
+        if block.kind == "loop" and replaced_at < block.start <= clock:
             return True
     return False

@@ -6,7 +6,7 @@ import ast
 from typing import Any
 
 from safeify.analysis.facts import forms as f
-from safeify.analysis.facts.forms import Expr, Record
+from safeify.analysis.facts.forms import Condition, Expr
 
 _IMPLIED_CLASS = {"callable": "callable", "isclass": "type"}
 _OPERATORS = {
@@ -23,7 +23,7 @@ _OPERATORS = {
 }
 
 
-def condition(test: Any, parameters: set[str], self_name: str, clock: int) -> Record | None:
+def condition(test: Any, parameters: set[str], self_name: str, clock: int) -> Condition | None:
     """`[subject, operator, constants, whether it must hold]`, or `[None, "and"|"or", parts, ...]`.
 
     The subject is a parameter or an attribute of `self`. None for any other test.
@@ -81,7 +81,7 @@ def _options(classes: Any) -> list[Any]:
     return classes.elts if type(classes) is ast.Tuple else [classes]
 
 
-def negated(test: Record) -> Record:
+def negated(test: Condition) -> Condition:
     return [*test[:3], not test[3]]
 
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import ast
-from typing import Any
+from typing import Any, Literal
 
 from safeify.analysis.facts import forms as f
-from safeify.analysis.facts.forms import ATTR, CALL, CONST, NAME, Expr, Record
+from safeify.analysis.facts.forms import ATTR, CALL, CONST, NAME, Expr
 from safeify.analysis.facts.summary import OPERATOR_METHODS, Notes
 
 _LONGEST_STRING = 120
@@ -21,7 +21,11 @@ _FUNCTION_ATTRIBUTES = frozenset(
 )
 
 
-def span(node: Any) -> list[int]:
+Keywords = list[tuple[str | None, Expr]]
+_new = tuple.__new__  # makes a named tuple in half the time that its class takes
+
+
+def span(node: Any) -> f.Span:
     return [node.lineno, node.col_offset, node.end_lineno, node.end_col_offset]
 
 
@@ -29,9 +33,9 @@ class ExpressionLowering:
     """Holds the place in the file that is being read, and the tables that grow from it."""
 
     def __init__(self) -> None:
-        self.scopes: list[dict[str, Any]] = []
-        self.calls: list[Record] = []
-        self.inspections: list[Record] = []  # [expression, attribute or "is", line, scope]
+        self.scopes: list[f.ScopeFacts] = []
+        self.calls: list[f.Call] = []
+        self.inspections: list[list[Any]] = []  # [expression, attribute or "is", line, scope]
         self.mentions: set[str] = set()
         self.edits_path = False
         self.scope = 0
@@ -137,7 +141,7 @@ class ExpressionLowering:
         if kind is ast.Yield or kind is ast.YieldFrom:
             value = node.value and self.lower(node.value)
             item = value if kind is ast.Yield else [f.EACH, value]
-            self.note("yields", [item, node.lineno, self.clock])
+            self.leave("yields", item, node)
             return None
         for child in ast.iter_child_nodes(node):
             if isinstance(child, ast.expr):
@@ -203,20 +207,21 @@ class ExpressionLowering:
         for argument in node.args:
             arguments.append(lower(argument))
         for keyword in node.keywords:
-            keywords.append([keyword.arg, lower(keyword.value)])
+            keywords.append((keyword.arg, lower(keyword.value)))
         if callee and NAME <= callee[0] <= ATTR:
             word = callee[callee[0]]
             if word in _STORES:
                 self._storing_call(node, word, callee, arguments, keywords)
         return self.add_call(callee, arguments, keywords, node)
 
-    def add_call(self, callee: Expr, arguments: Record, keywords: Record, node: Any) -> Expr:
+    def add_call(self, callee: Expr, arguments: list[Expr], keywords: Keywords, node: Any) -> Expr:
         place = [node.lineno, node.col_offset, node.end_lineno, node.end_col_offset]
-        self.calls.append([callee, arguments, keywords, place, self.scope, self.clock, self.block])
+        call = callee, arguments, keywords, place, self.scope, self.clock, self.block
+        self.calls.append(_new(f.Call, call))
         return [CALL, len(self.calls) - 1]
 
     def _storing_call(
-        self, node: ast.Call, word: str, callee: Expr, arguments: Record, keywords: Record
+        self, node: ast.Call, word: str, callee: Expr, arguments: list[Expr], keywords: Keywords
     ) -> None:
         if word in ("setattr", "__setattr__"):
             if len(arguments) == 2 and self.self_name:
@@ -282,17 +287,19 @@ class ExpressionLowering:
                 self.assign(item, value and part)
 
     def bind(self, name: str, value: Expr, line: int, adds: bool = False) -> None:
-        binding = [value, self.clock, self.block, line, adds, self.scope]
+        binding = _new(f.Binding, (value, self.clock, self.block, line, adds, self.scope))
         self.scopes[self.scope]["names"].setdefault(name, []).append(binding)
 
     def store(self, owner: Expr, name: str, value: Expr, node: Any, adds: bool) -> None:
         self.mentions.add(name)
         self.notes.change([ATTR, owner, name])
-        where = [self.clock, self.block, node.lineno, adds, self.scope]
-        self.note("stores", [value, *where, owner, name, span(node)])
+        where = self.clock, self.block, node.lineno, adds, self.scope
+        store = f.Store(value, *where, owner, name, span(node))
+        self.scopes[self.scope].setdefault("stores", []).append(store)
 
-    def note(self, table: str, record: Record) -> None:
-        self.scopes[self.scope].setdefault(table, []).append(record)
+    def leave(self, how: Literal["returns", "yields", "raises"], value: Expr, node: Any) -> None:
+        record = _new(f.Exit, (value, node.lineno, self.clock, self.block))
+        self.scopes[self.scope].setdefault(how, []).append(record)
 
     def define_function(self, node: Any) -> int:
         raise NotImplementedError

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from safeify.analysis.facts import forms as f
 from safeify.analysis.facts import parts
-from safeify.analysis.facts.forms import Expr, Record, Table, last_word
+from safeify.analysis.facts.forms import Expr, last_word
 from safeify.analysis.facts.statements import Lowering
 
 # Calls that run a function with arguments given beside it, as `partial(function, x)` does.
@@ -44,10 +44,10 @@ def extract(tree: ast.Module) -> Facts:
     }
     if lowering.edits_path or "addsitedir" in called:
         words["folder"] = _folders(tree)
-    if any(block[f.KIND] == "main" for block in lowering.blocks):
+    if any(block.kind == "main" for block in lowering.blocks):
         words["trait"].add("script")
     index = {kind: " ".join(sorted(found - {""})) for kind, found in words.items() if found}
-    tables = [scopes, calls, lowering.blocks]
+    tables: list[list[Any]] = [scopes, calls, lowering.blocks]
     return Facts(index, parts.dump(tables, lowering.extents, lowering.inspections))
 
 
@@ -63,11 +63,11 @@ def _folders(tree: ast.Module) -> set[str]:
     }
 
 
-def _called(calls: list[Record]) -> tuple[set[str], set[str]]:
+def _called(calls: list[f.Call]) -> tuple[set[str], set[str]]:
     """The last word of each call; and for each method, `name:the last word of its object`."""
     called, methods = set(), set()
     for call in calls:
-        callee = call[f.CALLEE]
+        callee = call.callee
         if callee and callee[0] == f.NAME:
             called.add(callee[1])
         elif callee and callee[0] == f.ATTR:
@@ -78,13 +78,13 @@ def _called(calls: list[Record]) -> tuple[set[str], set[str]]:
     return called, methods
 
 
-def handed_words(call: Record, calls: Table) -> list[str]:
+def handed_words(call: f.Call, calls: f.Calls) -> list[str]:
     """The names of what a call hands to another that will run it, or that registers it."""
-    arguments, keywords = call[f.ARGUMENTS], call[f.KEYWORDS]
+    arguments, keywords = call.arguments, call.keywords
     for keyword, _ in keywords:
         if keyword in ARGUMENT_TUPLES:
             return [last_word(value, calls) for value in arguments[:2] + [v for _, v in keywords]]
-    callee = call[f.CALLEE]
+    callee = call.callee
     if arguments and callee and callee[0] == f.ATTR:
         word = callee[2]
         if word in FORWARDS_REST or word in FORWARDS_TUPLE or "register" in word:
@@ -94,9 +94,9 @@ def handed_words(call: Record, calls: Table) -> list[str]:
     return []
 
 
-def is_own_store(store: Record, scope: dict[str, Any], scopes: Table) -> bool:
+def _is_own_store(store: f.Store, scope: f.ScopeFacts, scopes: list[f.ScopeFacts]) -> bool:
     """Whether it stores into the `self` of the method that it stands in."""
-    owner = store[f.OBJECT]
+    owner = store.owner
     if owner is None or owner[0] != f.NAME or not scope.get("parameters"):
         return False
     return bool(
@@ -104,71 +104,73 @@ def is_own_store(store: Record, scope: dict[str, Any], scopes: Table) -> bool:
     )
 
 
-def _words(scopes: list[dict[str, Any]], calls: list[Record]) -> dict[str, set[str]]:
+def _words(scopes: list[f.ScopeFacts], calls: list[f.Call]) -> dict[str, set[str]]:
     kinds = ("class", "base", "member", "store", "filled", "fills", "registry", "trait")
     words: dict[str, set[str]] = {kind: set() for kind in kinds}
     for scope in scopes:
         if scope["kind"] == "class":
             words["class"].add(scope["name"])
-            words["member"].update(scope["names"], (field[0] for field in scope.get("fields", ())))
+            words["member"].update(
+                scope["names"], (field.name for field in scope.get("fields", ()))
+            )
             for base in scope["bases"]:
                 words["base"].add(last_word(base[1] if base and base[0] == f.ITEM else base, calls))
         elif scope["kind"] == "function" and _fills_an_argument(scope, scopes):
             words["fills"].add(scope["name"])
         for store in scope.get("stores", ()):
-            own = is_own_store(store, scope, scopes)
-            if own or (store[f.VALUE] and store[f.VALUE][0] != f.CONST):
-                words["member" if own else "store"].add(store[f.ATTRIBUTE])
+            own = _is_own_store(store, scope, scopes)
+            if own or (store.value and store.value[0] != f.CONST):
+                words["member" if own else "store"].add(store.attribute)
     for name, bindings in scopes[0]["names"].items():
-        if bindings[-1][f.ADDS]:
+        if bindings[-1].adds:
             words["filled"].add(name)
-    words["registry"] = {registry_word(call, calls) for call in calls if call[f.CALL_SCOPE] == 0}
+    words["registry"] = {registry_word(call, calls) for call in calls if call.scope == 0}
     return words
 
 
-def _fills_an_argument(function: dict[str, Any], scopes: list[dict[str, Any]]) -> bool:
+def _fills_an_argument(function: f.ScopeFacts, scopes: list[f.ScopeFacts]) -> bool:
     """Whether it may store a function or an object that it makes into one of its parameters."""
     if "stores" not in function and "adds" not in function:
         return False
     is_method = scopes[function["parent"]]["kind"] == "class"
-    names = [parameter[0] for parameter in function["parameters"][is_method:]]
+    names = [parameter.name for parameter in function["parameters"][is_method:]]
     return any(
-        store[f.VALUE] and store[f.VALUE][0] in (f.DEF, f.CALL, f.NAME) and owner[1] in names
+        store.value and store.value[0] in (f.DEF, f.CALL, f.NAME) and owner[1] in names
         for store in function.get("stores", ())
-        if (owner := store[f.OBJECT]) and owner[0] == f.NAME
-    ) or any(binding[f.ADDS] for name in names for binding in function["names"].get(name, ()))
+        if (owner := store.owner) and owner[0] == f.NAME
+    ) or any(binding.adds for name in names for binding in function["names"].get(name, ()))
 
 
-def registry_word(call: Record, calls: Table) -> str:
+def registry_word(call: f.Call, calls: f.Calls) -> str:
     """`MODELS` for `@MODELS.register()`, `@MODELS.register` and `MODELS.register(Net)`."""
-    callee = call[f.CALLEE]
+    callee = call.callee
     if callee and callee[0] == f.CALL:
-        callee = calls[callee[1]][f.CALLEE]
+        callee = calls[callee[1]].callee
     if callee and callee[0] == f.ATTR and "register" in callee[2]:
         return last_word(callee[1], calls)
     return ""
 
 
 def _passed_to_be_called(
-    scopes: list[dict[str, Any]], calls: list[Record], called: set[str]
+    scopes: list[f.ScopeFacts], calls: list[f.Call], called: set[str]
 ) -> Iterator[tuple[str, Expr]]:
     """The parameters that the file's functions call, with what the file passes for them."""
     takers: dict[str, list[tuple[int, str]]] = {}
     for scope in scopes:
         for position, parameter in enumerate(scope.get("parameters", ())):
-            if (name := parameter[0]) not in called:
+            if (name := parameter.name) not in called:
                 continue
             parent = scopes[scope["parent"]]
             if position or parent["kind"] != "class":
                 word = parent["name"] if scope["name"] == "__init__" else scope["name"]
                 takers.setdefault(word, []).append((position - (parent["kind"] == "class"), name))
     for call in calls if takers else ():
-        for position, name in takers.get(last_word(call[f.CALLEE], calls), ()):
-            yield from ((name, value) for value in call[f.ARGUMENTS][max(position, 0) :][:1])
-            yield from ((name, value) for keyword, value in call[f.KEYWORDS] if keyword == name)
+        for position, name in takers.get(last_word(call.callee, calls), ()):
+            yield from ((name, value) for value in call.arguments[max(position, 0) :][:1])
+            yield from ((name, value) for keyword, value in call.keywords if keyword == name)
 
 
-def _aliases(scopes: list[dict[str, Any]], calls: list[Record], called: set[str]) -> set[str]:
+def _aliases(scopes: list[f.ScopeFacts], calls: list[f.Call], called: set[str]) -> set[str]:
     """`word:name:reach` for each other name under which a word may be called, here or anywhere."""
     aliases: set[str] = set()
 
@@ -180,8 +182,8 @@ def _aliases(scopes: list[dict[str, Any]], calls: list[Record], called: set[str]
                 note(name, option, shared)
             return
         word = last_word(value, calls)
-        if word == "partial()" and value[0] == f.CALL and calls[value[1]][f.ARGUMENTS]:
-            word = last_word(calls[value[1]][f.ARGUMENTS][0], calls)
+        if word == "partial()" and value[0] == f.CALL and calls[value[1]].arguments:
+            word = last_word(calls[value[1]].arguments[0], calls)
         elif word.endswith("()"):
             shared = False
         if word and word != name and (shared or name in called) and "#" not in word + name:
@@ -192,13 +194,13 @@ def _aliases(scopes: list[dict[str, Any]], calls: list[Record], called: set[str]
         for name, bindings in scope["names"].items():
             if shared or name in called:
                 for binding in bindings:
-                    note(name, binding[f.VALUE], shared)
+                    note(name, binding.value, shared)
         for parameter in scope.get("parameters", ()):
-            if parameter[0] in called:
-                note(parameter[0], parameter[3], False)
+            if parameter.name in called:
+                note(parameter.name, parameter.default, False)
         for store in scope.get("stores", ()):
-            if store[f.ATTRIBUTE] in called:
-                note(store[f.ATTRIBUTE], store[f.VALUE], False)
+            if store.attribute in called:
+                note(store.attribute, store.value, False)
     for name, value in _passed_to_be_called(scopes, calls, called):
         note(name, value, False)
     return aliases

@@ -1,18 +1,18 @@
 """The layout of facts.
 
-Facts are nested lists, so that they are cheap to build, cache and load. An expression is a list
+Facts are tuples and lists, so that they are cheap to build, cache and load. An expression is a list
 that starts with one of the tags below, or None where its value can only be plain data. A *clock*
-numbers the file's statements in order. A *span* is `[line, column, end line, end column]`.
+numbers the file's statements in order.
 """
 
 from __future__ import annotations
 
 from collections.abc import Collection
-from typing import Any
+from typing import Any, Literal, NamedTuple, TypedDict
 
 Expr = Any
-Record = Any
-Table = list[Record] | dict[int, Record]  # by index
+Span = list[int]  # line, column, end line, end column
+Condition = list[Any]  # see `conditions.condition`
 
 CONST = 0  # value
 NAME = 1  # name, clock
@@ -36,23 +36,10 @@ TEXT = 18  # the constant start of a string
 CAUGHT = 19  # exception class, the block that was tried
 LAZY = 20  # a function that returns values; made during a search, and never cached
 
-# A call: [function, arguments, [keyword or None, value] pairs, span, scope, clock, block]
-CALLEE, ARGUMENTS, KEYWORDS, CALL_SPAN, CALL_SCOPE, CALL_CLOCK, CALL_BLOCK = range(7)
-
-# A binding of a name: [value, clock, block, line, whether it only adds items, scope that runs it]
-VALUE, CLOCK, BLOCK, LINE, ADDS, RUN_IN = range(6)
-
-# A store into an attribute starts like a binding, and goes on: [..., object, attribute, span]
-OBJECT, ATTRIBUTE, STORE_SPAN = range(6, 9)
 ANY_ATTRIBUTE = "*"
+NEVER = 1 << 30  # a clock
 
-# A block: [first clock, last clock, clock from which its bindings show again, parent, kind,
-# errors that it catches]
-START, END, RESUME, PARENT, KIND, CATCHES = range(6)
-NEVER = 1 << 30
-
-# A parameter: [name, kind, whether it has a default, default, annotation]
-POSITIONAL, KEYWORD_ONLY, REST, REST_KEYWORDS = range(4)
+POSITIONAL, KEYWORD_ONLY, REST, REST_KEYWORDS = range(4)  # the kinds of parameter
 # An annotation of mere data is one of these, as a constant.
 SCALAR, NUMERIC = "scalar", "numeric"
 
@@ -63,7 +50,141 @@ CLASS_FACTORIES = frozenset(
 )
 
 
-def last_word(expr: Expr, calls: Table) -> str:
+class Call(NamedTuple):
+    callee: Expr
+    arguments: list[Expr]
+    keywords: list[tuple[str | None, Expr]]  # None for `**`
+    span: Span
+    scope: int
+    clock: int
+    block: int
+
+
+Calls = list[Call] | dict[int, Call]  # by index
+
+
+class Binding(NamedTuple):
+    """An assignment to a name."""
+
+    value: Expr
+    clock: int
+    block: int
+    line: int
+    adds: bool  # it only puts the value's items into the container that is there
+    run_in: int  # the scope that runs it
+
+
+class Store(NamedTuple):
+    """An assignment to an attribute. It starts like a `Binding`."""
+
+    value: Expr
+    clock: int
+    block: int
+    line: int
+    adds: bool
+    run_in: int
+    owner: Expr
+    attribute: str
+    span: Span
+
+
+class Block(NamedTuple):
+    start: int  # its first clock
+    end: int  # its last
+    resume: int  # the clock from which its bindings show again; `NEVER` if it leaves the function
+    parent: int
+    kind: str  # body, branch, main, loop, try, or `expects` for a test that expects an error
+    catches: list[str]
+
+
+class Parameter(NamedTuple):
+    name: str
+    kind: int
+    has_default: bool
+    default: Expr
+    annotation: Expr
+
+
+class Field(NamedTuple):
+    """An annotated name in a class body."""
+
+    name: str
+    has_default: bool
+    default: Expr
+    annotation: Expr
+    span: Span
+
+
+class Exit(NamedTuple):
+    """A `return`, `yield` or `raise`."""
+
+    value: Expr
+    line: int
+    clock: int
+    block: int
+
+
+class Test(NamedTuple):
+    """What must hold for a block to run."""
+
+    block: int
+    condition: Condition
+    is_first: bool  # it is the `if` of its chain
+
+
+class TypeTest(NamedTuple):
+    """What a test such as `isinstance` says of a variable in a block."""
+
+    block: int
+    classes: Expr
+    holds: bool
+    is_whole: bool  # all values of those classes enter the block
+
+
+class Pickling(TypedDict, total=False):
+    """See `pickling.summarise_pickling`."""
+
+    form: Literal["refuses", "all-but", "only", "opaque"]
+    named: list[str]
+    prefixes: list[str]
+    tables: list[str]
+    inherits: bool
+    builds: bool
+
+
+class ScopeFacts(TypedDict, total=False):
+    """A module body, function, lambda or class, as it is cached. `Scope` explains the keys."""
+
+    kind: Literal["module", "function", "lambda", "class"]
+    name: str
+    span: Span
+    parent: int
+    clock: int
+    children: list[int]
+    names: dict[str, list[Binding]]
+    parameters: list[Parameter]
+    stores: list[Store]
+    returns: list[Exit]
+    yields: list[Exit]
+    raises: list[Exit]
+    tests: list[Test]
+    type_tests: dict[str, list[TypeTest]]
+    fields: list[Field]
+    bases: list[Expr]
+    decorators: list[int]
+    free: list[str]
+    declared: dict[str, bool]
+    attributes: list[str]
+    stored: list[str]
+    gives: str
+    pickling: Pickling
+    summary: list[Any]
+    adds: bool  # some of its bindings only add items
+    stars: list[str]  # of a module: what it imports with `*`
+    classes: list[int]  # of a module: all that are in it
+
+
+def last_word(expr: Expr, calls: Calls) -> str:
     """The name that an expression ends with: `c` for `a.b.c`, and `c()` for `a.b.c(x)`."""
     if expr is None:
         return ""
@@ -73,7 +194,7 @@ def last_word(expr: Expr, calls: Table) -> str:
     if tag in (ATTR, FROM):
         return str(expr[2])
     if tag == CALL:
-        return last_word(calls[expr[1]][CALLEE], calls) + "()"
+        return last_word(calls[expr[1]].callee, calls) + "()"
     if tag == ENTER:
         return last_word(expr[1], calls)
     return ""

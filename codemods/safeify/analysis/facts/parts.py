@@ -9,11 +9,13 @@ import bisect
 import itertools
 import json
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 import orjson
 
-from safeify.analysis.facts.forms import Record
+from safeify.analysis.facts.forms import Block, Call, ScopeFacts
+
+T = TypeVar("T")
 
 SCOPES, CALLS, BLOCKS = TABLES = range(3)
 TOP = 0  # the part that holds all that is in no function, so the classes too
@@ -23,7 +25,7 @@ Marks = list[int]
 
 def _encode(data: object) -> bytes:
     try:
-        return orjson.dumps(data)
+        return orjson.dumps(data, default=tuple)
     except orjson.JSONEncodeError:  # It takes neither deep nesting nor lone surrogates.
         return _encode_anything(data).encode("utf-8", "surrogatepass")
 
@@ -38,8 +40,14 @@ def _decode(text: bytes) -> Any:
         return json.loads(text.decode("utf-8", "surrogatepass"))
 
 
+def typed(kind: type[T], records: list[T] | None) -> list[T]:
+    """Records that JSON has turned into lists, as the named tuples that they were."""
+    new: Any = tuple.__new__
+    return [new(kind, record) for record in records] if records else []
+
+
 def dump(
-    tables: list[list[Record]], extents: list[tuple[Marks, Marks]], inspections: list[Record]
+    tables: list[list[Any]], extents: list[tuple[Marks, Marks]], inspections: list[Any]
 ) -> bytes:
     scopes, calls, blocks = tables
     sizes = [len(table) for table in tables]
@@ -57,7 +65,7 @@ def _outside(starts: list[int], ends: list[int], size: int) -> list[int]:
     return list(itertools.chain.from_iterable(gaps))
 
 
-class Records(dict[int, Record]):
+class Records(dict[int, T]):
     """One table, by index. It holds the records of the parts that have been asked for."""
 
     def __init__(self, load: Callable[[int], object]) -> None:
@@ -66,7 +74,7 @@ class Records(dict[int, Record]):
     def __iter__(self) -> NoReturn:
         raise TypeError("it may hold only some of the records")
 
-    def __missing__(self, index: int) -> Record:
+    def __missing__(self, index: int) -> T:
         self._load(index)
         if index not in self:
             raise KeyError(index)
@@ -78,7 +86,9 @@ class Parts:
         contents, _, self._text = bytes(body).partition(b"\n")
         self._starts, self._ends, self.sizes, self._lines, self._offsets = _decode(contents)
         self._indexes: dict[int, list[Any]] = {}
-        self.tables = [Records(self._loader(table)) for table in TABLES]
+        self.scopes: Records[ScopeFacts] = Records(self._loader(SCOPES))
+        self.calls: Records[Call] = Records(self._loader(CALLS))
+        self.blocks: Records[Block] = Records(self._loader(BLOCKS))
         self.indexes(TOP)
 
     def _loader(self, table: int) -> Callable[[int], object]:
@@ -87,7 +97,7 @@ class Parts:
     def _read(self, part: int) -> Any:
         return _decode(self._text[self._offsets[part] : self._offsets[part + 1]])
 
-    def inspections(self) -> list[Record]:
+    def inspections(self) -> list[Any]:
         return self._read(len(self._lines) + 1)  # type: ignore[no-any-return]
 
     def holding(self, table: int, index: int) -> int:
@@ -116,7 +126,9 @@ class Parts:
                 found = [_outside(starts[t], ends[t], self.sizes[t]) for t in TABLES]
             else:
                 found = [range(starts[t][part - 1], ends[t][part - 1]) for t in TABLES]
-            for table, indexes, records in zip(self.tables, found, self._read(part), strict=True):
-                table.update(zip(indexes, records, strict=True))
+            scopes, calls, blocks = self._read(part)
+            self.scopes.update(zip(found[SCOPES], scopes, strict=True))
+            self.calls.update(zip(found[CALLS], typed(Call, calls), strict=True))
+            self.blocks.update(zip(found[BLOCKS], typed(Block, blocks), strict=True))
             self._indexes[part] = found
         return found

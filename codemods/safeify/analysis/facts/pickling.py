@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import ast
-from typing import Any
 
-from safeify.analysis.facts.forms import PICKLING_METHODS
+from safeify.analysis.facts.forms import PICKLING_METHODS, Pickling
 
 # Calls that leave a copy of `__dict__` as it is, but for the keys that they name.
 _TRANSPARENT = frozenset(
@@ -15,7 +14,7 @@ _TRANSPARENT = frozenset(
 )
 
 
-def summarise_pickling(method: ast.FunctionDef) -> dict[str, Any]:
+def summarise_pickling(method: ast.FunctionDef) -> Pickling:
     """The method's `form`, and what it names.
 
     - `refuses`: it raises at once.
@@ -34,14 +33,16 @@ def summarise_pickling(method: ast.FunctionDef) -> dict[str, Any]:
     nodes = [node for statement in body for node in ast.walk(statement)]
     calls = [node for node in nodes if isinstance(node, ast.Call)]
     inherits = any(_word(call.func) in PICKLING_METHODS for call in calls)
-    summary: dict[str, Any] = {"inherits": inherits, "tables": _tables(nodes), "prefixes": []}
+    summary: Pickling = {"inherits": inherits, "tables": _tables(nodes), "prefixes": []}
     strings = [n.value for n in nodes if isinstance(n, ast.Constant) and isinstance(n.value, str)]
     if not inherits and not _takes_whole_state(nodes):
         by_name = any(_word(call.func) == "getattr" for call in calls)
         listed = [name for name in strings if by_name and name not in _assigned_keys(nodes)]
         named = _passed_attributes(nodes, self_name) + listed
-        built = {} if by_name else {"tables": [], "builds": True}
-        return summary | {"form": "only", "named": named} | built
+        if not by_name:
+            summary.update({"tables": [], "builds": True})
+        summary.update({"form": "only", "named": named})
+        return summary
     if _keeps_listed_keys(nodes):
         return summary | {"form": "only", "named": strings, "builds": True}
     if _picks_by_value(nodes, calls, self_name):

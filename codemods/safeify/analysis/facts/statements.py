@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import ast
 import itertools
-from typing import Any
+from typing import Any, Literal
 
+from safeify import limits
 from safeify.analysis.facts import forms as f
 from safeify.analysis.facts.annotations import (
     data_kind,
@@ -16,7 +17,7 @@ from safeify.analysis.facts.annotations import (
 )
 from safeify.analysis.facts.conditions import condition, negated, type_tests
 from safeify.analysis.facts.expressions import ExpressionLowering, span
-from safeify.analysis.facts.forms import Expr, Record
+from safeify.analysis.facts.forms import Condition, Expr
 from safeify.analysis.facts.guard import is_main_test
 from safeify.analysis.facts.parts import Marks
 from safeify.analysis.facts.pickling import summarise_pickling
@@ -24,14 +25,14 @@ from safeify.analysis.facts.summary import Notes
 
 _LEAVES_FUNCTION = (ast.Return, ast.Raise)
 _TESTS = (ast.BoolOp, ast.Compare)
-_MOST_TESTS = 4
+_Known = tuple[str, Expr, bool]  # a variable, some classes, and whether it is of one of them
 _NESTED_STATEMENTS = ("body", "orelse", "handlers", "finalbody", "cases")
 
 
 class Lowering(ExpressionLowering):
     def __init__(self) -> None:
         super().__init__()
-        self.blocks: list[Record] = [[0, f.NEVER, 0, -1, "body", []]]
+        self.blocks: list[f.Block] = [f.Block(0, f.NEVER, 0, -1, "body", [])]
         self.parameters: set[str] = set()
         self.extents: list[tuple[Marks, Marks]] = []  # of the functions that are in no function
         self.in_function = False
@@ -40,7 +41,7 @@ class Lowering(ExpressionLowering):
         self.star_imports: list[str] = []
 
     def lower_module(self, tree: ast.Module) -> None:
-        end = tree.body[-1].end_lineno if tree.body else 1
+        end = (tree.body[-1].end_lineno if tree.body else None) or 1
         self.scopes.append(
             {"kind": "module", "name": "<module>", "span": [1, 0, end, 0], "names": {}}
         )
@@ -67,7 +68,7 @@ class Lowering(ExpressionLowering):
                 self._branches(node)
             elif kind is ast.Return:
                 value = self.lower(node.value) if node.value else [f.CONST, None]
-                self.note("returns", [value, node.lineno, self.clock])
+                self.leave("returns", value, node)
             elif kind is ast.FunctionDef or kind is ast.AsyncFunctionDef:
                 self._bind_definition(node, self.define_function(node))
             else:
@@ -85,7 +86,7 @@ class Lowering(ExpressionLowering):
             self._annotated(node)
         elif kind is ast.Raise:
             if node.exc:
-                self.note("raises", [self.lower(node.exc), node.lineno, self.block])
+                self.leave("raises", self.lower(node.exc), node)
         elif kind is ast.With or kind is ast.AsyncWith:
             for item in node.items:
                 manager = self.lower(item.context_expr)
@@ -129,27 +130,25 @@ class Lowering(ExpressionLowering):
         kind: str,
         catches: list[str] | None = None,
         first: tuple[Any, Expr] | None = None,
-    ) -> Record:
-        block = [self.clock + 1, 0, 0, self.block, kind, catches or []]
+    ) -> None:
         if not body:
-            return block
-        outer, self.block = self.block, len(self.blocks)
-        self.blocks.append(block)
+            return
+        start, outer, index = self.clock + 1, self.block, len(self.blocks)
+        self.blocks.append(self.blocks[0])  # keeps its place until its end is known
+        self.block = index
         if first:
             self.clock += 1
             self.assign(*first)
         self._statements(body)
-        block[f.END] = self.clock
-        if isinstance(body[-1], _LEAVES_FUNCTION) and kind != "try":
-            block[f.RESUME] = f.NEVER
+        resume = f.NEVER if isinstance(body[-1], _LEAVES_FUNCTION) and kind != "try" else 0
+        self.blocks[index] = f.Block(start, self.clock, resume, outer, kind, catches or [])
         self.block = outer
-        return block
 
     def _branches(self, node: ast.If) -> None:
         """A whole `if`/`elif` chain, without nesting: generated chains are very long."""
-        blocks: list[Record] = []
-        failed: list[Record | None] = []
-        ruled_out: list[Record] = []
+        blocks: list[int] = []
+        failed: list[Condition | None] = []
+        ruled_out: list[_Known] = []
         otherwise = "branch"  # what is left once the tests so far have failed
         while True:
             self.lower(node.test)
@@ -159,10 +158,11 @@ class Lowering(ExpressionLowering):
             if kinds or ruled_out:
                 self._note_kinds(kinds, ruled_out, is_first=not blocks)
             is_main = is_main_test(node.test)
-            blocks.append(self._block(node.body, "main" if is_main else otherwise))
+            blocks.append(len(self.blocks))
+            self._block(node.body, "main" if is_main else otherwise)
             if is_main is False:
                 otherwise = "main"
-            if test and len(failed) < _MOST_TESTS:
+            if test and len(failed) < limits.TESTS_IN_A_CHAIN:
                 failed.append(negated(test))
             if len(node.orelse) != 1 or type(node.orelse[0]) is not ast.If:
                 break
@@ -172,39 +172,45 @@ class Lowering(ExpressionLowering):
             self._note_test(failed, is_first=False)
             self._note_kinds([], ruled_out, is_first=False)
             self._block(node.orelse, otherwise)
-        for block in blocks:
-            block[f.RESUME] = block[f.RESUME] or self.clock + 1
+        for index in blocks:
+            start, end, resume, *rest = self.blocks[index]
+            self.blocks[index] = f.Block._make((start, end, resume or self.clock + 1, *rest))
 
-    def _condition(self, test: Any) -> Record | None:
+    def _condition(self, test: Any) -> Condition | None:
         """A flag that is set once, just from the parameters, stands for its own test."""
         clock = self.clock
         if type(test) is ast.Name and (self.scope, test.id) in self.flags:
             bindings = self.scopes[self.scope]["names"][test.id]
-            if len(bindings) == 1 and bindings[0][f.BLOCK] == self.block == 0:
+            if len(bindings) == 1 and bindings[0].block == self.block == 0:
                 test, clock = self.flags[self.scope, test.id]
         return condition(test, self.parameters, self.self_name, clock)
 
-    def _note_test(self, tests: list[Record | None], is_first: bool) -> None:
+    def _note_test(self, tests: list[Condition | None], is_first: bool) -> None:
         """Note what must hold for the next block to run."""
         if any(tests):
             whole = tests[0] if len(tests) == 1 else [None, "and", tests, True]
-            self.note("tests", [len(self.blocks), whole, is_first])
+            record = f.Test(len(self.blocks), whole or [], is_first)
+            self.scopes[self.scope].setdefault("tests", []).append(record)
 
-    def _note_kinds(self, tests: list[Record], ruled_out: list[Record], is_first: bool) -> None:
-        """Note what variables are in the next block; `ruled_out` gathers it for the later ones.
-
-        A record is `[block, classes, whether it is one, whether all such values enter]`.
-        """
-        entering = [(*each, False) for each in ruled_out[:_MOST_TESTS]]
+    def _note_kinds(
+        self,
+        tests: list[tuple[str, list[Any], bool | None]],
+        ruled_out: list[_Known],
+        is_first: bool,
+    ) -> None:
+        """Note what variables are in the next block; `ruled_out` gathers it for the later ones."""
+        entering = [(*each, False) for each in ruled_out[: limits.TESTS_IN_A_CHAIN]]
         for variable, nodes, holds in tests:
             classes = [f.EITHER, [named_classes(node, self.clock) for node in nodes]]
             is_whole = holds is not None and is_first
             entering.append((variable, classes, holds is not False, is_whole))
             if holds is not None:
                 ruled_out.append((variable, classes, not holds))
-        for variable, *known in entering:
-            kinds = self.scopes[self.scope].setdefault("kinds", {})
-            kinds.setdefault(variable, []).append([len(self.blocks), *known])
+        for variable, classes, is_one, is_whole in entering:
+            kinds = self.scopes[self.scope].setdefault("type_tests", {})
+            kinds.setdefault(variable, []).append(
+                f.TypeTest(len(self.blocks), classes, is_one, is_whole)
+            )
 
     def _try(self, node: Any) -> None:
         catches = [name for handler in node.handlers for name in _swallowed_by(handler)]
@@ -241,13 +247,14 @@ class Lowering(ExpressionLowering):
         in_class = self.scopes[self.scope]["kind"] == "class"
         if in_class and type(node.target) is ast.Name and not is_class_variable(node.annotation):
             annotation = lower_annotation(node.annotation, self.clock)
-            field = [node.target.id, f.POSITIONAL, bool(node.value), value, annotation]
-            self.note("fields", [*field, span(node.target)])
+            field = f.Field(node.target.id, bool(node.value), value, annotation, span(node.target))
+            self.scopes[self.scope].setdefault("fields", []).append(field)
 
     def _attrs_field(self, target: ast.expr, value: Expr) -> None:
         is_field = f.last_word(value, self.calls) in ("ib()", "attrib()")
         if is_field and type(target) is ast.Name and self.scopes[self.scope]["kind"] == "class":
-            self.note("fields", [target.id, f.POSITIONAL, True, value, None, span(target)])
+            field = f.Field(target.id, True, value, None, span(target))
+            self.scopes[self.scope].setdefault("fields", []).append(field)
 
     def _augmented(self, node: ast.AugAssign) -> None:
         value = self.lower(node.value)
@@ -270,9 +277,11 @@ class Lowering(ExpressionLowering):
     def _marks(self) -> Marks:
         return [len(self.scopes), len(self.calls), len(self.blocks)]
 
-    def _new_scope(self, kind: str, name: str, node: Any) -> dict[str, Any]:
-        self.note("children", len(self.scopes))
-        scope: dict[str, Any] = {"kind": kind, "name": name, "span": span(node), "names": {}}
+    def _new_scope(
+        self, kind: Literal["function", "lambda", "class"], name: str, node: Any
+    ) -> f.ScopeFacts:
+        self.scopes[self.scope].setdefault("children", []).append(len(self.scopes))
+        scope: f.ScopeFacts = {"kind": kind, "name": name, "span": span(node), "names": {}}
         scope["parent"], scope["clock"] = self.scope, self.clock
         self.scopes.append(scope)
         return scope
@@ -281,9 +290,9 @@ class Lowering(ExpressionLowering):
         is_lambda = type(node) is ast.Lambda
         parameters = self._parameters(node.args)
         index = len(self.scopes)
-        kind, name = ("lambda", "<lambda>") if is_lambda else ("function", node.name)
+        name = "<lambda>" if is_lambda else node.name
         start = None if is_lambda or self.in_function else self._marks()
-        scope = self._new_scope(kind, name, node)
+        scope = self._new_scope("lambda" if is_lambda else "function", name, node)
         scope["parameters"] = parameters
         parent = self.scopes[self.scope]
         outer = self.scope, self.block, self.self_name, self.reads, self.renamed
@@ -297,17 +306,15 @@ class Lowering(ExpressionLowering):
         outer_parameters, self.parameters = self.parameters, set(names)
         was_in_function, self.in_function = self.in_function, True
         for position, name in enumerate(names):
-            scope["names"][name] = [[[f.PARAM, position], 0, 0, node.lineno, False, index]]
+            scope["names"][name] = [f.Binding([f.PARAM, position], 0, 0, node.lineno, False, index)]
         if is_lambda:
-            self.note("returns", [self.lower(node.body), node.lineno, self.clock])
+            self.leave("returns", self.lower(node.body), node)
         else:
             self._statements(node.body)
             if parent["kind"] == "class" and node.name in f.PICKLING_METHODS:
                 scope["pickling"] = summarise_pickling(node)
             if node.returns and "returns" in scope and (data := data_kind(node.returns)):
                 scope["gives"] = data
-            if type(node) is ast.AsyncFunctionDef:
-                scope["async"] = True
         reads = self.reads
         scope["summary"], self.notes = self.notes.record(reads), outer_notes
         self.scope, self.block, self.self_name, self.reads, self.renamed = outer
@@ -318,7 +325,7 @@ class Lowering(ExpressionLowering):
             self._note_free_names(scope, reads)
         return index
 
-    def _note_free_names(self, scope: dict[str, Any], reads: set[str]) -> None:
+    def _note_free_names(self, scope: f.ScopeFacts, reads: set[str]) -> None:
         """Only what stands inside a function can capture anything."""
         parent = self.scopes[self.scope]
         while parent["kind"] == "class":
@@ -328,12 +335,12 @@ class Lowering(ExpressionLowering):
             own = {
                 name
                 for name, bindings in scope["names"].items()
-                if name not in declared and not all(binding[f.ADDS] for binding in bindings)
+                if name not in declared and not all(binding.adds for binding in bindings)
             }
             scope["free"] = sorted(reads if scope["kind"] == "class" else reads - own)
             self.reads.update(scope["free"])
 
-    def _parameters(self, node: ast.arguments) -> list[Record]:
+    def _parameters(self, node: ast.arguments) -> list[f.Parameter]:
         positional = node.posonlyargs + node.args
         defaults: list[Any] = [None] * (len(positional) - len(node.defaults)) + node.defaults
         entries = list(zip(positional, itertools.repeat(f.POSITIONAL), defaults))
@@ -344,13 +351,13 @@ class Lowering(ExpressionLowering):
         if node.kwarg:
             entries.append((node.kwarg, f.REST_KEYWORDS, None))
         return [
-            [
+            f.Parameter(
                 argument.arg,
                 kind,
                 default is not None,
                 default and self.lower(default),
                 argument.annotation and lower_annotation(argument.annotation, self.clock),
-            ]
+            )
             for argument, kind, default in entries
         ]
 
@@ -378,18 +385,18 @@ class Lowering(ExpressionLowering):
         self._note_free_names(scope, reads)
         return index
 
-    def _stored_by(self, method: dict[str, Any]) -> list[str]:
+    def _stored_by(self, method: f.ScopeFacts) -> list[str]:
         """The attributes that a method gives to `self`."""
         if not (method.get("stores") and method.get("parameters")):
             return []
         own = [f.NAME, method["parameters"][0][0]]
-        decorators = (self.calls[index][f.CALLEE] for index in method.get("decorators", ()))
+        decorators = (self.calls[index].callee for index in method.get("decorators", ()))
         if (
             f.first_parameter(method["name"], {f.last_word(d, self.calls) for d in decorators})
             != "instance"
         ):
             return []
-        return [s[f.ATTRIBUTE] for s in method["stores"] if (s[f.OBJECT] or [])[:2] == own]
+        return [s.attribute for s in method["stores"] if (s.owner or [])[:2] == own]
 
     def _move_bindings_to_their_owners(self) -> None:
         """`global`, `nonlocal` and `outer.append(x)` bind in a scope further out."""
@@ -398,7 +405,7 @@ class Lowering(ExpressionLowering):
                 continue
             declared = scope.get("declared", {})
             for name, bindings in list(scope["names"].items()):
-                if name in declared or (bindings[0][f.ADDS] and all(b[f.ADDS] for b in bindings)):
+                if name in declared or (bindings[0].adds and all(b.adds for b in bindings)):
                     owner = self.scopes[0 if declared.get(name) else scope["parent"]]
                     while owner["kind"] == "class" or (
                         name not in owner["names"] and "parent" in owner

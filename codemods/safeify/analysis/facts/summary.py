@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import ast
+from typing import Any
 
-from safeify.analysis.facts.forms import ATTR, CALL, ITEM, NAME, Expr, Record
+from safeify.analysis.facts.forms import ATTR, CALL, ITEM, NAME, Expr
 
 OPERATOR_METHODS: dict[type, str] = {
     ast.Add: "__add__",
@@ -30,7 +31,7 @@ class Notes:
         self.attributes: set[str] = set()
         self.tests_identity = False
         self._changed: set[str] = set()
-        self._operands: dict[tuple[str, object], Record] = {}
+        self._operands: dict[tuple[str, object], list[Any]] = {}
 
     def operate(self, method: str, operand: Expr, line: int) -> None:
         """Note that syntax runs a special method of an object, with one record for each name."""
@@ -45,7 +46,7 @@ class Notes:
         """Note that code stores into, or deletes from, what an expression names."""
         self._changed.update(words_of(target))
 
-    def record(self, names: set[str]) -> Record:
+    def record(self, names: set[str]) -> list[Any]:
         """`[names, attributes, changed words, operands, whether it tests identity]`."""
         words = (names, self.attributes, self._changed)
         joined = [" ".join(sorted(each)) for each in words]

@@ -6,12 +6,12 @@ import functools
 import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from safeify.analysis.facts import forms as f
-from safeify.analysis.facts.extract import Facts, handed_words, is_own_store
-from safeify.analysis.facts.forms import Expr, Record, last_word
-from safeify.analysis.facts.parts import BLOCKS, CALLS, SCOPES, TOP, Parts
+from safeify.analysis.facts.extract import Facts, handed_words
+from safeify.analysis.facts.forms import Expr, last_word
+from safeify.analysis.facts.parts import BLOCKS, CALLS, SCOPES, TOP, Parts, typed
 from safeify.analysis.model import Definition, Place
 
 K = TypeVar("K")
@@ -28,24 +28,47 @@ class Scope:
         self.module = module
         self.index = index
         self.record = record
-        self.kind: str = record["kind"]
-        self.name: str = record["name"]
-        self.line: int = record["span"][0]
-        self.names: dict[str, list[Record]] = record["names"]
-        self.parameters: list[Record] = record.get("parameters", [])
+        self.kind = record["kind"]
+        self.name = record["name"]
+        self.span = record["span"]
+        self.line = self.span[0]
+        self.clock = record.get("clock", 0)  # at which it is defined
         self.parent: Scope | None = module.scope(record["parent"]) if index else None
-        self.is_method = self.kind == "function" and self.parent and self.parent.kind == "class"
+        self.is_method = bool(
+            self.kind == "function" and self.parent and self.parent.kind == "class"
+        )
+        self.parameters = typed(f.Parameter, record.get("parameters"))
+        self.stores = typed(f.Store, record.get("stores"))
+        self.returns = typed(f.Exit, record.get("returns"))
+        self.yields = typed(f.Exit, record.get("yields"))
+        self.tests = typed(f.Test, record.get("tests"))
+        self.type_tests = {n: typed(f.TypeTest, t) for n, t in record.get("type_tests", {}).items()}
+        self.decorators = record.get("decorators", [])  # the calls that apply them, innermost first
+        self.free = record.get(
+            "free", []
+        )  # the names that it reads and does not bind, if it is local
+        self.declared = record.get("declared", {})  # True for `global`, False for `nonlocal`
+        self.gives = record.get("gives", "")  # `SCALAR` or `NUMERIC`, if its result is annotated so
+        self.pickling = record.get("pickling")
+        self.bases = record.get("bases", [])
+        self.fields = typed(f.Field, record.get("fields"))
+        self.attributes = record.get("attributes", [])  # those that its methods read from `self`
 
     def __repr__(self) -> str:
         return f"<{self.module.path}:{self.line} {self.symbol}>"
 
-    def table(self, name: str) -> list[Record]:
-        return self.record.get(name, [])  # type: ignore[no-any-return]
+    @cached_property
+    def names(self) -> dict[str, list[f.Binding]]:
+        return {name: typed(f.Binding, bound) for name, bound in self.record["names"].items()}
+
+    @cached_property
+    def raises(self) -> list[f.Exit]:
+        return typed(f.Exit, self.record.get("raises"))
 
     @cached_property
     def symbol(self) -> str:
         parent = self.parent
-        if parent is None or parent.record.get("declared", {}).get(self.name):
+        if parent is None or parent.declared.get(self.name):
             return self.name
         return parent.qualify(self.name)
 
@@ -62,14 +85,14 @@ class Scope:
 
     @cached_property
     def definition(self) -> Definition:
-        line, column, end_line, _ = self.record["span"]
+        line, column, end_line, _ = self.span
         place = Place(self.module.path, line, column)
-        return Definition(place, end_line, self.kind, self.name, self.symbol)  # type: ignore[arg-type]
+        return Definition(place, end_line, self.kind, self.name, self.symbol)
 
     @cached_property
     def decorator_words(self) -> frozenset[str]:
         calls = self.module.calls
-        words = (last_word(calls[index][f.CALLEE], calls) for index in self.table("decorators"))
+        words = (last_word(calls[index].callee, calls) for index in self.decorators)
         return frozenset(word.removesuffix("()") for word in words)
 
     @cached_property
@@ -82,40 +105,42 @@ class Scope:
         return any(word.lower().endswith("property") for word in self.decorator_words)
 
     @cached_property
-    def own_stores(self) -> list[Record]:
+    def own_stores(self) -> list[f.Store]:
         """Its stores into `self`."""
-        return list(filter(self.is_own, self.table("stores")))
+        return list(filter(self.is_own, self.stores))
 
-    def is_own(self, store: Record) -> bool:
-        return self.binds == "instance" and is_own_store(store, self.record, self.module.records)
+    def is_own(self, store: f.Store) -> bool:
+        owner = store.owner
+        is_named = self.binds == "instance" and self.parameters and owner and owner[0] == f.NAME
+        return bool(is_named and owner[1] == self.parameters[0].name)
 
     @cached_property
-    def own_stores_by_attribute(self) -> dict[str, list[Record]]:
-        found: dict[str, list[Record]] = {}
+    def own_stores_by_attribute(self) -> dict[str, list[f.Store]]:
+        found: dict[str, list[f.Store]] = {}
         for store in self.own_stores:
-            found.setdefault(store[f.ATTRIBUTE], []).append(store)
+            found.setdefault(store.attribute, []).append(store)
         return found
 
     @cached_property
-    def other_stores(self) -> list[Record]:
+    def other_stores(self) -> list[f.Store]:
         own = set(map(id, self.own_stores))
-        return [store for store in self.table("stores") if id(store) not in own]
+        return [store for store in self.stores if id(store) not in own]
 
     @cached_property
-    def stores_by_variable(self) -> dict[str, list[Record]]:
-        found: dict[str, list[Record]] = {}
+    def stores_by_variable(self) -> dict[str, list[f.Store]]:
+        found: dict[str, list[f.Store]] = {}
         for store in self.other_stores:
-            if store[f.OBJECT] and store[f.OBJECT][0] == f.NAME:
-                found.setdefault(store[f.OBJECT][1], []).append(store)
+            if store.owner and store.owner[0] == f.NAME:
+                found.setdefault(store.owner[1], []).append(store)
         return found
 
     @cached_property
     def children(self) -> list[Scope]:
-        return [self.module.scope(index) for index in self.table("children")]
+        return [self.module.scope(index) for index in self.record.get("children", ())]
 
     def children_named(self, name: str) -> list[Scope]:
         """The `def` and `class` statements that bind a (mangled) name. No other is loaded."""
-        values = (binding[f.VALUE] for binding in self.names.get(name, ()))
+        values = (binding.value for binding in self.names.get(name, ()))
         defined = (self.module.scope(value[1]) for value in values if value and value[0] == f.DEF)
         return [scope for scope in defined if scope.kind != "lambda" and scope.parent is self]
 
@@ -126,30 +151,40 @@ class Scope:
     @cached_property
     def called_words(self) -> list[str]:
         calls = self.module.calls
-        return [last_word(calls[index][f.CALLEE], calls) for index in self.calls]
+        return [last_word(calls[index].callee, calls) for index in self.calls]
 
     @cached_property
     def members(self) -> set[str]:
         """What a class binds in its body, declares as a field, or stores into `self`."""
-        return {*self.names, *(field[0] for field in self.table("fields")), *self.table("stored")}
+        return {
+            *self.record["names"],
+            *(field.name for field in self.fields),
+            *self.record.get("stored", ()),
+        }
 
-    def factory(self, call: Record) -> Definition:
+    def assigned(self) -> list[Expr]:
+        """The expressions that it binds, stores, returns or yields."""
+        bound = [binding.value for bindings in self.names.values() for binding in bindings]
+        given = [each.value for each in self.returns + self.yields]
+        return bound + [store.value for store in self.stores] + given
+
+    def factory(self, call: f.Call) -> Definition:
         """A call in this scope that makes a class."""
-        first = call[f.ARGUMENTS][0] if call[f.ARGUMENTS] else None
+        first = call.arguments[0] if call.arguments else None
         name = str(first[1]) if first and first[0] == f.CONST else "<type>"
-        place = self.place(call[f.CALL_SPAN])
+        place = self.place(call.span)
         return Definition(place, place.end[0], "factory", name, self.qualify(name))
 
     def holds_line(self, line: int) -> bool:
         """Whether a line is in its own code. That of a module leaves out its functions."""
         if self.kind == "module":
             return self.module.function_at(line) is self
-        return bool(self.line <= line <= self.record["span"][2])
+        return bool(self.line <= line <= self.span[2])
 
     def within(self, other: Scope) -> bool:
         return self is other or (self.parent is not None and self.parent.within(other))
 
-    def place(self, span: Record) -> Place:
+    def place(self, span: f.Span) -> Place:
         return Place(self.module.path, span[0], span[1], (span[2], span[3]))
 
 
@@ -179,11 +214,11 @@ class Module:
         self.facts = facts
         self.is_test = is_test_path(path)
         self._parts = parts = Parts(facts.body)
-        self.records, self.calls, self.blocks = parts.tables
+        self.records, self.calls, self.blocks = parts.scopes, parts.calls, parts.blocks
         self._scopes: dict[int, Scope] = {}
         self._calls: dict[int, dict[int, list[int]]] = {}
         self.top = self.scope(0)
-        self.star_imports: list[str] = self.top.table("stars")
+        self.star_imports = self.top.record["stars"]
         self.calls_by_word = ByWord(parts, self._called)
         self.calls_by_handed_word = ByWord(parts, self._handed)
         # By attribute, the stores of more than a constant into anything but `self`.
@@ -203,16 +238,16 @@ class Module:
         parts = dict.fromkeys([TOP, *self._parts.mentioning(word)])
         return [self.scope(index) for part in parts for index in self._parts.indexes(part)[SCOPES]]
 
-    def all_calls(self) -> Iterator[tuple[int, Record]]:
+    def all_calls(self) -> Iterator[tuple[int, f.Call]]:
         return ((index, self.calls[index]) for index in range(self._parts.sizes[CALLS]))
 
     @cached_property
-    def inspections(self) -> list[Record]:
+    def inspections(self) -> list[list[Any]]:
         return self._parts.inspections()
 
     @cached_property
     def classes(self) -> list[Scope]:
-        return [self.scope(index) for index in self.top.table("classes")]
+        return [self.scope(index) for index in self.top.record["classes"]]
 
     def classes_named(self, name: str) -> list[Scope]:
         return [cls for cls in self.classes if cls.name == name]
@@ -232,7 +267,7 @@ class Module:
         return _grouped(
             (self.word(base[1] if base and base[0] == f.ITEM else base), cls)
             for cls in self.classes
-            for base in cls.table("bases")
+            for base in cls.bases
         )
 
     def call_at(self, place: Place) -> int | None:
@@ -240,18 +275,18 @@ class Module:
         span = [place.line, place.column, *place.end]
         for part in (self._parts.from_line(place.line), TOP):
             for index in self._parts.indexes(part)[CALLS]:
-                if self.calls[index][f.CALL_SPAN] == span:
+                if self.calls[index].span == span:
                     return index  # type: ignore[no-any-return]
         return None
 
     def applies_decorator(self, index: int) -> bool:
         given: Expr = [f.CALL, index]
         while given and given[0] == f.CALL:
-            given = next(iter(self.calls[given[1]][f.ARGUMENTS]), None)
+            given = next(iter(self.calls[given[1]].arguments), None)
         return bool(given and given[0] == f.DEF and given[2])
 
     def scope_of_call(self, index: int) -> Scope:
-        return self.scope(self.calls[index][f.CALL_SCOPE])
+        return self.scope(self.calls[index].scope)
 
     def scope_at(self, line: int, column: int) -> Scope:
         """The function, lambda or class that starts at a position."""
@@ -270,47 +305,47 @@ class Module:
     def word(self, expr: Expr) -> str:
         return last_word(expr, self.calls)
 
-    def enclosing_blocks(self, index: int) -> Iterator[Record]:
+    def enclosing_blocks(self, index: int) -> Iterator[f.Block]:
         while index > 0:
             yield self.blocks[index]
-            index = self.blocks[index][f.PARENT]
+            index = self.blocks[index].parent
 
     def is_in_a_branch(self, block: int) -> bool:
-        return any(outer[f.KIND] == "branch" for outer in self.enclosing_blocks(block))
+        return any(outer.kind == "branch" for outer in self.enclosing_blocks(block))
 
-    def blocks_near(self, scope: Scope) -> list[Record]:
+    def blocks_near(self, scope: Scope) -> list[f.Block]:
         """The blocks of the outermost function that a scope is in."""
         indexes = self._parts.indexes(self._parts.holding(SCOPES, scope.index))[BLOCKS]
         return [self.blocks[index] for index in indexes]
 
     def makes_class(self, index: int) -> bool:
         call = self.calls[index]
-        word = self.word(call[f.CALLEE])
-        count = len(call[f.ARGUMENTS]) + len(call[f.KEYWORDS])
+        word = self.word(call.callee)
+        count = len(call.arguments) + len(call.keywords)
         return word in f.CLASS_FACTORIES and count >= (3 if word == "type" else 2)
 
     def calls_of(self, scope: int) -> list[int]:
         part = self._parts.holding(SCOPES, scope)
         if part not in self._calls:
             indexes = self._parts.indexes(part)[CALLS]
-            self._calls[part] = _grouped((self.calls[i][f.CALL_SCOPE], i) for i in indexes)
+            self._calls[part] = _grouped((self.calls[i].scope, i) for i in indexes)
         return self._calls[part].get(scope, [])
 
     def _called(self, part: int) -> Iterator[tuple[str, int]]:
         calls = self.calls
         for index in self._parts.indexes(part)[CALLS]:
-            yield last_word(calls[index][f.CALLEE], calls), index
+            yield last_word(calls[index].callee, calls), index
 
     def _handed(self, part: int) -> Iterator[tuple[str, int]]:
         for index in self._parts.indexes(part)[CALLS]:
             for word in dict.fromkeys(handed_words(self.calls[index], self.calls)):
                 yield word, index
 
-    def _outside_stores(self, part: int) -> Iterator[tuple[str, Record]]:
+    def _outside_stores(self, part: int) -> Iterator[tuple[str, f.Store]]:
         for index in self._parts.indexes(part)[SCOPES]:
             for store in self.scope(index).other_stores if "stores" in self.records[index] else ():
-                if store[f.VALUE] and store[f.VALUE][0] != f.CONST:
-                    yield store[f.ATTRIBUTE], store
+                if store.value and store.value[0] != f.CONST:
+                    yield store.attribute, store
 
 
 def _grouped(pairs: Iterable[tuple[K, T]]) -> dict[K, list[T]]:

@@ -6,12 +6,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from safeify.analysis.evaluation import values as v
-from safeify.analysis.evaluation.afterwards import is_started
 from safeify.analysis.evaluation.branches import is_skipped
 from safeify.analysis.evaluation.callers import function_of
 from safeify.analysis.evaluation.evaluator import Evaluator
+from safeify.analysis.evaluation.mutations import is_started
 from safeify.analysis.evaluation.values import Arguments, Frame, Value, Values, maker_of
-from safeify.analysis.facts import forms as f
 from safeify.analysis.index.modules import Module, Scope
 from safeify.analysis.model import Place
 from safeify.analysis.routes.start_methods import StartMethods, chain_of
@@ -22,7 +21,7 @@ _FOR_A_MATCH = 600
 _PICKLING_ERRORS = frozenset({"Exception", "PicklingError", "PickleError", "TypeError"})
 
 
-class Crossing(NamedTuple):
+class BoundaryCall(NamedTuple):
     """One boundary call, in one context."""
 
     name: str
@@ -40,26 +39,26 @@ class Boundaries:
         self.start_methods = StartMethods(evaluator)
         self.cut_short: list[Place] = []
 
-    def find(self) -> list[Crossing]:
+    def find(self) -> list[BoundaryCall]:
         ev = self._ev
         names = [name for name in ev.catalog.boundaries if ev.libraries.may_be_called(name)]
-        found: list[Crossing] = []
+        found: list[BoundaryCall] = []
         for module, index in ev.libraries.possible_calls(names):
             ev.budget.renew()
             if not (_is_meant_to_fail(module, index) or _is_own_pickler(module, index)):
                 found += self._at_call(module, index)
             if ev.budget.ran_out:
                 scope = module.scope_of_call(index)
-                self.cut_short.append(scope.place(module.calls[index][f.CALL_SPAN]))
+                self.cut_short.append(scope.place(module.calls[index].span))
         for name in names:
             for cls in ev.libraries.subclasses(name):
                 ev.budget.renew()
                 found += self._in_subclass(cls, name)
         for name, arguments in ev.registries.configured_calls(ev.catalog.boundaries):
             found += self._crossings(name, v.OPAQUE, arguments, None, v.LIKELY)
-        return sorted(found, key=lambda crossing: crossing.arguments.place)
+        return sorted(found, key=lambda call: call.arguments.place)
 
-    def _at_call(self, module: Module, index: int) -> Iterator[Crossing]:
+    def _at_call(self, module: Module, index: int) -> Iterator[BoundaryCall]:
         ev = self._ev
         scope = module.scope_of_call(index)
         general = ev.budget.aside(_FOR_A_MATCH, self._matches, module, index, ev.any_frame(scope))
@@ -68,37 +67,37 @@ class Boundaries:
         conditional = any(
             b.inactive or b.requires for name, *_ in general for b in ev.catalog.boundaries[name]
         )
-        clock = module.calls[index][f.CALL_CLOCK]
-        varies = len(ev.calls.callees(index, ev.any_frame(scope))) > 1 or "tests" in scope.record
+        clock = module.calls[index].clock
+        varies = len(ev.calls.callees(index, ev.any_frame(scope))) > 1 or scope.tests
         contexts = self._contexts(scope) if conditional or varies else [(ev.any_frame(scope), 0)]
         for frame, doubt in contexts:
             if frame.arguments and is_skipped(ev, clock, frame, on_self=True):
                 continue
-            for name, callee, trail, bound in self._matches(module, index, frame):
+            for name, callee, origin, bound in self._matches(module, index, frame):
                 arguments = ev.calls.arguments(index, frame)
                 if bound is not None:
                     arguments = ev.calls.joined(bound, arguments)
                 receiver = getattr(callee, "receiver", getattr(callee, "source", None))
-                worst = max(doubt, v.doubt_of(trail))
+                worst = max(doubt, v.doubt_of(origin))
                 yield from self._crossings(name, callee, arguments, receiver, worst)
 
     def _matches(
         self, module: Module, index: int, frame: Frame
-    ) -> list[tuple[str, Value, v.Trail | None, Arguments | None]]:
+    ) -> list[tuple[str, Value, v.Origin | None, Arguments | None]]:
         """Each boundary that a call may be, with the arguments that a partial has bound to it."""
         ev = self._ev
-        anywhere = "*." + module.word(module.calls[index][f.CALLEE])
+        anywhere = "*." + module.word(module.calls[index].callee)
         if anywhere in ev.catalog.boundaries:
             return [(anywhere, v.UNKNOWN, None, None)]
         callees = ev.calls.callees(index, frame)
         options: list[tuple[Values, Arguments | None]] = [(callees, None)]
         options += [ev.calls.unwrap(callee) for callee in callees if type(callee) is v.Partial]
         found = []
-        for callee, trail, bound in ((c, t, b) for cs, b in options for c, t in cs.items()):
+        for callee, origin, bound in ((c, t, b) for cs, b in options for c, t in cs.items()):
             scope = function_of(callee)
             name = ev.libraries.name_of(scope) if scope else getattr(callee, "name", "")
             if name in ev.catalog.boundaries and type(callee) is not v.BoxMethod:
-                found.append((name, callee, trail, bound))
+                found.append((name, callee, origin, bound))
         return found
 
     def _contexts(self, scope: Scope) -> list[tuple[Frame, int]]:
@@ -118,7 +117,7 @@ class Boundaries:
                 contexts += [(ev.frame(scope, frame.outer, frame.receiver, a), d) for a, d in sites]
         return contexts
 
-    def _in_subclass(self, cls: v.Class, name: str) -> Iterator[Crossing]:
+    def _in_subclass(self, cls: v.Class, name: str) -> Iterator[BoundaryCall]:
         ev = self._ev
         general = ev.hierarchy.any_instance(cls)
         sites, is_open = ev.callers.constructor_arguments(general)
@@ -134,7 +133,7 @@ class Boundaries:
 
     def _crossings(
         self, name: str, callee: Value, arguments: Arguments, receiver: Value | None, doubt: int
-    ) -> Iterator[Crossing]:
+    ) -> Iterator[BoundaryCall]:
         for boundary in self._ev.catalog.boundaries[name]:
             if boundary.started_by and not is_started(self._ev, arguments, boundary.started_by):
                 continue
@@ -144,7 +143,7 @@ class Boundaries:
                     for off in boundary.inactive
                 )
                 method = self.start_methods.at(boundary, callee, arguments)
-                yield Crossing(name, boundary, arguments, receiver, doubt, is_active, method)
+                yield BoundaryCall(name, boundary, arguments, receiver, doubt, is_active, method)
 
     def _given(self, condition: Inactive | Requires, callee: Value, arguments: Arguments) -> Values:
         ev = self._ev
@@ -199,15 +198,15 @@ class Boundaries:
 def _is_own_pickler(module: Module, index: int) -> bool:
     """`super().dump(value)`, in a pickler that has its own way with functions and classes."""
     owner = module.scope_of_call(index).parent
-    is_dump = module.word(module.calls[index][f.CALLEE]) == "dump"
+    is_dump = module.word(module.calls[index].callee) == "dump"
     return is_dump and owner is not None and "reducer_override" in owner.names
 
 
 def _is_meant_to_fail(module: Module, index: int) -> bool:
     """A test that expects the error, or code that asks whether something pickles."""
     call = module.calls[index]
-    asks = module.word(call[f.CALLEE]) == "dumps"
+    asks = module.word(call.callee) == "dumps"
     return any(
-        block[f.KIND] == "expects" or (asks and not _PICKLING_ERRORS.isdisjoint(block[f.CATCHES]))
-        for block in module.enclosing_blocks(call[f.CALL_BLOCK])
+        block.kind == "expects" or (asks and not _PICKLING_ERRORS.isdisjoint(block.catches))
+        for block in module.enclosing_blocks(call.block)
     )

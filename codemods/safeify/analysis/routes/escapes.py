@@ -24,16 +24,16 @@ def is_only_applied(ev: Evaluator, factory: Scope) -> bool:
 def _is_only_called(caller: Caller) -> bool:
     """`self.transform = make()`, in a class that only ever calls `self.transform`."""
     method, module = caller.scope, caller.module
-    names = {s[f.ATTRIBUTE] for s in method.own_stores if s[f.VALUE] == [f.CALL, caller.call]}
+    names = {s.attribute for s in method.own_stores if s.value == [f.CALL, caller.call]}
     if not (names and method.parent):
         return False
-    if any(module.word(base) != "object" for base in method.parent.table("bases")):
+    if any(module.word(base) != "object" for base in method.parent.bases):
         return False
     methods = method.parent.children
     calls = [module.calls[index] for each in methods for index in each.calls]
-    given = [e for call in calls for e in (*call[f.ARGUMENTS], *(e for _, e in call[f.KEYWORDS]))]
-    given += [record[f.VALUE] for each in methods for record in each.table("returns")]
-    is_called = any(module.word(call[f.CALLEE]) in names for call in calls)
+    given = [e for call in calls for e in (*call.arguments, *(e for _, e in call.keywords))]
+    given += [record.value for each in methods for record in each.returns]
+    is_called = any(module.word(call.callee) in names for call in calls)
     is_dataset = "__getitem__" in method.parent.names
     return is_called and not is_dataset and names.isdisjoint(map(module.word, given))
 
@@ -41,10 +41,10 @@ def _is_only_called(caller: Caller) -> bool:
 def _lets_go(scope: Scope, call: int) -> bool:
     """Whether a function does more with a call's result than to name it, call it and read it."""
     module, result = scope.module, [f.CALL, call]
-    names = {name for name, bound in scope.names.items() for b in bound if b[f.VALUE] == result}
+    names = {name for name, bound in scope.names.items() for b in bound if b.value == result}
     if names and scope.kind != "function":
         return True
-    if any(names.intersection(child.table("free")) for child in scope.children):
+    if any(names.intersection(child.free) for child in scope.children):
         return True
 
     def carries(expr: Expr) -> bool:
@@ -54,12 +54,10 @@ def _lets_go(scope: Scope, call: int) -> bool:
             return expr[1] in names
         return expr[:1] not in ([f.EACH], [f.ITEM]) and any(map(carries, expr))
 
-    kept = [
-        record[f.VALUE] for key in ("stores", "returns", "yields") for record in scope.table(key)
-    ]
-    kept += (b[f.VALUE] for bound in scope.names.values() for b in bound if b[f.VALUE] != result)
+    kept = [each.value for each in scope.returns + scope.yields] + [s.value for s in scope.stores]
+    kept += (b.value for bound in scope.names.values() for b in bound if b.value != result)
     for index, word in zip(scope.calls, scope.called_words, strict=True):
-        callee, arguments, keywords = module.calls[index][: f.CALL_SPAN]
+        callee, arguments, keywords = module.calls[index][:3]
         if word not in _ONLY_READ:
             kept += [*arguments, *(value for _, value in keywords)]
             kept += [callee[1]] if callee and callee[0] == f.ATTR else []
@@ -68,14 +66,14 @@ def _lets_go(scope: Scope, call: int) -> bool:
 
 def not_kept_at_home(ev: Evaluator, cls: v.Class, values: v.Values) -> v.Values:
     """Less what is given only to instances that their maker reads and lets go nowhere."""
-    given = {x: steps for x, trail in values.items() if x.traced and (steps := _passes(trail))}
+    given = {x: steps for x, origin in values.items() if x.traced and (steps := _passes(origin))}
     at_home = {
-        (caller.module.path, caller.module.calls[caller.call][f.CALL_SPAN][0])
+        (caller.module.path, caller.module.calls[caller.call].span[0])
         for caller in (ev.callers.of(cls.scope) if given else ())
         if not (caller.handed or _lets_go(caller.scope, caller.call))
     }
-    return {x: trail for x, trail in values.items() if at_home.isdisjoint(given.get(x, ()))}
+    return {x: origin for x, origin in values.items() if at_home.isdisjoint(given.get(x, ()))}
 
 
-def _passes(trail: v.Trail | None) -> list[tuple[str, int]]:
-    return [(step.path, step.line) for step in v.steps_of(trail) if step.link in v.GIVEN]
+def _passes(origin: v.Origin | None) -> list[tuple[str, int]]:
+    return [(step.path, step.line) for step in v.steps_of(origin) if step.link in v.GIVEN]

@@ -20,7 +20,7 @@ def closures_given_to(ev: Evaluator, cls: v.Class) -> Values:
     for path in [path for path in paths if is_test_path(path)][:_MOST_FILES]:
         module = ev.program.module(path)
         for index, call in module.all_calls():
-            given = call[f.ARGUMENTS] + [value for _, value in call[f.KEYWORDS]]
+            given = call.arguments + [value for _, value in call.keywords]
             made = [expr for expr in given if expr and expr[0] == f.CALL]
             first = _first_callee(module, index) if made else None
             if module.word(first) != name:
@@ -34,9 +34,9 @@ def closures_given_to(ev: Evaluator, cls: v.Class) -> Values:
 
 def _first_callee(module: Module, index: int) -> Expr:
     """`a` for `a().b().c()`."""
-    callee = module.calls[index][f.CALLEE]
+    callee = module.calls[index].callee
     while callee and callee[0] == f.ATTR and callee[1] and callee[1][0] == f.CALL:
-        callee = module.calls[callee[1][1]][f.CALLEE]
+        callee = module.calls[callee[1][1]].callee
     return callee
 
 

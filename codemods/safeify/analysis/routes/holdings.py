@@ -12,8 +12,7 @@ from safeify.analysis.evaluation.heap import Stored
 from safeify.analysis.evaluation.values import Instance, Link, Value, Values
 from safeify.analysis.index.modules import Scope
 from safeify.analysis.routes.escapes import not_kept_at_home
-from safeify.analysis.routes.ledger import Way
-from safeify.analysis.routes.occasions import Occasions
+from safeify.analysis.routes.results import CandidateRoute
 from safeify.analysis.routes.stores import (
     brings_nothing,
     is_never_made,
@@ -21,12 +20,13 @@ from safeify.analysis.routes.stores import (
     is_overwritten,
     is_undone,
 )
+from safeify.analysis.routes.timing import Timing
 from safeify.analysis.routes.workers import Workers
 
 OPENED = ("handle", "derived", "pointer")
 
 
-class Held(NamedTuple):
+class AttributeValues(NamedTuple):
     stored: Stored
     values: Values
     is_late: bool
@@ -40,20 +40,20 @@ class Holdings:
         self._workers = workers
         self._sending_scopes = sending_scopes
 
-    def of(self, instance: Instance, name: str, way: Way) -> Iterator[Held]:
+    def of(self, instance: Instance, name: str, route: CandidateRoute) -> Iterator[AttributeValues]:
         ev = self._ev
-        find = ev.heap.own_stores if way.mode.is_only_picklable else ev.heap.stores
-        occasions = Occasions(ev, self._workers, way)
-        stores = [s for s in find(instance, name) if not self._is_replaced(s, occasions)]
+        find = ev.heap.own_stores if route.mode.is_only_picklable else ev.heap.stores
+        timing = Timing(ev, self._workers, route)
+        stores = [s for s in find(instance, name) if not self._is_replaced(s, timing)]
         if ev.hierarchy.defining(instance.cls, name) and all(s.adds for s in stores):
             return  # `self.seen.add(x)` on an attribute of the class, which stays behind
         for stored in ev.budget.shared([s for s in stores if not brings_nothing(s)]):
-            if occasions.misses_the_send(stored):
+            if timing.misses_the_send(stored):
                 continue
             link = ev.heap.link(instance, stored)
             if link is Link.LATE and is_on_its_maker(instance, stored):
                 continue
-            values = self._values(instance, stored, way)
+            values = self._values(instance, stored, route)
             if not any(value.traced for value in values) or is_never_made(ev, instance, stored):
                 continue
             if any(type(value) is v.Library for value in values):
@@ -62,52 +62,54 @@ class Holdings:
             if stored.adds and not ev.containers.can_hold_items(ev.heap.assigned(instance, stores)):
                 continue
             # Handles are opened on demand, so at any time.
-            opened = {x: trail for x, trail in values.items() if self._is_opened(x)}
-            at_any_time = opened if way.mode.at_start else {}
+            opened = {x: origin for x, origin in values.items() if self._is_opened(x)}
+            at_any_time = opened if route.mode.at_start else {}
             has_others = any(value.traced and value not in at_any_time for value in values)
-            if has_others and not self._lasts(stored, link, way, occasions):
+            if has_others and not self._lasts(stored, link, route, timing):
                 values = at_any_time
             if link is Link.LATE and values:
                 values = values | v.relinked(opened, Link.PLAIN)
-            values = {x: t for x, t in values.items() if not occasions.is_the_worker(x, stored)}
-            yield Held(stored, self._made_in_the_parent(stored, values), link is Link.LATE)
+            values = {x: t for x, t in values.items() if not timing.is_the_worker(x, stored)}
+            yield AttributeValues(
+                stored, self._made_in_the_parent(stored, values), link is Link.LATE
+            )
 
-    def _is_replaced(self, stored: Stored, occasions: Occasions) -> bool:
+    def _is_replaced(self, stored: Stored, timing: Timing) -> bool:
         """Whether its function stores something else there, with no send in between."""
         if stored.scope in self._sending_scopes:
             return False
         if is_undone(stored):
-            return not occasions.is_on_the_route(stored.scope)
+            return not timing.is_on_the_route(stored.scope)
         return is_overwritten(stored)
 
-    def _values(self, instance: Instance, stored: Stored, way: Way) -> Values:
+    def _values(self, instance: Instance, stored: Stored, route: CandidateRoute) -> Values:
         ev, place = self._ev, stored.place
         values = ev.heap.values(instance, stored)
         if v.UNKNOWN in values and stored.scope.is_method and not any(x.traced for x in values):
             guessed = ev.guesses.held(stored.attribute, stored.scope)
             note = f"stored in `{instance.cls.scope.name}.{stored.attribute}`"
             return v.step(guessed, place.path, place.line, note)
-        if way.mode.is_assumed and way.depth == 1 and not ev.settings.everywhere:
+        if route.mode.is_assumed and route.depth == 1 and not ev.settings.everywhere:
             return not_kept_at_home(ev, instance.cls, values)
         return values
 
-    def _lasts(self, stored: Stored, link: Link, way: Way, occasions: Occasions) -> bool:
-        mode = way.mode
-        is_mid_iteration = "yields" in stored.scope.record
+    def _lasts(self, stored: Stored, link: Link, route: CandidateRoute, timing: Timing) -> bool:
+        mode = route.mode
+        is_mid_iteration = stored.scope.yields
         is_unsent = mode.is_only_picklable and not mode.in_test
-        if link is Link.LATE and (is_mid_iteration or is_unsent or way.is_late):
+        if link is Link.LATE and (is_mid_iteration or is_unsent or route.is_late):
             return False
         if link not in (Link.LATE, Link.PATCHED) or self._ev.settings.everywhere:
             return True
-        is_for_users = mode.is_assumed and (way.depth == 1 or link is Link.PATCHED)
-        return is_for_users or occasions.may_run(stored.scope)
+        is_for_users = mode.is_assumed and (route.depth == 1 or link is Link.PATCHED)
+        return is_for_users or timing.may_run(stored.scope)
 
     def _made_in_the_parent(self, stored: Stored, values: Values) -> Values:
         if self._ev.settings.everywhere or not self._workers.is_worker_only(stored.scope):
             return values
         if not self._workers.is_entered_implicitly(stored.scope):
             return v.NOTHING
-        return {x: trail for x, trail in values.items() if type(x) not in (v.Function, Instance)}
+        return {x: origin for x, origin in values.items() if type(x) not in (v.Function, Instance)}
 
     def _is_opened(self, value: Value) -> bool:
         entry = self._ev.libraries.resource(value) if type(value) is v.Library else None

@@ -8,13 +8,13 @@ from functools import cached_property
 from typing import NamedTuple
 
 from safeify.analysis.evaluation import values as v
-from safeify.analysis.evaluation.afterwards import set_on_result
 from safeify.analysis.evaluation.evaluator import Evaluator
+from safeify.analysis.evaluation.mutations import set_on_result
 from safeify.analysis.evaluation.values import Frame, Values, maker_of, merge
 from safeify.analysis.facts import forms as f
 from safeify.analysis.index.modules import Scope, is_test_path
 from safeify.analysis.model import Place
-from safeify.analysis.routes.boundaries import Crossing
+from safeify.analysis.routes.boundaries import BoundaryCall
 from safeify.analysis.routes.escapes import is_only_applied
 from safeify.analysis.routes.examples import closures_given_to
 from safeify.analysis.routes.workers import Workers
@@ -65,25 +65,23 @@ class Roots:
         self._ev = evaluator
         self._workers = workers
 
-    def at_boundary(self, crossing: Crossing) -> list[Root]:
+    def at_boundary(self, call: BoundaryCall) -> list[Root]:
         """What goes out, and what comes back."""
-        ev, boundary, arguments = self._ev, crossing.boundary, crossing.arguments
-        sent = self._sent(crossing)
-        forks = crossing.start_method in ("", "fork")
+        ev, boundary, arguments = self._ev, call.boundary, call.arguments
+        sent = self._sent(call)
+        forks = call.start_method in ("", "fork")
         mode = Mode(
             boundary.pickler,
-            pickled=not (boundary.at_start and crossing.start_method == "fork"),
+            pickled=not (boundary.at_start and call.start_method == "fork"),
             inherited=boundary.at_start and forks,
             at_start=boundary.at_start,
             in_test=is_test_path(arguments.path),
             for_workers=boundary.pickler != "pickle",
         )
-        label = _label(crossing)
+        label = _label(call)
         verb = "pickled by" if boundary.pickler == "pickle" else "sent to workers by"
         route = (Step(arguments.path, arguments.line, f"{verb} `{label}`"),)
-        root = Root(
-            arguments.place, sent, mode, route, crossing.doubt, start_method=crossing.start_method
-        )
+        root = Root(arguments.place, sent, mode, route, call.doubt, start_method=call.start_method)
         for keyword in boundary.runs:
             given = ev.libraries.chosen(
                 arguments, {keyword: (boundary.sends | boundary.sends_items).get(keyword, -1)}
@@ -109,13 +107,11 @@ class Roots:
         back = Mode(boundary.pickler, in_test=mode.in_test)
         return [
             root,
-            Root(
-                arguments.place, results, back, route, crossing.doubt, allowance=4 * _FOR_A_RESULT
-            ),
+            Root(arguments.place, results, back, route, call.doubt, allowance=4 * _FOR_A_RESULT),
         ]
 
-    def _sent(self, crossing: Crossing) -> Values:
-        ev, boundary, arguments = self._ev, crossing.boundary, crossing.arguments
+    def _sent(self, call: BoundaryCall) -> Values:
+        ev, boundary, arguments = self._ev, call.boundary, call.arguments
         sent = ev.libraries.chosen(arguments, boundary.sends)
         if "__getitem__" in boundary.runs_methods:
             first = {key: position for key, position in boundary.sends.items() if position == 0}
@@ -133,10 +129,12 @@ class Roots:
             merge(
                 sent, set_on_result(ev, arguments, None if boundary.sends_self else boundary.sends)
             )
-        receiver = crossing.receiver
+        receiver = call.receiver
         if type(receiver) is v.Instance:
             for name in boundary.sends_result_of:
                 merge(sent, ev.calls.special(receiver, name) or v.NOTHING)
+            if boundary.sends_class:
+                sent[receiver.cls] = None
         if boundary.sends_self and receiver is not None and receiver.traced:
             is_module = type(receiver) is v.Library and "(" not in receiver.name
             if type(receiver) is v.Instance and receiver.arguments:
@@ -145,10 +143,10 @@ class Roots:
                 sent.setdefault(receiver, None)
         return sent
 
-    def _may_be_read(self, dataset: v.Value, trail: v.Trail | None) -> bool:
+    def _may_be_read(self, dataset: v.Value, origin: v.Origin | None) -> bool:
         """Of what a computed name may pick, a loader gets only what has items."""
         ev = self._ev
-        if not v.doubt_of(trail):
+        if not v.doubt_of(origin):
             return True
         if type(dataset) is v.Instance:
             has_items = any(ev.hierarchy.defining(dataset.cls, name) for name in _GIVES_ITEMS)
@@ -164,13 +162,13 @@ class Roots:
     ) -> dict[Frame, int]:
         ev = self._ev
         found: dict[Frame, int] = {}
-        for value, trail in sent.items() if names else ():
+        for value, origin in sent.items() if names else ():
             if type(value) is v.Instance:
                 for name in names:
                     if method := ev.hierarchy.method(value.cls, name):
-                        found[ev.frame(method.scope, method.outer, value)] = v.doubt_of(trail)
+                        found[ev.frame(method.scope, method.outer, value)] = v.doubt_of(origin)
             elif type(value) is v.Library and depth < 4:
-                found |= self._methods_run(ev.keeping.kept(value), names, depth + 1)
+                found |= self._methods_run(ev.holders.kept(value), names, depth + 1)
         return found
 
     def assumed(self, launchers: set[Scope]) -> Iterator[Root]:
@@ -264,17 +262,17 @@ class Roots:
         words = sorted({word for name in names for word in ev.libraries.words(name)})
         calls = (call for word in words for call in ev.program.calls_named(word))
         for scope in dict.fromkeys(module.scope_of_call(index) for module, index in calls):
-            if "returns" in scope.record and not scope.module.is_test:
+            if scope.returns and not scope.module.is_test:
                 ev.budget.renew()
                 if not ev.settings.everywhere and is_only_applied(ev, scope):
                     continue
                 returned = ev.calls.returned(ev.any_frame(scope))
-                for value, trail in returned.items():
+                for value, origin in returned.items():
                     maker = maker_of(value) if type(value) is v.Library else None
                     if maker and maker.name in names:
                         kind = maker.name.rpartition(".")[2]
                         note = f"a `{kind}` is for its users to send to workers"
-                        root = self._assume(scope, {value: trail}, note)
+                        root = self._assume(scope, {value: origin}, note)
                         root.made_in = None if ev.settings.everywhere else scope
                         yield root
 
@@ -293,7 +291,7 @@ class Roots:
                 elif scope.children or any(map(module.makes_class, scope.calls)):
                     escaping = dict(ev.calls.returned(frame))
                     merge(escaping, ev.calls.yielded(frame))
-                    merge(escaping, ev.helpers.left_in_arguments(frame))
+                    merge(escaping, ev.side_effects.left_in_arguments(frame))
                     for name in scope.names if scope.kind == "module" else ():
                         bound = ev.variables.final(name, frame).items()
                         merge(
@@ -316,7 +314,7 @@ class Roots:
         return Root(scope.definition.place, values, ASSUMED, route, v.LIKELY)
 
 
-def _label(crossing: Crossing) -> str:
+def _label(call: BoundaryCall) -> str:
     """`Pool.map` for `multiprocessing.Pool().map`, and `pickle.dump` as it is."""
-    parts = crossing.name.replace("()", "").lstrip("*.").split(".")
+    parts = call.name.replace("()", "").lstrip("*.").split(".")
     return parts[-1] if parts[-1][:1].isupper() else ".".join(parts[-2:])

@@ -15,17 +15,16 @@ from safeify.analysis.model import (
     Passage,
     Place,
     Sighting,
-    Unexamined,
     WorkerEntry,
     WorkerStart,
 )
-from safeify.analysis.routes.boundaries import Boundaries, Crossing
-from safeify.analysis.routes.ledger import Ledger
+from safeify.analysis.routes.boundaries import Boundaries, BoundaryCall
+from safeify.analysis.routes.results import Results
 from safeify.analysis.routes.roots import Mode, Root, Roots
 from safeify.analysis.routes.sending import Sender
 from safeify.analysis.routes.sightings import Site, Wrapped, mark_observed
 from safeify.analysis.routes.workers import Workers
-from safeify.findings import Confidence
+from safeify.findings import Confidence, Unexamined
 
 
 class Search:
@@ -38,11 +37,11 @@ class Search:
         self._roots = Roots(evaluator, self._workers)
         self._boundaries = Boundaries(evaluator)
         self._cut_short: list[Place] = []
-        self._crossings: list[Crossing] = []
+        self._crossings: list[BoundaryCall] = []
 
     def run(self, sightings: Sequence[Sighting], only: bool) -> Crossings:
         self._crossings = self._boundaries.find()
-        active = [crossing for crossing in self._crossings if crossing.is_active]
+        active = [call for call in self._crossings if call.is_active]
         roots = self._at_boundaries(active)
         if only:
             roots = self._travelling_with(roots, sightings)
@@ -64,7 +63,6 @@ class Search:
         spared = (root for root in roots if not (root.mode.pickled or root.mode.is_assumed))
         found.forked = sorted({root.place for root in spared if root.start_method == "fork"})
         cut_short = {*self._boundaries.cut_short, *self._cut_short, *sender.cut_short}
-        found.cut_short = sorted(cut_short)
         reason = "the search from here was cut short"
         found.unexamined = sorted({Unexamined(each.path, each.line, reason) for each in cut_short})
         mark_observed(found, sightings)
@@ -73,24 +71,24 @@ class Search:
     def _sender(self) -> Sender:
         return Sender(self._ev, self._workers, {c.arguments.frame.scope for c in self._crossings})
 
-    def _at_boundaries(self, crossings: list[Crossing]) -> list[Root]:
+    def _at_boundaries(self, crossings: list[BoundaryCall]) -> list[Root]:
         roots = []
-        for crossing in sorted(crossings, key=lambda c: c.boundary.pickler == "pickle"):
+        for call in sorted(crossings, key=lambda c: c.boundary.pickler == "pickle"):
             self._ev.budget.renew(
-                self._ev.budget.for_saving if crossing.boundary.pickler == "pickle" else NEVER
+                self._ev.budget.for_saving if call.boundary.pickler == "pickle" else NEVER
             )
-            roots += self._roots.at_boundary(crossing)
+            roots += self._roots.at_boundary(call)
             if self._ev.budget.ran_out:
-                self._cut_short.append(crossing.arguments.place)
+                self._cut_short.append(call.arguments.place)
         return roots
 
     def _assumed(self, at_boundaries: list[Root]) -> list[Root]:
         ev = self._ev
         ev.budget.renew()
         launchers = {
-            crossing.arguments.frame.scope
-            for crossing in self._crossings
-            if (made := ev.catalog.handles.get(crossing.name)) and made.kind == "process"
+            call.arguments.frame.scope
+            for call in self._crossings
+            if (made := ev.catalog.handles.get(call.name)) and made.kind == "process"
         }
         datasets = _each_with_a_budget(ev, self._roots.assumed(launchers))
         assumed = [*datasets, *self._roots.returned_holders()]
@@ -104,7 +102,7 @@ class Search:
         ]
         sender = self._sender()
         sender.send(sparing)
-        spared = [value for value, way in sender.reached.items() if way.doubt < v.SPECULATIVE]
+        spared = [value for value, route in sender.reached.items() if route.doubt < v.SPECULATIVE]
         is_spared = _Spared(ev, spared)
         for root in assumed:
             if self._boundaries.start_methods.in_file(root.place.path) == "fork":
@@ -125,7 +123,7 @@ class Search:
         }
         return [root for root in roots if root.place in places]
 
-    def _send_alone(self, root: Root) -> Ledger:
+    def _send_alone(self, root: Root) -> Results:
         return self._sender().send([replace(root, mode=root.mode._replace(pickled=True))])
 
     def _sighted(self, sighting: Sighting) -> Root:
@@ -202,17 +200,17 @@ def _worker_entries(roots: list[Root]) -> list[WorkerEntry]:
     return sorted(entries.values(), key=lambda entry: (entry.function, entry.boundary))
 
 
-def _worker_starts(crossings: list[Crossing]) -> list[WorkerStart]:
+def _worker_starts(crossings: list[BoundaryCall]) -> list[WorkerStart]:
     starts = {}
-    for crossing in crossings:
-        if crossing.boundary.starts and crossing.start_method != "fork" and crossing.doubt < v.WIDE:
-            receiver = crossing.receiver
+    for call in crossings:
+        if call.boundary.starts and call.start_method != "fork" and call.doubt < v.WIDE:
+            receiver = call.receiver
             # A subclass starts its workers where it is made, not in its `super().__init__`.
             made = (
                 receiver.arguments
-                if type(receiver) is v.Instance and "(" not in crossing.name
+                if type(receiver) is v.Instance and "(" not in call.name
                 else None
             )
-            call = made or crossing.arguments
-            starts[call.place] = WorkerStart(call.place, call.frame.scope.definition, crossing.name)
+            site = made or call.arguments
+            starts[site.place] = WorkerStart(site.place, site.frame.scope.definition, call.name)
     return [starts[place] for place in sorted(starts)]

@@ -12,21 +12,21 @@ from safeify.analysis.evaluation.values import Frame, Value, Values
 from safeify.analysis.facts import forms as f
 from safeify.analysis.index.modules import Scope
 from safeify.analysis.model import Place
-from safeify.analysis.routes.holdings import OPENED, Holdings
-from safeify.analysis.routes.ledger import Ledger, Owner, Way
-from safeify.analysis.routes.plausibility import (
+from safeify.analysis.routes.grading import (
     assumed_by,
     is_plausible,
     is_plausible_module,
     is_plausible_resource,
 )
-from safeify.analysis.routes.roots import Mode, Root
-from safeify.analysis.routes.state import (
+from safeify.analysis.routes.holdings import OPENED, Holdings
+from safeify.analysis.routes.pickled_state import (
     PickledState,
     cached_handles,
     checks_its_process,
     pickled_state,
 )
+from safeify.analysis.routes.results import CandidateRoute, Owner, Results
+from safeify.analysis.routes.roots import Mode, Root
 from safeify.analysis.routes.workers import Workers
 from safeify.analysis.routes.wrappers import Wrappers
 from safeify.catalog.handles import Handle
@@ -47,42 +47,42 @@ class Sender:
         self._workers = workers
         self._holdings = Holdings(evaluator, workers, sending_scopes)
         self._wrappers = Wrappers(evaluator)
-        self._pending: list[tuple[tuple[int, ...], Value, Way, Owner | None]] = []
+        self._pending: list[tuple[tuple[int, ...], Value, CandidateRoute, Owner | None]] = []
         self._order = itertools.count()
-        self._queued: dict[object, Way] = {}
+        self._queued: dict[object, CandidateRoute] = {}
         self._states: dict[v.Class, PickledState] = {}
         self._instances: dict[object, set[v.Instance]] = {}
         self._allowance = 0
-        self.ledger = Ledger()
-        self.reached: dict[Value, Way] = {}
+        self.results = Results()
+        self.reached: dict[Value, CandidateRoute] = {}
         self.cut_short: list[Place] = []
 
-    def send(self, roots: list[Root]) -> Ledger:
+    def send(self, roots: list[Root]) -> Results:
         for root in roots:
             self._renew(root.allowance)
             self._push(root.values, root.route, root.doubt, root.mode, None)
         while self._pending:
-            _, value, way, owner = heapq.heappop(self._pending)
-            if self._queued[self._key(value, way.mode, owner)] is way:
-                self.reached.setdefault(value, way)
-                if self._is_worth_a_visit(value, way):
-                    self._renew(way.allowance)
-                    self._visit(value, way, owner)
-        return self.ledger
+            _, value, route, owner = heapq.heappop(self._pending)
+            if self._queued[self._key(value, route.mode, owner)] is route:
+                self.reached.setdefault(value, route)
+                if self._is_worth_a_visit(value, route):
+                    self._renew(route.allowance)
+                    self._visit(value, route, owner)
+        return self.results
 
     def _renew(self, most: int) -> None:
         self._ev.budget.renew(most)
         self._allowance = max(self._ev.budget.left, 2 * _LEAST_FOR_A_BOX)
 
-    def _is_worth_a_visit(self, value: Value, way: Way) -> bool:
+    def _is_worth_a_visit(self, value: Value, route: CandidateRoute) -> bool:
         """In a project too large to search in full, look inside only what is near a root."""
-        is_worth = way.allowance >= _LEAST_FOR_A_BOX  # or else it is deep in bulk data
+        is_worth = route.allowance >= _LEAST_FOR_A_BOX  # or else it is deep in bulk data
         if not self._ev.budget.is_scarce or type(value) not in (v.Box, v.Instance):
             return is_worth
-        deepest = _DEEPEST_IN_SCARCITY if way.mode.for_workers else int(not way.trail)
-        is_worth = is_worth and way.depth <= deepest and way.doubt < v.SPECULATIVE
+        deepest = _DEEPEST_IN_SCARCITY if route.mode.for_workers else int(not route.origin)
+        is_worth = is_worth and route.depth <= deepest and route.doubt < v.SPECULATIVE
         if not is_worth:
-            self.cut_short.append(way.start())
+            self.cut_short.append(route.start())
         return is_worth
 
     @staticmethod
@@ -92,26 +92,35 @@ class Sender:
         return value, mode, owner.scope, owner.name, owner.stored and owner.stored.place
 
     def _push(
-        self, values: Values, onward: Way | Route, doubt: int, mode: Mode, owner: Owner | None
+        self,
+        values: Values,
+        onward: CandidateRoute | Route,
+        doubt: int,
+        mode: Mode,
+        owner: Owner | None,
     ) -> None:
-        outer = onward if isinstance(onward, Way) else Way(None, onward, doubt, mode)
+        outer = (
+            onward
+            if isinstance(onward, CandidateRoute)
+            else CandidateRoute(None, onward, doubt, mode)
+        )
         traced = [x for x in values if x.traced and not (type(x) is v.Box and x.is_plain)]
         share = self._allowance // (sum(type(value) is v.Box for value in traced) + 1)
         self._ev.budget.spent += len(traced) // 2
         for value in traced:
-            trail, holder = values[value], owner
+            origin, holder = values[value], owner
             if type(value) is v.Instance and not self._base_resource(value):
                 value, holder = self._representative(value, mode), None
-            total = v.compound(doubt, v.doubt_of(trail))
+            total = v.compound(doubt, v.doubt_of(origin))
             key = self._key(value, mode, holder)
             known = self._queued.get(key)
             if known and total >= known.doubt:
                 if known.others is not None and len(known.others) < _MOST_OTHER_WAYS:
-                    known.others.append(Way(trail, onward, total, mode))
+                    known.others.append(CandidateRoute(origin, onward, total, mode))
                 continue
-            steps = v.steps_of(trail)
-            way = Way(
-                trail,
+            steps = v.steps_of(origin)
+            route = CandidateRoute(
+                origin,
                 onward,
                 total,
                 mode,
@@ -123,10 +132,10 @@ class Sender:
                 others=[],
                 assumes=outer.assumes + assumed_by(steps, outer),
             )
-            if is_plausible(value, steps, way, lenient=self._ev.settings.everywhere):
-                self._queued[key] = way
-                rank = (not mode.for_workers, total, way.depth, way.length, next(self._order))
-                heapq.heappush(self._pending, (rank, value, way, holder))
+            if is_plausible(value, steps, route, lenient=self._ev.settings.everywhere):
+                self._queued[key] = route
+                rank = (not mode.for_workers, total, route.depth, route.length, next(self._order))
+                heapq.heappush(self._pending, (rank, value, route, holder))
 
     def _representative(self, instance: v.Instance, mode: Mode) -> v.Instance:
         ev, scope = self._ev, instance.cls.scope
@@ -138,72 +147,74 @@ class Sender:
         return ev.hierarchy.any_instance(ev.hierarchy.class_of(scope))
 
     def _follow(
-        self, values: Values, way: Way, owner: Owner | None, mode: Mode | None = None
+        self, values: Values, route: CandidateRoute, owner: Owner | None, mode: Mode | None = None
     ) -> None:
-        self._push(values, way, way.doubt, mode or way.mode, owner)
+        self._push(values, route, route.doubt, mode or route.mode, owner)
 
-    def _visit(self, value: Value, way: Way, owner: Owner | None) -> None:
+    def _visit(self, value: Value, route: CandidateRoute, owner: Owner | None) -> None:
         ev = self._ev
         inside = owner and owner._replace(nested=True)
         if type(value) is v.Instance:
-            self._instance(value, way, owner)
+            self._instance(value, route, owner)
         elif type(value) is v.Function:
-            self._function(value, way)
+            self._function(value, route)
         elif type(value) is v.Method:
-            self._method(value, way)
+            self._method(value, route)
         elif type(value) is v.Class:
-            self._class(value, way)
+            self._class(value, route)
         elif type(value) is v.Caught:
-            self._follow(self._workers.caught(value), way, None)
+            self._follow(self._workers.caught(value), route, None)
         elif type(value) is v.MadeClass:
-            self._made_class(value, way, inside)
+            self._made_class(value, route, inside)
         elif type(value) is v.Partial:
-            self._follow(ev.containers.look_up(value.arguments.parts, None), way, inside)
+            self._follow(ev.containers.look_up(value.arguments.parts, None), route, inside)
         elif type(value) is v.Box and value.kind in ("generator", "view", "manager"):
             entry = ev.catalog.handles.get("<view>" if value.kind == "view" else "<generator>")
-            self._resource(entry, value.made_at, value.made_in, way, owner)
+            self._resource(entry, value.made_at, value.made_in, route, owner)
             if value.kind == "view":
                 self._follow(
                     ev.containers.contents(value),
-                    way,
+                    route,
                     None,
-                    way.mode._replace(definitions_only=True),
+                    route.mode._replace(definitions_only=True),
                 )
         elif type(value) is v.Box:
-            self._follow(ev.containers.contents(value), way, inside)
-            self._follow(ev.containers.look_up(value.keeps, None), way, inside)
+            self._follow(ev.containers.contents(value), route, inside)
+            self._follow(ev.containers.look_up(value.keeps, None), route, inside)
         elif type(value) is v.Library:
-            self._library(value, way, owner)
+            self._library(value, route, owner)
         elif type(value) is v.Package:
-            self._resource(ev.catalog.handles.get("<module>"), None, None, way, owner)
+            self._resource(ev.catalog.handles.get("<module>"), None, None, route, owner)
 
-    def _library(self, value: v.Library, way: Way, owner: Owner | None) -> None:
+    def _library(self, value: v.Library, route: CandidateRoute, owner: Owner | None) -> None:
         ev, made = self._ev, value.arguments
         entry = ev.libraries.resource(value)
         if entry is not None:
-            self._resource(entry, *_origin(made), way, owner)
+            self._resource(entry, *_made_at(made), route, owner)
         else:
-            self._follow(ev.keeping.kept(value), way, owner and owner._replace(nested=True))
+            self._follow(ev.holders.kept(value), route, owner and owner._replace(nested=True))
 
     def _resource(
         self,
         entry: Handle | None,
         made_at: Place | None,
         made_in: Scope | None,
-        way: Way,
+        route: CandidateRoute,
         owner: Owner | None,
     ) -> None:
-        mode = way.mode
+        mode = route.mode
         if entry is None or mode.definitions_only or (entry.kind == "shared" and mode.at_start):
             return
         accepts = self._ev.catalog.picklers[mode.pickler].accepts
         if entry.kind in accepts or (entry.types and entry.types[0] in accepts):
             return
-        if not (self._ev.settings.everywhere or is_plausible_resource(way, is_bare=owner is None)):
+        if not (
+            self._ev.settings.everywhere or is_plausible_resource(route, is_bare=owner is None)
+        ):
             return
         stored = owner and owner.stored
         # A captured import is hoisted along; a bare module is seldom what is sent.
-        if entry.kind == "module" and not (stored and is_plausible_module(way, bool(made_at))):
+        if entry.kind == "module" and not (stored and is_plausible_module(route, bool(made_at))):
             return
         if made_at is None or made_in is None:
             if not stored and not owner:
@@ -218,10 +229,10 @@ class Sender:
         # meant to open in the worker is shared; anything else would have failed long ago.
         if entry.kind not in OPENED and (
             (stored and self._is_in_worker(stored.scope))
-            or (mode.at_start and mode.inherited and way.doubt and self._is_in_worker(made_in))
+            or (mode.at_start and mode.inherited and route.doubt and self._is_in_worker(made_in))
         ):
             return
-        self.ledger.resource(entry, made_at, made_in, owner, way)
+        self.results.resource(entry, made_at, made_in, owner, route)
 
     def _is_in_worker(self, scope: Scope) -> bool:
         return not self._ev.settings.everywhere and self._workers.is_worker_only(scope)
@@ -229,82 +240,88 @@ class Sender:
     def _takes_closures(self, mode: Mode) -> bool:
         return not mode.pickled or self._ev.catalog.picklers[mode.pickler].closures
 
-    def _function(self, function: v.Function, way: Way) -> None:
+    def _function(self, function: v.Function, route: CandidateRoute) -> None:
         scope = function.scope
         if scope.kind == "lambda" or (scope.is_local and not scope.is_method):
             if self._wrappers.takes_a_global_name(function):
                 return
-            if not self._takes_closures(way.mode):
-                self.ledger.definition(scope.definition, way)
-            self._captures(scope, function.outer, way)
+            if not self._takes_closures(route.mode):
+                self.results.definition(scope.definition, route)
+            self._captures(scope, function.outer, route)
             if not function.undecorated:
-                self._follow(self._wrappers.around(function), way, None)
+                self._follow(self._wrappers.around(function), route, None)
         elif scope.is_local and scope.parent is not None:
-            self._class(self._ev.make(v.Class, scope.parent, function.outer.outer), way)
-        elif "decorators" in scope.record and not self._takes_closures(way.mode):
-            self._decorated(function, way)
+            self._class(self._ev.make(v.Class, scope.parent, function.outer.outer), route)
+        elif scope.decorators and not self._takes_closures(route.mode):
+            self._decorated(function, route)
 
-    def _decorated(self, function: v.Function, way: Way) -> None:
+    def _decorated(self, function: v.Function, route: CandidateRoute) -> None:
         wrappers = self._wrappers.around(function)
         if function.undecorated:
-            if self._wrappers.is_replaced(function) and not way.mode.definitions_only:
-                self.ledger.definition(function.scope.definition, way, replaced=True)
+            if self._wrappers.is_replaced(function) and not route.mode.definitions_only:
+                self.results.definition(function.scope.definition, route, replaced=True)
             return
         if not function.scope.is_method:
-            self._follow({w: t for w, t in wrappers.items() if type(w) is v.Instance}, way, None)
-        for wrapper, trail in wrappers.items():
+            self._follow({w: t for w, t in wrappers.items() if type(w) is v.Instance}, route, None)
+        for wrapper, origin in wrappers.items():
             if (
                 type(wrapper) is v.Function
                 and wrapper.scope.is_local
                 and not self._wrappers.is_renamed(wrapper.scope)
             ):
-                onward = Way(trail, way, v.compound(way.doubt, v.doubt_of(trail)), way.mode)
-                self.ledger.definition(wrapper.scope.definition, onward, function.scope)
+                onward = CandidateRoute(
+                    origin, route, v.compound(route.doubt, v.doubt_of(origin)), route.mode
+                )
+                self.results.definition(wrapper.scope.definition, onward, function.scope)
 
-    def _method(self, method: v.Method, way: Way) -> None:
+    def _method(self, method: v.Method, route: CandidateRoute) -> None:
         scope = method.function.scope
-        if scope.is_method and not self._takes_closures(way.mode):
+        if scope.is_method and not self._takes_closures(route.mode):
             if f.mangle(scope.name, "class") != scope.name:
-                self.ledger.private_method(scope, way)
-            elif "decorators" in scope.record:
-                self._decorated(method.function, way)
+                self.results.private_method(scope, route)
+            elif scope.decorators:
+                self._decorated(method.function, route)
         elif scope.kind == "lambda" and scope.parent and scope.parent.kind == "class":
-            self._function(method.function, way)
-        elif not self._takes_closures(way.mode) and self._wrappers.is_misbound(method):
-            self.ledger.misbound(scope, way)
-        self._follow({method.receiver: None}, way, None)
+            self._function(method.function, route)
+        elif not self._takes_closures(route.mode) and self._wrappers.is_misbound(method):
+            self.results.misbound(scope, route)
+        self._follow({method.receiver: None}, route, None)
 
-    def _captures(self, scope: Scope, outer: Frame, way: Way) -> None:
+    def _captures(self, scope: Scope, outer: Frame, route: CandidateRoute) -> None:
         ev = self._ev
         frame = ev.frame(scope, outer)
         label = "a lambda" if scope.kind == "lambda" else f"`{scope.name}`"
         held = [
             (name, ev.variables.read(name, 0, frame), "captured by")
-            for name in scope.table("free")
+            for name in scope.free
             if _is_captured(name, scope)
         ]
-        held += [(p[0], ev.evaluate(p[3], outer), "a default of") for p in scope.parameters if p[2]]
+        held += [
+            (p.name, ev.evaluate(p.default, outer), "a default of")
+            for p in scope.parameters
+            if p.has_default
+        ]
         for name, values, verb in held:
             name = name.partition("#")[0]
             note = f"{verb} {label} as `{name}`"
             self._follow(
-                v.step(values, scope.module.path, scope.line, note), way, Owner(scope, name)
+                v.step(values, scope.module.path, scope.line, note), route, Owner(scope, name)
             )
 
-    def _class(self, cls: v.Class, way: Way) -> None:
+    def _class(self, cls: v.Class, route: CandidateRoute) -> None:
         if cls.scope.is_local:
-            if not self._takes_closures(way.mode):
-                self.ledger.definition(cls.scope.definition, way)
-            self._captures(cls.scope, cls.outer, way)
+            if not self._takes_closures(route.mode):
+                self.results.definition(cls.scope.definition, route)
+            self._captures(cls.scope, cls.outer, route)
 
-    def _made_class(self, made: v.MadeClass, way: Way, owner: Owner | None) -> None:
+    def _made_class(self, made: v.MadeClass, route: CandidateRoute, owner: Owner | None) -> None:
         scope = made.arguments.frame.scope
         is_local = scope.kind in ("function", "lambda") or scope.is_local
         is_hidden = is_local or self._wrappers.is_misnamed(made)
-        if is_hidden and not (self._takes_closures(way.mode) or self._wrappers.is_findable(made)):
-            self.ledger.definition(scope.factory(made.arguments.call), way)
+        if is_hidden and not (self._takes_closures(route.mode) or self._wrappers.is_findable(made)):
+            self.results.definition(scope.factory(made.arguments.call), route)
         if made.fields:
-            self._follow(self._ev.containers.look_up(made.fields.parts, None), way, owner)
+            self._follow(self._ev.containers.look_up(made.fields.parts, None), route, owner)
 
     def _base_resource(self, instance: v.Instance) -> Handle | None:
         """The catalog's entry for a base such as `Thread`, unless the class pickles itself."""
@@ -316,49 +333,51 @@ class Sender:
                 return None if own else entry
         return None
 
-    def _instance(self, instance: v.Instance, way: Way, owner: Owner | None) -> None:
+    def _instance(self, instance: v.Instance, route: CandidateRoute, owner: Owner | None) -> None:
         ev, cls = self._ev, instance.cls
         if entry := self._base_resource(instance):
             made = instance.arguments
-            self._resource(entry, *_origin(made), way, owner)
+            self._resource(entry, *_made_at(made), route, owner)
             return
         if cls not in self._states:
             self._states[cls] = pickled_state(ev, cls)
         state = self._states[cls]
         if state.refuses:
             return
-        if not way.mode.definitions_only:
-            self.ledger.instance(cls.scope, way)
+        if not route.mode.definitions_only:
+            self.results.instance(cls.scope, route)
         if not state.reduces:
-            self._class(cls, way)
-        for builder in state.builders if way.mode.pickled else ():
+            self._class(cls, route)
+        for builder in state.builders if route.mode.pickled else ():
             built = ev.calls.returned(ev.frame(builder.scope, builder.outer, instance))
-            self._follow(built, way, None, way.mode._replace(definitions_only=True))
+            self._follow(built, route, None, route.mode._replace(definitions_only=True))
         for stored, handles in cached_handles(ev, instance):
             dropped = state.drops(stored.attribute)
             holder = Owner(cls.scope, stored.attribute, stored, False, dropped)
             self._follow(
-                handles, way, holder, way.mode._replace(pickled=False) if dropped else None
+                handles, route, holder, route.mode._replace(pickled=False) if dropped else None
             )
         if state.kept is None:
-            self._follow(ev.keeping.kept_by_bases(instance), way, None)
+            self._follow(ev.holders.kept_by_bases(instance), route, None)
         for name in ev.heap.attribute_names(instance):
-            self._renew(f.NEVER if way.mode.for_workers else ev.budget.for_saving)
-            self._attribute(instance, name, state, way)
+            self._renew(f.NEVER if route.mode.for_workers else ev.budget.for_saving)
+            self._attribute(instance, name, state, route)
             if ev.budget.ran_out:
                 self.cut_short.append(cls.scope.definition.place)
 
-    def _attribute(self, instance: v.Instance, name: str, state: PickledState, way: Way) -> None:
+    def _attribute(
+        self, instance: v.Instance, name: str, state: PickledState, route: CandidateRoute
+    ) -> None:
         ev = self._ev
         kept_as = ev.heap.kept_as(instance.cls, name)
         dropped = state.drops(kept_as)
-        if dropped and not way.mode.inherited and way.mode.definitions_only:
+        if dropped and not route.mode.inherited and route.mode.definitions_only:
             return
-        mode = way.mode._replace(pickled=False) if dropped else way.mode
-        for stored, values, is_late in self._holdings.of(instance, name, way):
-            onward = way._replace(is_late=True) if is_late else way
+        mode = route.mode._replace(pickled=False) if dropped else route.mode
+        for stored, values, is_late in self._holdings.of(instance, name, route):
+            onward = route._replace(is_late=True) if is_late else route
             if dropped and checks_its_process(ev, instance.cls):
-                values = {x: trail for x, trail in values.items() if type(x) is not v.Instance}
+                values = {x: origin for x, origin in values.items() if type(x) is not v.Instance}
             if name == "__class__":
                 self._follow(values, onward, None, mode)
             elif kept_as in (f.ANY_ATTRIBUTE, "__dict__"):
@@ -368,7 +387,7 @@ class Sender:
                 self._follow(values, onward, holder, mode)
 
 
-def _origin(made: v.Arguments | None) -> tuple[Place | None, Scope | None]:
+def _made_at(made: v.Arguments | None) -> tuple[Place | None, Scope | None]:
     return (made.place, made.frame.scope) if made else (None, None)
 
 

@@ -8,7 +8,6 @@ from functools import cached_property
 from safeify.analysis.evaluation import values as v
 from safeify.analysis.evaluation.evaluator import Evaluator
 from safeify.analysis.evaluation.values import Arguments, Value, Values, maker_of
-from safeify.analysis.facts import forms as f
 from safeify.catalog.entries import Boundary
 
 ANY = ""
@@ -82,9 +81,9 @@ class StartMethods:
         pins: dict[str, str] = {}
         for module, index in ev.program.calls_named("set_start_method"):
             frame = ev.any_frame(module.scope_of_call(index))
-            blocks = module.enclosing_blocks(module.calls[index][f.CALL_BLOCK])
+            blocks = module.enclosing_blocks(module.calls[index].block)
             given = ev.parameters.argument(ev.calls.arguments(index, frame), 0, "method")[0]
-            method = ANY if any(b[f.KIND] == "branch" for b in blocks) else self._named_by(given)
+            method = ANY if any(b.kind == "branch" for b in blocks) else self._named_by(given)
             pins[module.path] = method if pins.get(module.path, method) == method else ANY
         return pins if any(pins.values()) else {}
 

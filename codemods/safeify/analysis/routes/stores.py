@@ -17,14 +17,14 @@ def brings_nothing(stored: Stored) -> bool:
     """Whether a store is plainly of mere data, or puts back what the attribute held."""
     if stored.record is None:
         return False
-    value = stored.record[f.VALUE]
+    value = stored.record.value
     if value is None or value[0] != f.NAME:
         return value is None or value[0] == f.CONST
     bindings = stored.scope.names.get(value[1], ())
-    given = bindings[0][f.VALUE] if len(bindings) == 1 else None
+    given = bindings[0].value if len(bindings) == 1 else None
     if given and given[0] == f.ATTR and given[2] == stored.attribute:
         word = stored.scope.module.word
-        return word(given[1]) == word(stored.record[f.OBJECT])
+        return word(given[1]) == word(stored.record.owner)
     return bool(given and given[0] == f.PARAM and data_kind(stored.scope.parameters[given[1]]))
 
 
@@ -32,9 +32,7 @@ def is_never_made(ev: Evaluator, instance: v.Instance, stored: Stored) -> bool:
     """Whether the constants that one instance is made with rule out a store in `__init__`."""
     if not (stored.record and instance.arguments) or stored.scope.name != "__init__":
         return False
-    return stored.frame.receiver is instance and is_skipped(
-        ev, stored.record[f.CLOCK], stored.frame
-    )
+    return stored.frame.receiver is instance and is_skipped(ev, stored.record.clock, stored.frame)
 
 
 def is_on_its_maker(instance: v.Instance, stored: Stored) -> bool:
@@ -46,21 +44,21 @@ def is_on_its_maker(instance: v.Instance, stored: Stored) -> bool:
 def is_overwritten(stored: Stored) -> bool:
     """Whether the function that stores a value always replaces it before it returns."""
     record, scope = stored.record, stored.scope
-    if record is None or not record[f.OBJECT] or record[f.OBJECT][0] != f.NAME:
+    if record is None or not record.owner or record.owner[0] != f.NAME:
         return False
-    variable = record[f.OBJECT][1]
+    variable = record.owner[1]
     rivals = scope.stores_by_variable.get(variable) or scope.own_stores_by_attribute.get(
         stored.attribute, []
     )
     if len(rivals) < 2 or len(scope.names.get(variable, ())) > 1:
         return False
-    blocks = [scope.module.blocks[0], *scope.module.enclosing_blocks(record[f.BLOCK])]
+    blocks = [scope.module.blocks[0], *scope.module.enclosing_blocks(record.block)]
     return any(
-        later[f.CLOCK] > record[f.CLOCK]
-        and later[f.ATTRIBUTE] == stored.attribute
-        and not later[f.ADDS]
-        and not _reads_own(later[f.VALUE], stored.attribute, scope)
-        and any(scope.module.blocks[later[f.BLOCK]] is block for block in blocks)
+        later.clock > record.clock
+        and later.attribute == stored.attribute
+        and not later.adds
+        and not _reads_own(later.value, stored.attribute, scope)
+        and any(scope.module.blocks[later.block] is block for block in blocks)
         for later in rivals
     )
 
@@ -73,10 +71,10 @@ def _reads_own(expr: f.Expr, attribute: str, scope: Scope) -> bool:
 
 
 def _mentions(expr: object, attribute: str, scope: Scope) -> bool:
-    if not isinstance(expr, list):
+    if not isinstance(expr, list | tuple):
         return expr == attribute
     if len(expr) == 2 and expr[0] == f.CALL and isinstance(expr[1], int):
-        expr = scope.module.calls[expr[1]][: f.CALL_SPAN]
+        expr = scope.module.calls[expr[1]][:3]
     return any(_mentions(part, attribute, scope) for part in expr)
 
 
@@ -90,19 +88,19 @@ def is_undone(stored: Stored) -> bool:
         functions += function.children
     return any(
         other is not stored.record
-        and other[f.ATTRIBUTE] == stored.attribute
-        and (function is not scope or other[f.CLOCK] > stored.record[f.CLOCK])
+        and other.attribute == stored.attribute
+        and (function is not scope or other.clock > stored.record.clock)
         and _puts_back(other, scope)
         for function in functions
-        for other in function.table("stores")
+        for other in function.stores
     )
 
 
-def _puts_back(store: f.Record, scope: Scope) -> bool:
-    value, module = store[f.VALUE], scope.module
+def _puts_back(store: f.Store, scope: Scope) -> bool:
+    value, module = store.value, scope.module
     if value and value[0] == f.CALL:
-        callee = module.calls[value[1]][f.CALLEE]
-        return module.word(callee) == "result" and module.word(callee[1]) == store[f.ATTRIBUTE]
+        callee = module.calls[value[1]].callee
+        return module.word(callee) == "result" and module.word(callee[1]) == store.attribute
     bindings = scope.names.get(value[1], ()) if value and value[0] == f.NAME else ()
-    saved = bindings[0][f.VALUE] if len(bindings) == 1 else None
-    return bool(saved and saved[0] == f.ATTR and saved[2] == store[f.ATTRIBUTE])
+    saved = bindings[0].value if len(bindings) == 1 else None
+    return bool(saved and saved[0] == f.ATTR and saved[2] == store.attribute)

@@ -9,7 +9,6 @@ from safeify.analysis.evaluation.callers import Caller
 from safeify.analysis.evaluation.evaluator import Evaluator
 from safeify.analysis.evaluation.values import Frame, Values, merge
 from safeify.analysis.facts import forms as f
-from safeify.analysis.facts.forms import Record
 from safeify.analysis.index.modules import Scope
 
 _DEEPEST_RAISE = 6  # calls between a worker's function and a `raise`
@@ -20,7 +19,7 @@ class Workers:
     def __init__(self, evaluator: Evaluator) -> None:
         self._ev = evaluator
         self.entries: set[Scope] = set()
-        self._sends: dict[Scope, list[Record]] = {}
+        self._sends: dict[Scope, list[f.Call]] = {}
         self._worker_only: dict[Scope, bool] = {}
 
     def set_up(self, entries: Iterable[Scope], sends: Iterable[v.Arguments]) -> None:
@@ -30,12 +29,11 @@ class Workers:
         for send in sends:
             self._sends.setdefault(send.frame.scope, []).append(send.call)
 
-    def is_the_serial_way(self, scope: Scope, clock: int, block: int) -> bool:
+    def is_serial_branch(self, scope: Scope, clock: int, block: int) -> bool:
         """Whether a statement is in the branch that does a function's work without its workers."""
         sends = self._sends.get(scope, ())
         return bool(sends) and all(
-            _excludes(scope, block, send[f.CALL_CLOCK])
-            or _excludes(scope, send[f.CALL_BLOCK], clock)
+            _excludes(scope, block, send.clock) or _excludes(scope, send.block, clock)
             for send in sends
         )
 
@@ -43,21 +41,21 @@ class Workers:
         """The frames that start when these are called, each with its doubt."""
         ev = self._ev
         found: dict[Frame, int] = {}
-        for value, trail in callables.items():
+        for value, origin in callables.items():
             inner: Values = {}
             if type(value) is v.Function:
-                found[ev.frame(value.scope, value.outer)] = v.doubt_of(trail)
+                found[ev.frame(value.scope, value.outer)] = v.doubt_of(origin)
             elif type(value) is v.Method:
                 function = value.function
-                found[ev.frame(function.scope, function.outer, value.receiver)] = v.doubt_of(trail)
+                found[ev.frame(function.scope, function.outer, value.receiver)] = v.doubt_of(origin)
             elif type(value) is v.Partial:
-                merge(inner, ev.calls.unwrap(value)[0], trail)
+                merge(inner, ev.calls.unwrap(value)[0], origin)
             elif type(value) is v.Instance:
-                merge(inner, ev.attributes.of(value, "__call__"), trail)
+                merge(inner, ev.attributes.of(value, "__call__"), origin)
             elif type(value) is v.Class:
-                merge(inner, ev.attributes.of(ev.hierarchy.any_instance(value), "__init__"), trail)
+                merge(inner, ev.attributes.of(ev.hierarchy.any_instance(value), "__init__"), origin)
             elif type(value) is v.Library and value.name.endswith("delayed()()") and value.source:
-                merge(inner, ev.keeping.kept(value.source), trail)  # type: ignore[arg-type]
+                merge(inner, ev.holders.kept(value.source), origin)  # type: ignore[arg-type]
             if inner and depth < 4:
                 found = self.frames(inner, depth + 1) | found
         return found
@@ -66,7 +64,7 @@ class Workers:
         ev, scope = self._ev, frame.scope
         if scope.name == "__init__" and frame.receiver:
             return {frame.receiver: None}
-        if "yields" not in scope.record:
+        if not scope.yields:
             returned = ev.calls.returned(frame)
             return ev.containers.each(returned) if scope.name == "__iter__" else returned
         if scope.name == "__iter__":
@@ -75,8 +73,8 @@ class Workers:
 
     def caught(self, error: v.Caught) -> Values:
         return {
-            value: trail
-            for value, trail in self.raised(error.frame, error.block).items()
+            value: origin
+            for value, origin in self.raised(error.frame, error.block).items()
             if type(value) is v.Instance and error.kind in self._error_names(value.cls)
         }
 
@@ -89,11 +87,11 @@ class Workers:
         for frame, depth, caught, doubt in pending:
             scope = frame.scope
             edge = 0 if depth else block
-            for record in scope.table("raises"):
-                if (within := _caught_around(scope, record[2], edge)) is not None:
+            for record in scope.raises:
+                if (within := _caught_around(scope, record.block, edge)) is not None:
                     merge(found, v.doubted(self._escaping(record, frame, caught | within), doubt))
             for index in scope.calls if depth < _DEEPEST_RAISE else ():
-                within = _caught_around(scope, scope.module.calls[index][f.CALL_BLOCK], edge)
+                within = _caught_around(scope, scope.module.calls[index].block, edge)
                 if within is None:
                     continue
                 around = caught | within
@@ -107,15 +105,14 @@ class Workers:
                         pending.append((callee, depth + 1, around, max(doubt, guess)))
         return found
 
-    def _escaping(self, record: Record, frame: Frame, caught: frozenset[str]) -> Values:
+    def _escaping(self, record: f.Exit, frame: Frame, caught: frozenset[str]) -> Values:
         ev, scope = self._ev, frame.scope
-        expr, line, _ = record
         errors: Values = {}
-        for value, trail in ev.evaluate(expr, frame).items():
+        for value, origin in ev.evaluate(record.value, frame).items():
             error = ev.hierarchy.any_instance(value) if type(value) is v.Class else value
             if type(error) is v.Instance and caught.isdisjoint(self._error_names(error.cls)):
-                errors[error] = trail
-        return v.step(errors, scope.module.path, line, f"raised by `{scope.name}`")
+                errors[error] = origin
+        return v.step(errors, scope.module.path, record.line, f"raised by `{scope.name}`")
 
     def _error_names(self, cls: v.Class) -> set[str]:
         order = self._ev.hierarchy.mro(cls)
@@ -164,14 +161,14 @@ class Workers:
 
     def _is_called_serially(self, caller: Caller) -> bool:
         call = caller.module.calls[caller.call]
-        return self.is_the_serial_way(caller.scope, call[f.CALL_CLOCK], call[f.CALL_BLOCK])
+        return self.is_serial_branch(caller.scope, call.clock, call.block)
 
 
 def _excludes(scope: Scope, block: int, clock: int) -> bool:
     """Whether a call that runs a block cannot go on to a later statement."""
     around = list(scope.module.enclosing_blocks(block))
-    in_a_loop = any(outer[f.KIND] == "loop" for outer in around)
-    return not in_a_loop and any(outer[f.END] < clock < outer[f.RESUME] for outer in around)
+    in_a_loop = any(outer.kind == "loop" for outer in around)
+    return not in_a_loop and any(outer.end < clock < outer.resume for outer in around)
 
 
 def _caught_around(scope: Scope, block: int, edge: int) -> set[str] | None:
@@ -180,5 +177,5 @@ def _caught_around(scope: Scope, block: int, edge: int) -> set[str] | None:
     for outer in scope.module.enclosing_blocks(block):
         if outer is scope.module.blocks[edge]:
             return caught
-        caught.update(outer[f.CATCHES])
+        caught.update(outer.catches)
     return None if edge else caught

@@ -17,12 +17,12 @@ class Wrappers:
 
     def around(self, function: Function) -> Values:
         """The project's own objects that a function's decorators put in its place."""
-        decorators = function.scope.table("decorators")
+        decorators = function.scope.decorators
         if not decorators:
             return v.NOTHING
         return {
-            value: trail
-            for value, trail in self._ev.evaluate([f.CALL, decorators[-1]], function.outer).items()
+            value: origin
+            for value, origin in self._ev.evaluate([f.CALL, decorators[-1]], function.outer).items()
             if type(value) is v.Instance
             or (type(value) is Function and value.scope is not function.scope)
         }
@@ -45,9 +45,9 @@ class Wrappers:
         if any("wraps" in word for word in wrapper.decorator_words):
             return True
         stores = parent.stores_by_variable.get(wrapper.name, ())
-        return any(store[f.ATTRIBUTE] == "__qualname__" for store in stores) or any(
-            module.word(call[f.CALLEE]) in _RENAMES
-            and any(module.word(argument) == wrapper.name for argument in call[f.ARGUMENTS])
+        return any(store.attribute == "__qualname__" for store in stores) or any(
+            module.word(call.callee) in _RENAMES
+            and any(module.word(argument) == wrapper.name for argument in call.arguments)
             for call in map(module.calls.__getitem__, parent.calls)
         )
 
@@ -59,7 +59,7 @@ class Wrappers:
         frame = ev.frame(scope, wrapper.outer)
         wrapped = [
             value
-            for name in scope.table("free")
+            for name in scope.free
             for value in ev.variables.read(name, 0, frame)
             if type(value) is Function and not value.scope.is_local and value.scope.kind != "lambda"
         ]
@@ -83,7 +83,7 @@ class Wrappers:
     def is_findable(self, made: v.MadeClass) -> bool:
         """Whether a class from a call such as `type(...)` is given a name or a way to pickle."""
         ev, scope = self._ev, made.arguments.frame.scope
-        if any(store[f.ATTRIBUTE] == "__module__" for store in scope.other_stores):
+        if any(store.attribute == "__module__" for store in scope.other_stores):
             return True
         if not {"globals", "pickle"}.isdisjoint(scope.called_words):
             return True  # `globals()[name] = made`, or `copyreg.pickle(made, reduce)`

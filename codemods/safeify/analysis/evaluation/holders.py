@@ -7,7 +7,7 @@ import sys
 from typing import TYPE_CHECKING
 
 from safeify.analysis.evaluation import values as v
-from safeify.analysis.evaluation.afterwards import added_to_self, given_later, is_chosen_earlier
+from safeify.analysis.evaluation.mutations import added_to_self, given_later, is_chosen_earlier
 from safeify.analysis.evaluation.values import Arguments, Library, Values, maker_of, merge
 from safeify.analysis.facts import forms as f
 from safeify.analysis.facts.forms import Expr
@@ -25,7 +25,7 @@ _CONTAINERS = (
 _KEPT_KEYWORD = re.compile(r"(transforms?|_fn|^dataset)$")
 
 
-class Keeping:
+class Holders:
     def __init__(self, evaluator: Evaluator) -> None:
         self._ev = evaluator
         self._catalog = evaluator.catalog
@@ -93,8 +93,8 @@ class Keeping:
         given = self._ev.containers.look_up(parts, None)
         merge(given, self._ev.containers.each({b: t for b, t in given.items() if type(b) is v.Box}))
         callables: Values = {
-            value: trail
-            for value, trail in given.items()
+            value: origin
+            for value, origin in given.items()
             if type(value) in (v.Function, v.Partial, v.Method, v.Instance)
             or (type(value) is Library and not self._ev.libraries.resource(value))
         }
@@ -147,11 +147,11 @@ def _may_be_callable(expr: Expr, frame: v.Frame) -> bool:
         return False
     if expr[0] == f.NAME:
         bindings = frame.scope.names.get(expr[1], ()) if frame.scope.kind != "module" else ()
-        return any(binding[f.VALUE] and binding[f.VALUE][0] == f.DEF for binding in bindings)
+        return any(binding.value and binding.value[0] == f.DEF for binding in bindings)
     if expr[0] == f.SEQUENCE:
         return any(_may_be_callable(item, frame) for item in expr[1])
     if expr[0] == f.CALL:
         call = frame.scope.module.calls[expr[1]]
-        given = call[f.ARGUMENTS] + [value for _, value in call[f.KEYWORDS]]
+        given = call.arguments + [value for _, value in call.keywords]
         return any(_may_be_callable(argument, frame) for argument in given)
     return bool(expr[0] == f.DEF)

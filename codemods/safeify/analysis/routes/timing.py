@@ -7,30 +7,29 @@ from functools import cached_property
 from safeify.analysis.evaluation.evaluator import Evaluator
 from safeify.analysis.evaluation.heap import Stored
 from safeify.analysis.evaluation.values import Library, Value
-from safeify.analysis.facts import forms as f
 from safeify.analysis.index.modules import Scope
 from safeify.analysis.model import Place
-from safeify.analysis.routes.ledger import Way
+from safeify.analysis.routes.results import CandidateRoute
 from safeify.analysis.routes.workers import Workers
 
 _MOST_CALLS_UP = 4
 _MOST_FUNCTIONS = 40
 
 
-class Occasions:
-    def __init__(self, evaluator: Evaluator, workers: Workers, way: Way) -> None:
+class Timing:
+    def __init__(self, evaluator: Evaluator, workers: Workers, route: CandidateRoute) -> None:
         self._ev = evaluator
         self._workers = workers
-        self._ways = [way, *(other for each in way.chain() for other in each.others or ())]
+        self._routes = [route, *(other for each in route.chain() for other in each.others or ())]
 
     @cached_property
     def _starts(self) -> set[Place]:
-        return {way.start() for way in self._ways}
+        return {route.start() for route in self._routes}
 
     @cached_property
     def _lines(self) -> dict[str, set[int]]:
         lines: dict[str, set[int]] = {}
-        for step in (step for way in self._ways for step in way.route(None)):
+        for step in (step for route in self._routes for step in route.steps(None)):
             lines.setdefault(step.path, set()).add(step.line)
         return lines
 
@@ -62,7 +61,7 @@ class Occasions:
         scope, record, module = stored.scope, stored.record, stored.scope.module
         if record is None or not all(self._made_in(scope)):
             return False
-        if self._workers.is_the_serial_way(scope, record[f.CLOCK], record[f.BLOCK]):
+        if self._workers.is_serial_branch(scope, record.clock, record.block):
             return True
         sent_at = max(start.line for start in self._starts)
         calls = [
@@ -70,13 +69,13 @@ class Occasions:
             for i, w in zip(scope.calls, scope.called_words, strict=True)
             if w == "start"
         ]
-        starts = [call[f.CALL_CLOCK] for call in calls if call[f.CALL_SPAN][0] >= sent_at]
-        blocks = module.enclosing_blocks(record[f.BLOCK])
-        is_last = bool(starts) and max(starts) < record[f.CLOCK]
+        starts = [call.clock for call in calls if call.span[0] >= sent_at]
+        blocks = module.enclosing_blocks(record.block)
+        is_last = bool(starts) and max(starts) < record.clock
         return (
             is_last
-            and self._ways[0].mode.at_start
-            and not any(block[f.KIND] == "loop" for block in blocks)
+            and self._routes[0].mode.at_start
+            and not any(block.kind == "loop" for block in blocks)
         )
 
     def is_the_worker(self, value: Value, stored: Stored) -> bool:

@@ -21,7 +21,7 @@ def given_later(ev: Evaluator, value: Library) -> Values:
     for name, holder in ev.catalog.in_place.get(value.name, ()) if value.arguments else ():
         for arguments, owners in _method_calls(ev, name):
             if any(_is_same(owner, value) for owner in owners):
-                kept = ev.keeping.kept_by(holder, arguments)
+                kept = ev.holders.kept_by(holder, arguments)
                 note = f"kept by `{name}`"
                 merge(found, v.step(kept, arguments.path, arguments.line, note, v.LIKELY))
     return found
@@ -43,12 +43,12 @@ def set_on_result(ev: Evaluator, call: Arguments, names: Collection[str] | None)
     scope = call.frame.scope
     found: Values = {}
     for variable, stores in scope.stores_by_variable.items():
-        values = (binding[f.VALUE] for binding in scope.names.get(variable, ()))
+        values = (binding.value for binding in scope.names.get(variable, ()))
         if any(x and x[0] == f.CALL and scope.module.calls[x[1]] is call.call for x in values):
             for store in stores:
-                if names is None or store[f.ATTRIBUTE] in names:
-                    stored = ev.evaluate(store[f.VALUE], call.frame)
-                    merge(found, v.step(stored, call.path, store[f.LINE], f"set on `{variable}`"))
+                if names is None or store.attribute in names:
+                    stored = ev.evaluate(store.value, call.frame)
+                    merge(found, v.step(stored, call.path, store.line, f"set on `{variable}`"))
     return found
 
 
@@ -59,12 +59,12 @@ def stored_below(ev: Evaluator, variable: Values, name: str, frame: Frame) -> Va
         x: None for x in variable if type(x) is Library and ev.libraries.holder_of(x)
     }
     for store in frame.scope.other_stores if holders else ():
-        owner = store[f.OBJECT]
+        owner = store.owner
         is_below = owner and owner[0] == f.ATTR and owner[1] and owner[1][:2] == [f.NAME, name]
         if is_below and any(type(x) is Library for x in ev.attributes.of_all(holders, owner[2])):
-            box = v.Box("fields", [(None, store[f.VALUE], frame)])
+            box = v.Box("fields", [(None, store.value, frame)])
             note = f"stored on `{name}.{owner[2]}`"
-            merge(found, v.start(box, frame.scope.module.path, store[f.LINE], note, v.LIKELY))
+            merge(found, v.start(box, frame.scope.module.path, store.line, note, v.LIKELY))
     return found
 
 
@@ -89,11 +89,11 @@ def _filed(ev: Evaluator, cls: v.Class, name: str) -> Values:
     for scope in scopes:
         scopes += scope.children
         for store in scope.other_stores:
-            is_class = scope.module.word(store[f.OBJECT]) in ("cls", owner.scope.name)
-            if store[f.ADDS] and store[f.ATTRIBUTE] == name and is_class:
-                added = ev.evaluate(store[f.VALUE], ev.any_frame(scope))
-                boxes: Values = {box: trail for box, trail in added.items() if box.traced}
-                merge(found, v.step(boxes, scope.module.path, store[f.LINE], f"put into `{name}`"))
+            is_class = scope.module.word(store.owner) in ("cls", owner.scope.name)
+            if store.adds and store.attribute == name and is_class:
+                added = ev.evaluate(store.value, ev.any_frame(scope))
+                boxes: Values = {box: origin for box, origin in added.items() if box.traced}
+                merge(found, v.step(boxes, scope.module.path, store.line, f"put into `{name}`"))
     return found
 
 
@@ -101,10 +101,10 @@ def _set_later(ev: Evaluator, owner: Value, name: str) -> Values:
     found: Values = {}
     for module in ev.program.modules("store", name)[:_MOST_FILES]:
         for store in module.outside_stores[name]:
-            frame = ev.any_frame(module.scope(store[f.RUN_IN]))
-            if not store[f.ADDS] and owner in ev.evaluate(store[f.OBJECT], frame):
-                stored = ev.evaluate(store[f.VALUE], frame)
-                merge(found, v.step(stored, module.path, store[f.LINE], f"stored in `{name}`"))
+            frame = ev.any_frame(module.scope(store.run_in))
+            if not store.adds and owner in ev.evaluate(store.owner, frame):
+                stored = ev.evaluate(store.value, frame)
+                merge(found, v.step(stored, module.path, store.line, f"stored in `{name}`"))
     return found
 
 
@@ -113,24 +113,24 @@ def added_to_self(ev: Evaluator, instance: v.Instance) -> Values:
     owners = ev.hierarchy.own_classes(instance.cls)
     found: Values = {}
     if not ev.containers.can_hold_items({instance: None}) and not any(
-        "add_module" in owner.scope.table("attributes") for owner in owners
+        "add_module" in owner.scope.attributes for owner in owners
     ):
         return found
     for owner in owners:
         for method in owner.scope.children:
             is_bound = method.binds == "instance" and method.parameters
-            for binding in method.names[method.parameters[0][0]] if is_bound else ():
-                if binding[f.ADDS] and binding[f.RUN_IN] == method.index:
+            for binding in method.names[method.parameters[0].name] if is_bound else ():
+                if binding.adds and binding.run_in == method.index:
                     frame = ev.frame(method, ev.hierarchy.body(owner), instance)
-                    added = ev.evaluate(binding[f.VALUE], frame)
+                    added = ev.evaluate(binding.value, frame)
                     note = f"put into a `{instance.cls.scope.name}`"
-                    merge(found, v.step(added, method.module.path, binding[f.LINE], note))
+                    merge(found, v.step(added, method.module.path, binding.line, note))
     return found
 
 
 def is_started(ev: Evaluator, call: Arguments, method: str) -> bool:
     """Whether the object or class that `call` is made on has `method` called, or is entered."""
-    callee = call.call[f.CALLEE]
+    callee = call.call.callee
     if callee[0] != f.ATTR:
         return True
     kinds = {kind for owner in ev.evaluate(callee[1], call.frame) for kind in _kinds(ev, owner)[:1]}
@@ -145,7 +145,7 @@ def is_started(ev: Evaluator, call: Arguments, method: str) -> bool:
 def _method_calls(ev: Evaluator, name: str) -> Iterator[tuple[Arguments, Values]]:
     """Each `x.name(...)`, with what `x` can be."""
     for module, index in ev.program.calls_named(name):
-        callee = module.calls[index][f.CALLEE]
+        callee = module.calls[index].callee
         if callee[0] == f.ATTR:
             frame = ev.any_frame(module.scope_of_call(index))
             yield ev.calls.arguments(index, frame), ev.evaluate(callee[1], frame)

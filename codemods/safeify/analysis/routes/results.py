@@ -30,11 +30,11 @@ from safeify.findings import Confidence, Route, Step
 _BEFORE_A_VOWEL = re.compile(r"\ba(?= `[AEIO])")
 
 
-class Way(NamedTuple):
+class CandidateRoute(NamedTuple):
     """How a value gets to a boundary: its own trail, then the way of whatever holds it."""
 
-    trail: v.Trail | None
-    onward: Way | Route
+    origin: v.Origin | None
+    onward: CandidateRoute | Route
     doubt: int
     mode: Mode
     depth: int = 0  # how many objects hold it
@@ -44,38 +44,38 @@ class Way(NamedTuple):
     is_late: bool = False  # what holds it is in an attribute that is set after construction
     assumes: int = 0  # the weight of the steps that take more for granted
     # The other ways that its value has, which are no surer. They come in as the search goes on.
-    others: list[Way] | None = None
+    others: list[CandidateRoute] | None = None
 
-    def chain(self) -> Iterator[Way]:
+    def chain(self) -> Iterator[CandidateRoute]:
         """This way, and those of what holds its value."""
-        way: Way | Route = self
-        while isinstance(way, Way):
-            yield way
-            way = way.onward
+        route: CandidateRoute | Route = self
+        while isinstance(route, CandidateRoute):
+            yield route
+            route = route.onward
 
     def start(self) -> Place:
         """Where the search that found it began."""
-        way = self
-        while isinstance(way.onward, Way):
-            way = way.onward
-        if not way.onward:  # A rule's own question, which starts at no boundary.
+        route = self
+        while isinstance(route.onward, CandidateRoute):
+            route = route.onward
+        if not route.onward:  # A rule's own question, which starts at no boundary.
             return Place("", 0, 0)
-        step = way.onward[-1]
+        step = route.onward[-1]
         return Place(step.path, step.line, 0)
 
-    def route(self, first: Step | None) -> Route:
+    def steps(self, first: Step | None) -> Route:
         steps = [first] if first else []
-        way: Way | Route = self
-        while isinstance(way, Way):
+        route: CandidateRoute | Route = self
+        while isinstance(route, CandidateRoute):
             backwards = []
-            trail = way.trail
-            while trail is not None:
-                if trail.note:
-                    backwards.append(Step(trail.path, trail.line, trail.note))
-                trail = trail.earlier
+            origin = route.origin
+            while origin is not None:
+                if origin.note:
+                    backwards.append(Step(origin.path, origin.line, origin.note))
+                origin = origin.earlier
             steps += reversed(backwards)
-            way = way.onward
-        whole = dict.fromkeys([*steps, *way])
+            route = route.onward
+        whole = dict.fromkeys([*steps, *route])
         return tuple(replace(step, note=_BEFORE_A_VOWEL.sub("an", step.note)) for step in whole)
 
 
@@ -91,7 +91,7 @@ class Owner(NamedTuple):
 
 @dataclass
 class Entry:
-    way: Way  # the surest
+    route: CandidateRoute  # the surest
     first: Step | None
     pickled: bool
     inherited: bool
@@ -99,30 +99,32 @@ class Entry:
     about: Any
 
     def passage(self) -> Passage:
-        doubt = self.way.doubt
+        doubt = self.route.doubt
         confidence: Confidence = "likely" if doubt else "certain"
-        route = self.way.route(self.first)
+        steps = self.route.steps(self.first)
         speculative = doubt >= v.SPECULATIVE
-        return Passage(route, confidence, self.pickled, self.inherited, speculative, self.from_test)
+        return Passage(steps, confidence, self.pickled, self.inherited, speculative, self.from_test)
 
 
-class Ledger:
+class Results:
     def __init__(self) -> None:
         self._tables: dict[str, dict[Hashable, Entry]] = {
             name: {}
             for name in ("definitions", "replaced", "classes", "resources", "methods", "misbound")
         }
 
-    def _enter(self, table: str, key: Hashable, way: Way, first: Step | None, about: Any) -> None:
+    def _enter(
+        self, table: str, key: Hashable, route: CandidateRoute, first: Step | None, about: Any
+    ) -> None:
         known = self._tables[table].get(key)
-        mode = way.mode
-        if known is None or (known.way.doubt >= v.SPECULATIVE > way.doubt):
+        mode = route.mode
+        if known is None or (known.route.doubt >= v.SPECULATIVE > route.doubt):
             self._tables[table][key] = Entry(
-                way, first, mode.pickled, mode.inherited, mode.in_test, about
+                route, first, mode.pickled, mode.inherited, mode.in_test, about
             )
-        elif way.doubt < v.SPECULATIVE or known.way.doubt >= v.SPECULATIVE:
-            if (not mode.pickled, way.doubt) < (not known.way.mode.pickled, known.way.doubt):
-                known.way = way
+        elif route.doubt < v.SPECULATIVE or known.route.doubt >= v.SPECULATIVE:
+            if _rank(route) < _rank(known.route):
+                known.route = route
             known.pickled |= mode.pickled
             known.inherited |= mode.inherited
             known.from_test &= mode.in_test
@@ -130,7 +132,7 @@ class Ledger:
     def definition(
         self,
         definition: Definition,
-        way: Way,
+        route: CandidateRoute,
         stands_for: Scope | None = None,
         replaced: bool = False,
     ) -> None:
@@ -138,25 +140,30 @@ class Ledger:
         note = what.get(definition.kind, f"`{definition.name}` is defined")
         first = Step(definition.place.path, definition.place.line, note)
         table = "replaced" if replaced else "definitions"
-        self._enter(table, definition, way, first, stands_for and stands_for.definition)
+        self._enter(table, definition, route, first, stands_for and stands_for.definition)
 
-    def instance(self, cls: Scope, way: Way) -> None:
-        self._enter("classes", cls.definition, way, None, None)
+    def instance(self, cls: Scope, route: CandidateRoute) -> None:
+        self._enter("classes", cls.definition, route, None, None)
 
-    def private_method(self, method: Scope, way: Way) -> None:
+    def private_method(self, method: Scope, route: CandidateRoute) -> None:
         first = Step(method.module.path, method.line, f"`{method.name}` is defined")
-        self._enter("methods", method.definition, way, first, None)
+        self._enter("methods", method.definition, route, first, None)
 
-    def misbound(self, function: Scope, way: Way) -> None:
+    def misbound(self, function: Scope, route: CandidateRoute) -> None:
         first = Step(function.module.path, function.line, f"`{function.name}` is defined")
-        self._enter("misbound", function.definition, way, first, None)
+        self._enter("misbound", function.definition, route, first, None)
 
     def resource(
-        self, entry: Handle, made_at: Place, made_in: Scope, owner: Owner | None, way: Way
+        self,
+        entry: Handle,
+        made_at: Place,
+        made_in: Scope,
+        owner: Owner | None,
+        route: CandidateRoute,
     ) -> None:
         where = owner and (owner.scope, owner.name, owner.stored and owner.stored.place)
         self._enter(
-            "resources", (made_at, id(entry), where), way, None, (entry, made_at, made_in, owner)
+            "resources", (made_at, id(entry), where), route, None, (entry, made_at, made_in, owner)
         )
 
     def definitions(self) -> set[Definition]:
@@ -197,6 +204,11 @@ class Ledger:
 
     def _sorted(self, table: str) -> list[tuple[Definition, Entry]]:
         return sorted(self._tables[table].items(), key=lambda item: item[0])  # type: ignore[arg-type]
+
+
+def _rank(route: CandidateRoute) -> tuple[bool, bool, int]:
+    """Of a hazard's routes, the one that is shown ranks lowest."""
+    return not route.mode.pickled, route.mode.in_test, route.doubt
 
 
 def _holding(owner: Owner, resource: Resource) -> Holding:

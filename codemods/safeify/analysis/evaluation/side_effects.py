@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _MOST_CALLEES = 3
 
 
-class Helpers:
+class SideEffects:
     def __init__(self, evaluator: Evaluator) -> None:
         self._ev = evaluator
         self._passed: dict[Scope, dict[str, list[tuple[int, int | str]]]] = {}
@@ -33,40 +33,38 @@ class Helpers:
                 ev.heap.note_stores(variable, scope.stores_by_variable[parameter], callee)
             is_container = any(type(value) is v.Box for value in variable)
             for binding in scope.names[parameter] if is_container else ():
-                if binding[f.ADDS] and binding[f.RUN_IN] == scope.index:
-                    added = ev.evaluate(binding[f.VALUE], callee)
+                if binding.adds and binding.run_in == scope.index:
+                    added = ev.evaluate(binding.value, callee)
                     boxes: Values = {box: t for box, t in added.items() if box.traced}
                     note = f"put into `{parameter}`"
-                    merge(variable, v.step(boxes, scope.module.path, binding[f.LINE], note))
+                    merge(variable, v.step(boxes, scope.module.path, binding.line, note))
 
     def left_in_arguments(self, frame: Frame) -> Values:
         """What a function stores into the objects that its callers own."""
         scope = frame.scope
         found: Values = {}
         for name, *_ in scope.parameters[scope.binds != "nothing" :]:
-            added = [binding for binding in scope.names.get(name, ()) if binding[f.ADDS]]
+            added = [binding for binding in scope.names.get(name, ()) if binding.adds]
             for record in added + scope.stores_by_variable.get(name, []):
-                if record[f.RUN_IN] == scope.index:
-                    stored = self._ev.evaluate(record[f.VALUE], frame)
+                if record.run_in == scope.index:
+                    stored = self._ev.evaluate(record.value, frame)
                     note = f"put into `{name}`"
-                    merge(found, v.step(stored, scope.module.path, record[f.LINE], note))
+                    merge(found, v.step(stored, scope.module.path, record.line, note))
         return found
 
     def _receiving(self, name: str, frame: Frame) -> Iterator[tuple[str, Frame]]:
         ev = self._ev
         for index, key in self._passed_in(frame.scope)[name]:
             callees = ev.calls.callees(index, frame)
-            for callee, trail in callees.items() if len(callees) <= _MOST_CALLEES else ():
-                if type(callee) not in (v.Function, v.Method) or v.doubt_of(trail):
+            for callee, origin in callees.items() if len(callees) <= _MOST_CALLEES else ():
+                if type(callee) not in (v.Function, v.Method) or v.doubt_of(origin):
                     continue
                 for called in ev.calls.frames(callee, ev.calls.arguments(index, frame)):
                     for position, parameter in enumerate(called.scope.parameters):
-                        is_it = key in (parameter[0], position - (type(callee) is v.Method))
-                        is_rebound = any(
-                            not b[f.ADDS] for b in called.scope.names[parameter[0]][1:]
-                        )
-                        if is_it and parameter[1] < f.REST and not is_rebound:
-                            yield parameter[0], called
+                        is_it = key in (parameter.name, position - (type(callee) is v.Method))
+                        is_rebound = any(not b.adds for b in called.scope.names[parameter.name][1:])
+                        if is_it and parameter.kind < f.REST and not is_rebound:
+                            yield parameter.name, called
 
     def _passed_in(self, scope: Scope) -> dict[str, list[tuple[int, int | str]]]:
         """By variable, the calls that pass it to a name which fills an argument, and as what."""
@@ -76,9 +74,9 @@ class Helpers:
             for index, word in zip(scope.calls, scope.called_words, strict=True):
                 if word in fillers:
                     call = scope.module.calls[index]
-                    given: list[tuple[int | str, Expr]] = [*enumerate(call[f.ARGUMENTS])]
-                    for key, expr in given + call[f.KEYWORDS]:
-                        if expr and expr[0] == f.NAME:
+                    given: list[tuple[int | str | None, Expr]] = [*enumerate(call.arguments)]
+                    for key, expr in given + call.keywords:
+                        if key is not None and expr and expr[0] == f.NAME:
                             passed.setdefault(expr[1], []).append((index, key))
         return self._passed[scope]
 

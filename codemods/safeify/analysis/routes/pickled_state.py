@@ -58,8 +58,8 @@ def cached_handles(ev: Evaluator, instance: v.Instance) -> Iterator[tuple[Stored
             if ev.hierarchy.defining(instance.cls, getter.name) is owner:
                 frame = ev.frame(getter, ev.hierarchy.body(owner), instance)
                 handles: v.Values = {
-                    value: trail
-                    for value, trail in ev.calls.returned(frame).items()
+                    value: origin
+                    for value, origin in ev.calls.returned(frame).items()
                     if type(value) is v.Library
                     and (entry := ev.libraries.resource(value))
                     and entry.kind in ("handle", "derived", "lock")
@@ -69,7 +69,7 @@ def cached_handles(ev: Evaluator, instance: v.Instance) -> Iterator[tuple[Stored
 
 def _take_in(ev: Evaluator, state: PickledState, cls: Class, method: Function | None) -> bool:
     """Apply one method's summary. True if it builds on the next method in line."""
-    summary = method.scope.record.get("pickling") if method else None
+    summary = method.scope.pickling if method else None
     if method is None or summary is None or summary["form"] in ("opaque", "refuses"):
         state.refuses = summary is not None and summary["form"] == "refuses"
         state.kept = set()
