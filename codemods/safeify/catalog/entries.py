@@ -55,6 +55,7 @@ class Boundary:
     # The keyword of the tuple that is all the positional arguments of what it runs; or "*", where
     # the rest of the call is.
     passes: str | None = None
+    passes_after_rank: str | None = None  # the same, where the worker's number comes first
     # Methods that it calls on its arguments in the parent, to get the loaders that it then starts.
     asks_for: tuple[str, ...] = ()
     initializers: tuple[str, ...] = ()  # those that it calls once, as it starts

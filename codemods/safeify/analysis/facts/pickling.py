@@ -44,7 +44,8 @@ def summarise_pickling(method: ast.FunctionDef) -> Pickling:
         summary.update({"form": "only", "named": named})
         return summary
     if _keeps_listed_keys(nodes):
-        return summary | {"form": "only", "named": strings, "builds": True}
+        summary.update({"form": "only", "named": strings, "builds": True})
+        return summary
     if _picks_by_value(nodes, calls, self_name):
         return {"form": "opaque"}
     keywords = [keyword.arg for call in calls for keyword in call.keywords if keyword.arg]
@@ -56,7 +57,8 @@ def summarise_pickling(method: ast.FunctionDef) -> Pickling:
         for node in ast.walk(call)
         if isinstance(node, ast.Constant) and isinstance(node.value, str)
     ]
-    return summary | {"form": "all-but", "named": strings + keywords + reset}
+    summary.update({"form": "all-but", "named": strings + keywords + reset})
+    return summary
 
 
 def _word(node: ast.AST) -> str:
