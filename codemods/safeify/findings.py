@@ -7,6 +7,7 @@ from typing import Literal
 
 Confidence = Literal["observed", "certain", "likely"]
 Safety = Literal["safe", "unsafe"]
+FindingKey = tuple[str, int, str, str]  # path, line, rule and symbol
 
 SYNTAX_ERROR = "syntax-error"
 RULE_NAMES = (
@@ -31,6 +32,7 @@ class Step:
     path: str
     line: int
     note: str
+    cell: int | None = None  # as in `Finding`
 
 
 Route = tuple[Step, ...]
@@ -55,6 +57,10 @@ class Finding:
     safety: Safety | None = None  # the grade of its fix; None without one
     doubt: str | None = None  # for an unsafe fix, what could not be shown; `remedy` says it too
     cell: int | None = None  # in a notebook, counted from 1; `line` is then inside that cell
+
+    @property
+    def key(self) -> FindingKey:
+        return self.path, self.line, self.rule, self.symbol
 
     @property
     def message(self) -> str:
@@ -86,6 +92,7 @@ class Unexamined:
     path: str
     line: int
     reason: str  # a clause: "`jobs` comes from code that is not in the project"
+    cell: int | None = None
 
 
 @dataclass(frozen=True)
@@ -95,3 +102,4 @@ class Notice:
     path: str
     line: int
     message: str
+    cell: int | None = None

@@ -9,12 +9,16 @@ import pytest
 from safeify import pipeline
 from safeify.analysis.model import Passage
 from safeify.findings import Step, Unexamined
-from safeify.rewrite.edits import Block
+from safeify.rewrite.edits import Block, CreateModule
+from safeify.rewrite.writing import write_changes
 from safeify.rules.diagnosis import Diagnosis, Fix, Refusal, Span
 from support import make_project, rewrite
 
 REPLACEMENTS = {
     "bad-syntax": "(",
+    "bad-silent-broken": "(",
+    "bad-then-module": "'bad-module'",
+    "bad-then-silent-mended": "'bad-silent-mended'",
     "bad-forever": "'bad-forever' + ''",
     "bad-layer": "'bad-layer-2'",
     "bad-then-crash": "'bad-crash'",
@@ -42,16 +46,20 @@ def toy_diagnosis(context, path, node):
         edits += (Block(path, 1, f"# {word[4:]}"),)
     if word == "bad-elsewhere":
         edits += (Block("other.py", 1, "# touched"),)
+    if word.startswith("bad-module"):
+        edits += (CreateModule("made.py", f"VALUE = {word.endswith('other')}"),)
     if word == "bad-unfinished":
         context.unexamined(path, line, "the search ended")
     doubt = "it may matter" if word == "bad-doubt" else None
     remedy = Fix("Mend it.", edits, frozenset({"claim"} if "claim" in word else ()), doubt)
     sender = "tests/test_it.py" if word == "bad-tested" else path
-    passage = Passage((Step(sender, line, "sent"),), speculative=word == "bad-guess")
-    if word == "bad-silent":
-        refusal, spans = Refusal("it is silent", "mend it"), (Span(path, 1, 99),)
+    route = (Step(sender, line, "sent"),)
+    passage = Passage(route, speculative=word == "bad-guess", from_test=word == "bad-tested")
+    if word.startswith("bad-silent"):
+        remedy = Refusal("it is silent", "mend it") if word == "bad-silent" else remedy
+        spans = (Span(path, 1, 99),)
         return Diagnosis(
-            "worker-global", path, line, line, word, "Bad.", "", passage, refusal, spans
+            "worker-global", path, line, line, word, "Bad.", "", passage, remedy, spans
         )
     return Diagnosis("lambda", path, line, line, word, "Bad.", "", passage, remedy)
 
@@ -134,6 +142,75 @@ def test_a_fix_that_would_uncover_a_silent_fault_is_withheld(words, tmp_path):
     result = rewrite(tmp_path, lines(*words), rules=("lambda",))
     assert not result.changes
     assert "silently use the wrong `bad-silent`" in result.findings[0].message
+
+
+@pytest.mark.parametrize("words", [("bad-plain", "bad-silent-mended"), ("bad-then-silent-mended",)])
+def test_a_silent_fault_that_the_run_mends_withholds_nothing(words, tmp_path):
+    checked = pipeline.run(make_project(tmp_path, lines(*words)), check_only=True)
+    assert all(finding.fixable for finding in checked.findings)
+    assert rewrite(tmp_path).texts["main.py"] == lines("good") * len(words)
+
+
+def test_a_fix_is_taken_back_if_the_silent_fault_is_not_mended_after_all(tmp_path):
+    result = rewrite(tmp_path, lines("bad-plain", "bad-silent-broken"))
+    assert not result.changes
+    assert "silently use the wrong" in result.findings[0].message
+    source = lines("bad-plain", "bad-silent-mended")
+    assert not rewrite(tmp_path, source, approve=lambda f, _: f.rule == "lambda").changes
+
+
+def test_taking_back_a_fix_keeps_the_work_on_other_files(tmp_path, monkeypatch):
+    seen = []
+
+    def watched_rule(context):
+        seen.append(context.project.text("other.py"))
+        return toy_rule(context)
+
+    monkeypatch.setattr("safeify.pipeline.rounds.diagnose_all", watched_rule)
+    files = {"main.py": lines("bad-forever", "bad-layer"), "other.py": lines("bad-plain")}
+    result = rewrite(tmp_path, files)
+    assert result.texts == {"main.py": lines("bad-forever", "good"), "other.py": lines("good")}
+    assert [finding.fixed for finding in result.findings] == [False, True, True]
+    assert seen.count(files["other.py"]) == 1
+
+
+def test_fixes_may_wait_for_each_other_for_many_rounds(tmp_path):
+    result = rewrite(tmp_path, lines(*(f"bad-claim-{number}" for number in range(55))))
+    assert [(f.line, f.fixed) for f in result.findings] == [(n, True) for n in range(1, 56)]
+
+
+def test_an_excused_hazard_is_neither_reported_nor_rewritten(tmp_path):
+    asked = []
+
+    def is_excused(finding):
+        asked.append(finding.line)
+        return finding.symbol == "bad-old"
+
+    project = make_project(tmp_path, lines("bad-claim", "bad-old"))
+    outcome = pipeline.run(project, is_excused=is_excused)
+    assert outcome.texts["main.py"] == "# claim\n" + lines("good", "bad-old")
+    assert ([finding.symbol for finding in outcome.findings], asked) == (["bad-claim"], [1, 2])
+
+
+def test_fixes_share_the_module_that_they_create(tmp_path):
+    source = lines("bad-module", "bad-then-module", "bad-module-other")
+    result = rewrite(tmp_path, source)
+    assert (result.changes[0].path, result.changes[0].before) == ("made.py", None)
+    assert result.texts["made.py"] == "VALUE = False\n"
+    assert result.texts["main.py"] == lines("good", "good", "bad-module-other")
+    assert result.groups == [{"made.py", "main.py"}]
+
+
+def test_a_fix_never_overwrites_a_file(tmp_path):
+    project = make_project(tmp_path, lines("bad-module"))
+    outcome = pipeline.run(project)
+    (tmp_path / "made.py").write_text("mine = 1\n")
+    assert "made.py, which exists already" in pipeline.run(project).findings[0].message
+    [failure] = write_changes(tmp_path, outcome.changes, outcome.groups)
+    assert failure.unwritten == ("made.py", "main.py")
+    (tmp_path / "made.py").unlink()
+    assert not write_changes(tmp_path, outcome.changes, outcome.groups)
+    assert (tmp_path / "made.py").read_text() == "VALUE = False\n"
 
 
 def test_an_ignored_silent_fault_withholds_nothing(tmp_path):

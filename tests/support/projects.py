@@ -1,5 +1,5 @@
 import textwrap
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from safeify import pipeline
 from safeify.sources.reading import decode
@@ -30,7 +30,7 @@ def make_project(folder, files, **settings):
 
 @dataclass
 class Rewritten(pipeline.Outcome):
-    texts: dict = field(default_factory=dict)  # of every readable file, changed or not
+    """Here `texts` has every readable file, changed or not."""
 
     @property
     def summary(self):
@@ -47,4 +47,4 @@ def rewrite(folder, files=None, *, approve=None, **settings):
         (folder / change.path).write_bytes(change.after)
     readable = (path for path in project.workspace.files if path not in project.unreadable)
     texts = {path: decode((folder / path).read_bytes()) for path in readable}
-    return Rewritten(**vars(outcome), texts=texts)
+    return Rewritten(**vars(outcome) | {"texts": outcome.texts | texts})

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import dataclasses
+from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from safeify.findings import Finding
+from safeify.findings import Finding, FindingKey
 from safeify.pipeline.origins import Origins
 from safeify.rules.diagnosis import Diagnosis, Fix, Refusal, Span
 
 _CONFIDENCE = ("observed", "certain", "likely")
+_CURED_BY_ANOTHER = Fix("Another fix cures it.", ())
 
 
 @dataclass(eq=False)
@@ -19,22 +21,19 @@ class Entry:
     """One hazard."""
 
     first: Diagnosis  # as first seen, placed in the original text
+    born: int  # how many rounds of fixes had been applied by then
     open: list[Fix | Refusal] = field(default_factory=list)  # its remedies in the latest round
     applied: list[Fix] = field(default_factory=list)
-    refusal: Refusal | None = None  # set when its fix was tried, and failed
+    is_excused: bool = False  # it is neither reported nor rewritten
 
     @property
-    def key(self) -> tuple[str, int, str, str, str]:
-        first = self.first
-        return first.path, first.line, first.rule, first.symbol, first.problem
+    def key(self) -> FindingKey:
+        return self.first.path, self.first.line, self.first.rule, self.first.symbol
 
     def finding(self, unsafe_fixes: bool) -> Finding:
         first = self.first
-        if self.open:
-            refusals = (remedy for remedy in self.open if isinstance(remedy, Refusal))
-            remedy = self.refusal or next(refusals, None) or _least_safe(self.open)
-        else:
-            remedy = _least_safe(self.applied or [Fix("Another fix cures it.", ())])
+        remedy = _worst(self.open or self.applied or [_CURED_BY_ANOTHER])
+        is_fix = isinstance(remedy, Fix)
         doubt = remedy.doubt if isinstance(remedy, Fix) else None
         return Finding(
             rule=first.rule,
@@ -45,17 +44,18 @@ class Entry:
             problem=first.problem,
             error=first.error,
             remedy=_sentences(remedy, is_begun=bool(self.applied)),
-            fixable=isinstance(remedy, Fix) and (not doubt or unsafe_fixes or not self.open),
+            fixable=is_fix and (not doubt or unsafe_fixes or not self.open),
             fixed=not self.open,
             confidence=first.passage.confidence,
             route=first.passage.route,
-            safety=("unsafe" if doubt else "safe") if isinstance(remedy, Fix) else None,
+            safety=("unsafe" if doubt else "safe") if is_fix else None,
             doubt=doubt,
         )
 
 
-def _least_safe(remedies: Sequence[Fix | Refusal]) -> Fix | Refusal:
-    return next((each for each in remedies if isinstance(each, Fix) and each.doubt), remedies[0])
+def _worst(remedies: Sequence[Fix | Refusal]) -> Fix | Refusal:
+    """The first refusal, or else the first unsafe fix, or else the first fix."""
+    return min(remedies, key=lambda each: 0 if isinstance(each, Refusal) else 2 - bool(each.doubt))
 
 
 def _sentences(remedy: Fix | Refusal, is_begun: bool) -> str:
@@ -75,63 +75,89 @@ class Ledger:
         self.entries: list[Entry] = []
         self.origins = Origins()
 
-    def post(self, diagnoses: list[Diagnosis]) -> dict[Fix, list[Entry]]:
-        """Record a round. Returns its fixes, in the rules' order, with the hazards they cure."""
-        known: dict[tuple[str, str], list[Entry]] = defaultdict(list)
+    def post(self, diagnoses: Iterable[Diagnosis], rounds: int) -> list[tuple[Diagnosis, Entry]]:
+        """Record a round. Returns each diagnosis, placed in the original text, with its entry."""
+        known = _Matcher(entry for entry in self.entries if entry.open)
         for entry in self.entries:
-            if entry.open:
-                known[entry.first.path, entry.first.rule].append(entry)
             entry.open = []
         new: dict[object, Entry] = {}
-        fixes: dict[Fix, list[Entry]] = defaultdict(list)
+        posted = []
         for diagnosis in map(self.placed, diagnoses):
-            match = _same_hazard(diagnosis, known[diagnosis.path, diagnosis.rule])
-            entry = match or Entry(diagnosis)
+            match = known.same_hazard(diagnosis)
+            entry = match or Entry(diagnosis, rounds)
             if match is None:
-                entry = new.setdefault(entry.key, entry)
-                entry.first = min(entry.first, diagnosis, key=_doubt)
+                entry = new.setdefault((entry.key, diagnosis.problem), entry)
+                entry.first = min(entry.first, diagnosis, key=_uncertainty)
             entry.open.append(diagnosis.remedy)
-            if isinstance(diagnosis.remedy, Fix) and entry not in fixes[diagnosis.remedy]:
-                fixes[diagnosis.remedy].append(entry)
+            posted.append((diagnosis, entry))
         self.entries.extend(new.values())
-        return fixes
+        return posted
+
+    def rewind(self, rounds: int) -> None:
+        """Forget the hazards that later rounds uncovered, and let any other come back."""
+        self.entries = [entry for entry in self.entries if entry.born <= rounds]
+        for entry in self.entries:
+            entry.open = [entry.first.remedy]
 
     def placed(self, diagnosis: Diagnosis) -> Diagnosis:
+        """The diagnosis with the line numbers of the original text."""
         origin = self.origins.line
         line = origin(diagnosis.path, diagnosis.line)
-        route = tuple(
-            dataclasses.replace(step, line=origin(step.path, step.line))
-            for step in diagnosis.passage.route
-        )
+        route = self.origins.route(diagnosis.passage.route)
         return dataclasses.replace(
             diagnosis,
             line=line,
             end_line=max(line, origin(diagnosis.path, diagnosis.end_line)),
             passage=dataclasses.replace(diagnosis.passage, route=route),
             hidden_by=tuple(
-                Span(span.path, origin(span.path, span.first), origin(span.path, span.last))
+                Span(span.path, *sorted(origin(span.path, end) for end in (span.first, span.last)))
                 for span in diagnosis.hidden_by
             ),
         )
 
 
-def _doubt(diagnosis: Diagnosis) -> tuple[bool, int]:
+def _uncertainty(diagnosis: Diagnosis) -> tuple[bool, int]:
     return diagnosis.passage.speculative, _CONFIDENCE.index(diagnosis.passage.confidence)
 
 
-def _same_hazard(diagnosis: Diagnosis, entries: list[Entry]) -> Entry | None:
-    """A fix nearby may have moved it, or renamed the function around it, but hardly both."""
+class _Matcher:
+    """Finds a hazard's entry. A fix may have moved it or renamed what holds it, but hardly both."""
 
-    def likeness(entry: Entry) -> tuple[int, bool, int]:
-        first = entry.first
-        same_name = first.symbol.rpartition(".")[2] == diagnosis.symbol.rpartition(".")[2]
-        signs = (
-            2 * (first.line == diagnosis.line)
-            + 2 * (first.symbol == diagnosis.symbol)
-            + (same_name and first.line <= diagnosis.line <= first.end_line)
-            + same_name
-        )
-        return signs, first.problem == diagnosis.problem, -abs(first.line - diagnosis.line)
+    def __init__(self, entries: Iterable[Entry]) -> None:
+        self._index: dict[object, list[Entry]] = defaultdict(list)
+        for entry in sorted(entries, key=_line):
+            for key in _index_keys(entry.first):
+                self._index[key].append(entry)
 
-    best = max(entries, key=likeness, default=None)
-    return best if best is not None and likeness(best)[0] >= 2 else None
+    def same_hazard(self, diagnosis: Diagnosis) -> Entry | None:
+        def likeness(entry: Entry) -> tuple[int, bool, int]:
+            first = entry.first
+            same_name = _name(first) == _name(diagnosis)
+            signs = (
+                2 * (first.line == diagnosis.line)
+                + 2 * (first.symbol == diagnosis.symbol)
+                + (same_name and first.line <= diagnosis.line <= first.end_line)
+                + same_name
+            )
+            return signs, first.problem == diagnosis.problem, -abs(first.line - diagnosis.line)
+
+        on_line, *namesakes = (self._index.get(key, []) for key in _index_keys(diagnosis))
+        candidates = list(on_line)
+        for entries in namesakes:
+            after = bisect_right(entries, diagnosis.line, key=_line)
+            candidates += entries[max(after - 1, 0) : after + 1]
+        best = max(candidates, key=likeness, default=None)
+        return best if best is not None and likeness(best)[0] >= 2 else None
+
+
+def _index_keys(diagnosis: Diagnosis) -> list[object]:
+    parts = (diagnosis.line, diagnosis.symbol, f".{_name(diagnosis)}")
+    return [(diagnosis.path, diagnosis.rule, part) for part in parts]
+
+
+def _name(diagnosis: Diagnosis) -> str:
+    return diagnosis.symbol.rpartition(".")[2]
+
+
+def _line(entry: Entry) -> int:
+    return entry.first.line

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import dataclasses
 import gc
 from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from safeify.analysis.stack import with_deep_stack
-from safeify.findings import SYNTAX_ERROR, Finding, Notice, Unexamined
+from safeify.findings import SYNTAX_ERROR, Finding, FindingKey, Unexamined
+from safeify.pipeline.history import Applied, History
 from safeify.pipeline.ledger import Entry, Ledger
-from safeify.pipeline.outcome import Approve, FileChange, Outcome
+from safeify.pipeline.outcome import Approve, Outcome, file_change, outcome_of
 from safeify.pipeline.screening import screen, would_uncover
+from safeify.pipeline.selection import select
 from safeify.rules import diagnose_all
 from safeify.rules.context import Context, Failure
 from safeify.rules.diagnosis import Diagnosis, Fix, Refusal
-from safeify.sources.reading import encode
 
 if TYPE_CHECKING:
     from safeify.analysis.project import Project
@@ -22,196 +25,224 @@ if TYPE_CHECKING:
 
 # Rules fix a layer at a time, but a hazard that outlasts this many of its fixes is not being cured.
 _MOST_FIXES_FOR_ONE_HAZARD = 6
-_MOST_ROUNDS = 50
+# Fixes may wait for each other for any number of rounds. New hazards may not go on appearing.
+_LAST_ROUND_FOR_NEW_HAZARDS = 50
 _FILES_WORTH_COLLECTING = 300
-_FORKED = "workers are pinned to fork, which Windows lacks; --assume-spawn fixes what it hides"
 _BY_HAND = "make the change by hand"
 
+Plan = dict[Fix, list[Entry]]  # fixes in the rules' order, with the hazards that each cures
+# Given the project as it is in a round and its changed texts, gives the project to diagnose.
+Enrich = Callable[["Project", Mapping[str, str]], "Project"]
 
-def run(project: Project, *, approve: Approve | None = None, check_only: bool = False) -> Outcome:
-    """Nothing is written. With `check_only`, fixes are planned but not tried."""
-    attempt = _Attempt(project, approve, None)
+
+def run(
+    project: Project,
+    *,
+    approve: Approve | None = None,
+    check_only: bool = False,
+    is_excused: Callable[[Finding], bool] = lambda finding: False,
+    held_back: Mapping[FindingKey, Refusal] | None = None,
+    enrich: Enrich = lambda project, texts: project,
+) -> Outcome:
+    """Fix the project in memory. With `check_only`, fixes are planned but not tried.
+
+    `is_excused` is asked once for each hazard; an excused one is neither reported nor rewritten.
+    A hazard in `held_back` is reported with that refusal.
+    """
+    rounds = _Rounds(project, approve, is_excused, dict(held_back or {}), enrich)
     if check_only:
-        attempt.diagnose()
+        rounds.diagnose()
     else:
-        while not attempt.fix_all():
-            attempt = _Attempt(project, approve, attempt)
-    return attempt.outcome()
+        rounds.fix_all()
+    outcome = outcome_of(project, rounds.ledger.entries, rounds.history)
+    return dataclasses.replace(
+        outcome,
+        findings=[f for f in outcome.findings if f.rule != SYNTAX_ERROR or not is_excused(f)],
+        unexamined=rounds.unexamined,
+        failures=list(dict.fromkeys(rounds.failures)),
+    )
 
 
-class _Attempt:
-    """A run from the original text. One whose fixes do harm is thrown away, and begun again."""
-
-    def __init__(self, project: Project, approve: Approve | None, earlier: _Attempt | None) -> None:
-        self.original = self.project = project
-        self.approve = approve
+class _Rounds:
+    def __init__(
+        self,
+        project: Project,
+        approve: Approve | None,
+        is_excused: Callable[[Finding], bool],
+        banned: dict[FindingKey, Refusal],
+        enrich: Enrich,
+    ) -> None:
         self.ledger = Ledger()
-        self.texts: dict[str, str] = {}
-        self.faults: list[Diagnosis] = []
+        self.history = History(self.ledger)
         self.unexamined: list[Unexamined] = []
-        self.unsafe_fixes = project.settings.unsafe_fixes
-        self.applied: list[tuple[list[str], list[Entry]]] = []
-        self.failures: list[Failure] = earlier.failures if earlier else []
-        self.banned: dict[object, Refusal] = earlier.banned if earlier else {}
-        self.answers: dict[object, bool] = earlier.answers if earlier else {}
+        self.failures: list[Failure] = []
+        self._original = self._project = project
+        self._approve = approve
+        self._is_excused = is_excused
+        self._banned = banned
+        self._enrich = enrich
+        self._faults: list[Diagnosis] = []
+        self._excused: dict[FindingKey, bool] = {}
+        self._answers: dict[object, bool] = {}
+        # A fix that failed a check is tried again only once one of its files has changed.
+        self._rejected: dict[object, tuple[dict[str, str | None], Refusal]] = {}
 
-    def diagnose(self) -> tuple[Context, dict[Fix, list[Entry]]]:
-        context = Context(self.project)
-        diagnoses, faults = with_deep_stack(lambda: screen(self.project, diagnose_all(context)))
-        self.faults = [self.ledger.placed(fault) for fault in faults]
-        fixes = self.ledger.post(diagnoses)
-        if self.project is self.original:
-            self.unexamined = _unexamined(context)
+    def diagnose(self) -> tuple[Context, Plan]:
+        project = self._enrich(self._project, self.history.texts)
+        context = Context(project)
+        selection = with_deep_stack(lambda: select(project, diagnose_all(context)))
         self.failures += context.failures
-        for entry in self.ledger.entries:
-            entry.refusal = self.banned.get(entry.key)
-        return context, fixes
+        if not self.history:
+            self.unexamined = _unexamined(context)
+        self._faults = list(map(self.ledger.placed, selection.faults))
+        posted = self.ledger.post(selection.wanted, len(self.history))
+        self._ask_for_excuses()
+        unwanted = selection.unwanted + [each for each, entry in posted if entry.is_excused]
+        return context, self._plan([pair for pair in posted if not pair[1].is_excused], unwanted)
 
-    def fix_all(self) -> bool:
-        """False if it must be begun again, without the fixes that it has banned."""
-        latest: list[Entry] = []
+    def _ask_for_excuses(self) -> None:
+        for entry in sorted(self.ledger.entries, key=lambda entry: entry.key):
+            if entry.key not in self._excused:
+                self._excused[entry.key] = self._is_excused(entry.finding(unsafe_fixes=False))
+            entry.is_excused = self._excused[entry.key]
+
+    def _plan(self, posted: list[tuple[Diagnosis, Entry]], unwanted: list[Diagnosis]) -> Plan:
+        """Screen the fixes, and give each hazard what is left of its remedies."""
+        banned = {
+            each.remedy: refusal
+            for each, entry in posted
+            if isinstance(each.remedy, Fix) and (refusal := self._ban_on(entry, each.remedy))
+        }
+        verdicts = screen(
+            self._project,
+            [each for each, _ in posted],
+            unwanted,
+            self._faults,
+            banned,
+            may_apply=lambda fix: self._approve is not None or self._is_allowed(fix),
+        )
+        for entry in dict.fromkeys(entry for _, entry in posted):
+            entry.open = [verdicts[each] if isinstance(each, Fix) else each for each in entry.open]
+        plan: dict[Fix, dict[Entry, None]] = defaultdict(dict)
+        for each, entry in posted:
+            if isinstance(each.remedy, Fix) and isinstance(fix := verdicts[each.remedy], Fix):
+                plan[fix][entry] = None
+        return {fix: list(entries) for fix, entries in plan.items()}
+
+    def _ban_on(self, entry: Entry, fix: Fix) -> Refusal | None:
+        texts, refusal = self._rejected.get((entry.key, fix.summary), (None, None))
+        return self._banned.get(entry.key) or (refusal if texts == self._texts_of(fix) else None)
+
+    def _texts_of(self, fix: Fix) -> dict[str, str | None]:
+        return {edit.path: self.history.texts.get(edit.path) for edit in fix.edits}
+
+    def fix_all(self) -> None:
+        latest: list[Applied] = []
         known_failures = 0
-        for number in range(_MOST_ROUNDS):
-            context, fixes = self.diagnose()
-            if number and len(context.failures) > known_failures:
+        while True:
+            context, plan = self.diagnose()
+            if latest and len(context.failures) > known_failures:
                 # What a rule no longer reports would pass for cured.
-                return self._ban(latest, "safeify failed on the code that the fix wrote")
-            known_failures = len(context.failures)
-            if uncovering := {
-                entry.key: refusal
-                for entry in self.ledger.entries
-                if entry.applied and (refusal := would_uncover(entry.first, self.faults))
-            }:
-                self.banned.update(uncovering.items())
-                return False
-            stuck = [
-                entry
-                for entry in self.ledger.entries
-                if entry.open and len(entry.applied) >= _MOST_FIXES_FOR_ONE_HAZARD
-            ]
-            if stuck:
-                return self._ban(stuck, "its fix does not cure it")
-            latest = self._fix_some(context, fixes)
-            if not latest:
-                return True
-        ancestors = [entry for _, entries in self.applied for entry in entries]
-        paths = {entry.first.path for entry in latest}
-        return self._ban([e for e in ancestors if e.first.path in paths], "its fixes do not end")
+                self._ban(_suspects(latest, context), "safeify failed on the code that it wrote")
+                latest = []
+            else:
+                known_failures = len(context.failures)
+                self._ban_endless(plan)
+                latest = self._fix_some(context, plan)
+                if latest:
+                    continue
+                self._ban_uncovering()
+            # All at once, since each time costs the later rounds.
+            guilty = {e for e in self.ledger.entries if e.applied and e.key in self._banned}
+            if guilty:
+                self.history.take_back(guilty)
+                self._project = self._edited(self._original, self.history.texts)
+            elif not self._has_news(plan):
+                return
 
-    def _ban(self, entries: list[Entry], reason: str) -> bool:
-        self.banned.update((entry.key, Refusal(reason, _BY_HAND)) for entry in entries)
-        return False
+    def _has_news(self, plan: Plan) -> bool:
+        """Whether a planned fix has been banned or rejected since, which changes the findings."""
+        return any(self._ban_on(entry, fix) for fix, entries in plan.items() for entry in entries)
 
-    def _fix_some(self, context: Context, fixes: dict[Fix, list[Entry]]) -> list[Entry]:
-        """Apply as many fixes as go together. Returns their hazards."""
-        if not fixes:
+    def _ban(self, entries: Iterable[Entry], reason: str) -> None:
+        self._banned.update((entry.key, Refusal(reason, _BY_HAND)) for entry in entries)
+
+    def _ban_endless(self, plan: Plan) -> None:
+        planned = [entry for entries in plan.values() for entry in entries]
+        stuck = (entry for entry in planned if len(entry.applied) >= _MOST_FIXES_FOR_ONE_HAZARD)
+        self._ban(stuck, "its fix does not cure it")
+        paths = {entry.first.path for entry in planned if entry.born > _LAST_ROUND_FOR_NEW_HAZARDS}
+        begun = (entry for entry in self.ledger.entries if entry.applied or entry.born)
+        self._ban((entry for entry in begun if entry.first.path in paths), "its fixes do not end")
+
+    def _ban_uncovering(self) -> None:
+        """Ban the applied fixes that uncover a silent fault, now that no fix is left for it."""
+        for entry in self.ledger.entries:
+            if entry.applied and (refusal := would_uncover(entry.first, self._faults)):
+                self._banned[entry.key] = refusal
+
+    def _fix_some(self, context: Context, plan: Plan) -> list[Applied]:
+        """Apply as many fixes as go together."""
+        wanted = [
+            fix
+            for fix, entries in plan.items()
+            if (self._approve or self._is_allowed(fix))
+            and not any(entry.key in self._banned for entry in entries)
+        ]
+        if not wanted:
             return []
         # Only now, so that a run with nothing to fix loads neither black nor LibCST.
-        from safeify.pipeline.batch import Batch, paths_of
+        from safeify.pipeline.batch import Batch
 
-        while True:
-            batch = Batch(context)
-            for fix, entries in fixes.items():
-                allowed = not any(entry.refusal for entry in entries) and batch.fits(fix)
-                if allowed and self._is_approved(batch, fix, entries):
-                    batch.add(fix)
-            texts = batch.apply()
-            for fix, reason in batch.rejected.items():
-                for entry in fixes[fix]:
-                    entry.refusal = Refusal(reason, _BY_HAND)
-            if texts or not batch.rejected:
-                break
+        batch = Batch(context)
+        for fix in wanted:
+            if batch.fits(fix) and self._is_approved(batch, fix, plan[fix]):
+                batch.add(fix)
+        texts = batch.apply()
         self.failures += context.failures
+        for fix, reason in batch.rejected.items():
+            rejection = self._texts_of(fix), Refusal(reason, _BY_HAND)
+            self._rejected.update(((entry.key, fix.summary), rejection) for entry in plan[fix])
+        applied = [Applied(fix, batch.paths(fix), plan[fix]) for fix in batch.fixes]
+        if applied:
+            project = self._project
+            old = {path: project.text(path) if path in project.paths else "" for path in texts}
+            self.history.record(applied, old, texts)
+            self._project = self._edited(project, texts)
+        return applied
 
-        for fix in batch.fixes:
-            self.applied.append((paths_of(fix), fixes[fix]))
-            for entry in fixes[fix]:
-                entry.applied.append(fix)
-        if not texts:
-            return []
-        for path, text in texts.items():
-            self.ledger.origins.record(path, self.project.file(path).text, text)
-        self.texts.update(texts)
-        self.project = with_deep_stack(lambda: self.project.with_texts(texts))
-        if len(self.project.paths) > _FILES_WORTH_COLLECTING:
+    def _edited(self, project: Project, texts: Mapping[str, str]) -> Project:
+        if len(project.paths) > _FILES_WORTH_COLLECTING:
             gc.collect()  # The analysis of the round before last is garbage by now.
-        return [entry for fix in batch.fixes for entry in fixes[fix]]
+        return with_deep_stack(lambda: project.with_texts(texts)) if texts else project
+
+    def _is_allowed(self, fix: Fix) -> bool:
+        return not fix.doubt or self._original.settings.unsafe_fixes
 
     def _is_approved(self, batch: Batch, fix: Fix, entries: list[Entry]) -> bool:
-        if self.approve is None:
-            return self.unsafe_fixes or not fix.doubt
+        if self._approve is None:
+            return True
         # Consent to a safe fix does not extend to an unsafe one for the same hazard.
-        questions = [(entry.key, fix.doubt) for entry in entries]
-        if not any(question in self.answers for question in questions):
+        questions = [(entry.key, bool(fix.doubt)) for entry in entries]
+        if not any(question in self._answers for question in questions):
             texts = batch.alone(fix)
             if texts is None:
                 return False
             findings = tuple(entry.finding(unsafe_fixes=True) for entry in entries)
             changes = [
-                FileChange(path, self._bytes(path), self._bytes(path, text), findings)
+                file_change(self._original, self.history.texts, path, text, findings)
                 for path, text in texts.items()
             ]
-            answer = self.approve(findings[0], changes)
-            self.answers.update((question, answer) for question in questions)
-        return all(self.answers.get(question, True) for question in questions)
-
-    def _bytes(self, path: str, text: str | None = None) -> bytes:
-        raw = self.original.raw(path)
-        text = self.texts.get(path) if text is None else text
-        return raw if text is None else encode(text, raw)
-
-    def outcome(self) -> Outcome:
-        findings = {entry: entry.finding(self.unsafe_fixes) for entry in self.ledger.entries}
-        causes: dict[str, list[Finding]] = defaultdict(list)
-        groups: list[frozenset[str]] = []
-        for paths, entries in self.applied:
-            for path in paths:
-                causes[path].extend(findings[entry] for entry in entries)
-            joined = [group for group in groups if not group.isdisjoint(paths)]
-            groups = [group for group in groups if group not in joined]
-            groups.append(frozenset(paths).union(*joined))
-        changes = [
-            FileChange(path, self.original.raw(path), self._bytes(path), _sorted(causes[path]))
-            for path in sorted(self.texts)
-        ]
-        return Outcome(
-            findings=list(_sorted([*findings.values(), *_syntax_errors(self.original)])),
-            changes=changes,
-            groups=sorted(groups, key=min),
-            notices=_notices(self.original),
-            unexamined=self.unexamined,
-            failures=list(dict.fromkeys(self.failures)),
-        )
+            self._answers.update(dict.fromkeys(questions, self._approve(findings[0], changes)))
+        return all(self._answers.get(question, True) for question in questions)
 
 
-def _sorted(findings: list[Finding]) -> tuple[Finding, ...]:
-    def order(finding: Finding) -> tuple[str, int, str, str, str]:
-        return finding.path, finding.line, finding.rule, finding.symbol, finding.message
-
-    return tuple(sorted(dict.fromkeys(findings), key=order))
-
-
-def _syntax_errors(project: Project) -> list[Finding]:
-    if SYNTAX_ERROR not in project.settings.rules:
-        return []
-    return [
-        Finding.unreadable(
-            path,
-            error.line,
-            f"This file cannot be read as Python: {error.message.rstrip('.')}.",
-            "It is left out of the analysis. Repair it, or exclude it.",
-        )
-        for path, error in project.unreadable.items()
-        if path in project.workspace.targets
-    ]
-
-
-def _notices(project: Project) -> list[Notice]:
-    crossings = project.crossings
-    forked = [place for place in crossings.forked if place.path in project.workspace.targets]
-    return [Notice(place.path, place.line, _FORKED) for place in forked[:1]]
+def _suspects(latest: list[Applied], context: Context) -> list[Entry]:
+    """The hazards whose fixes may have crashed a rule: those in the files named, or else all."""
+    messages = " ".join(failure.message for failure in context.failures)
+    named = [applied for applied in latest if any(path in messages for path in applied.paths)]
+    return [entry for applied in named or latest for entry in applied.entries]
 
 
 def _unexamined(context: Context) -> list[Unexamined]:
-    places = context.project.crossings.unexamined
-    return sorted({*places, *context.unexamined_places})
+    return sorted({*context.project.crossings.unexamined, *context.unexamined_places})

@@ -28,27 +28,28 @@ def patch_path(root: Path, path: str) -> str:
     return next(file.relative_to(base) for base in bases if file.is_relative_to(base)).as_posix()
 
 
-def patch(path: str, before: bytes, after: bytes) -> bytes:
+def patch(path: str, before: bytes | None, after: bytes) -> bytes:
     old, new = (_quoted(side + os.fsencode(path)) for side in (b"a/", b"b/"))
     tab = b"\t" if " " in path else b""
     # Only a line feed ends a line for git.
     lines = difflib.diff_bytes(
         difflib.unified_diff,
-        io.BytesIO(before).readlines(),
+        io.BytesIO(before or b"").readlines(),
         io.BytesIO(after).readlines(),
-        old + tab,
+        b"/dev/null" if before is None else old + tab,
         new + tab,
     )
-    return b"diff --git %s %s\n" % (old, new) + b"".join(
+    mode = b"new file mode 100644\n" if before is None else b""
+    return b"diff --git %s %s\n%s" % (old, new, mode) + b"".join(
         line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n"
         for line in lines
     )
 
 
-def print_diff(path: str, before: bytes, after: bytes, console: Console) -> None:
-    console.line((f"--- a/{path}", "strong"))
+def print_diff(path: str, before: bytes | None, after: bytes, console: Console) -> None:
+    console.line(("--- /dev/null" if before is None else f"--- a/{path}", "strong"))
     console.line((f"+++ b/{path}", "strong"))
-    print_hunks(decode(before), decode(after), console)
+    print_hunks(decode(before or b""), decode(after), console)
 
 
 def print_hunks(before: str, after: str, console: Console) -> None:
@@ -61,7 +62,7 @@ def print_diff_line(line: str, console: Console) -> None:
 
 
 def _hunks(before: str, after: str) -> Iterator[str]:
-    old, new = (text.removesuffix("\n").split("\n") for text in (before, after))
+    old, new = (text.removesuffix("\n").split("\n") if text else [] for text in (before, after))
     yield from list(difflib.unified_diff(old, new, lineterm=""))[2:]
 
 

@@ -55,7 +55,7 @@ def _print_diffs(results: Sequence[Result], stdout: Console) -> None:
 def _print_findings(
     results: Sequence[Result], findings: list[Finding], options: Options, console: Console
 ) -> None:
-    originals = {r.shown(c.path): c.before for r in results for c in r.changes}
+    originals = {r.shown(c.path): c.before for r in results for c in r.changes if c.before}
     printer = FindingPrinter(console, originals, whole_routes=options.verbose)
     # What needs the reader comes last, next to the prompt.
     settled = [f for f in findings if f.fixed or (options.diff and f.fixable)]

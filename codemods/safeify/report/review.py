@@ -53,7 +53,7 @@ class Review:
         return approve
 
     def _show(self, workspace: Workspace, finding: Finding, changes: Sequence[FileChange]) -> None:
-        originals = {shown(workspace.root / change.path): change.before for change in changes}
+        originals = {shown(workspace.root / c.path): c.before for c in changes if c.before}
         FindingPrinter(self._console, originals).full(
             replace(relocated(finding, workspace.root), fixed=False)
         )

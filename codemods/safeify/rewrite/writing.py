@@ -21,9 +21,9 @@ class Change(Protocol):
     @property
     def path(self) -> str: ...
     @property
-    def before(self) -> bytes: ...
+    def before(self) -> bytes | None: ...  # None if there is no such file yet
     @property
-    def after(self) -> bytes: ...
+    def after(self) -> bytes | None: ...  # None to remove it
 
 
 @dataclass(frozen=True)
@@ -65,14 +65,22 @@ def _write_together(root: Path, changes: list[Change]) -> WriteFailure | None:
     written: list[Change] = []
     try:
         for change in changes:
-            staged[change.path] = _stage(files[change.path], change.after)
+            if change.after is not None:
+                staged[change.path] = _stage(files[change.path], change.after)
         # Staging is the slow part, so look for other people's edits after it.
         for change in changes:
-            if files[change.path].read_bytes() != change.before:
+            if change.before is None:
+                if os.path.lexists(root / change.path):
+                    raise OSError(errno.EEXIST, "it exists already")
+            elif files[change.path].read_bytes() != change.before:
                 raise OSError(None, "it was edited during the run")
-        for change in changes:
-            os.replace(staged[change.path], files[change.path])
-            del staged[change.path]
+        # A new module comes before the files that import it, and is removed after them.
+        for change in sorted(changes, key=lambda c: (c.before is not None, c.after is None)):
+            if change.after is None:
+                files[change.path].unlink()
+            else:
+                os.replace(staged[change.path], files[change.path])
+                del staged[change.path]
             written.append(change)
     except OSError as error:
         stuck = tuple(c.path for c in written if not _restore(files[c.path], c.before))
@@ -85,10 +93,12 @@ def _write_together(root: Path, changes: list[Change]) -> WriteFailure | None:
 
 
 def _stage(file: Path, content: bytes) -> str:
-    """Write `content` beside `file`, with its mode and owner."""
-    status = file.stat()
+    """Write `content` beside `file`, with its mode and owner, or for a new file its folder's."""
+    is_new = not file.exists()
+    model = file.parent if is_new else file
+    status = model.stat()
     # A rename would succeed on a read-only file, and root may write to any.
-    if not status.st_mode & 0o222 or not os.access(file, os.W_OK):
+    if not status.st_mode & 0o222 or not os.access(model, os.W_OK):
         raise OSError(errno.EACCES, "it is read-only")
     descriptor, name = tempfile.mkstemp(STAGED_SUFFIX, f".{file.name[:50]}.", file.parent)
     try:
@@ -97,7 +107,7 @@ def _stage(file: Path, content: bytes) -> str:
             stream.flush()
             os.fsync(descriptor)
         _copy_ownership(file, status, name)
-        os.chmod(name, stat.S_IMODE(status.st_mode))
+        os.chmod(name, status.st_mode & 0o666 if is_new else stat.S_IMODE(status.st_mode))
     except BaseException:
         _remove(name)
         raise
@@ -116,8 +126,11 @@ def _copy_ownership(file: Path, status: os.stat_result, name: str) -> None:
                 os.setxattr(name, attribute, os.getxattr(file, attribute))
 
 
-def _restore(file: Path, content: bytes) -> bool:
+def _restore(file: Path, content: bytes | None) -> bool:
     with contextlib.suppress(OSError):
+        if content is None:
+            file.unlink()
+            return True
         name = _stage(file, content)
         try:
             os.replace(name, file)

@@ -20,9 +20,8 @@ MODULES = (
 
 def diagnose_all(context: Context) -> list[Diagnosis]:
     """Every rule runs, selected or not: what one finds can hold back another's fix."""
-    found: list[Diagnosis] = []
     for name in MODULES:
         with context.isolated(f"its {name} rules"):
             for diagnosis in importlib.import_module(f"{__name__}.{name}").diagnose(context):
-                found.append(diagnosis)
-    return found
+                context.diagnoses.append(diagnosis)
+    return context.diagnoses

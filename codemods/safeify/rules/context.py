@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 from safeify.findings import Unexamined
 from safeify.rewrite.editor import FileEditor
 from safeify.rewrite.names import identifiers
+from safeify.rules.diagnosis import Diagnosis
 
 if TYPE_CHECKING:
     from safeify.analysis.project import Project
@@ -33,6 +34,7 @@ class Context:
         self.project = project
         self.settings = project.settings
         self.failures: list[Failure] = []
+        self.diagnoses: list[Diagnosis] = []  # of the rules that have run so far in this round
         self.unexamined_places: list[Unexamined] = []
         self._reserved: dict[str, set[str]] = defaultdict(set)
 
