@@ -13,3 +13,18 @@ TESTS_IN_A_CHAIN = 4
 # Calls that are matched to their own returns. Deeper ones share one answer, which loses nothing
 # but precision.
 CALL_DEPTH = 4
+
+# --- The semantic model: what rules ask ---
+
+# Functions that one search of the call graph enters. A worker of a large framework runs hundreds.
+FUNCTIONS_BELOW = 1500
+FUNCTIONS_ABOVE = 400
+# Expressions through which one value is followed.
+STEPS_OF_A_VALUE = 3000
+# Attributes and items, one inside the other, that are told apart. Deeper ones count as the fourth.
+KEYS_OF_A_PART = 4
+# Files that are parsed to look for one attribute, one global, or the uses of one special method.
+# Only files that have the name, or know the class, count.
+FILES_FOR_AN_ATTRIBUTE = 300
+FILES_FOR_A_GLOBAL = 300
+FILES_FOR_AN_OPERATOR = 100

@@ -8,6 +8,7 @@ from typing import Any
 
 from safeify.analysis.evaluation import values as v
 from safeify.analysis.evaluation.evaluator import Evaluator
+from safeify.analysis.facts import forms as f
 from safeify.analysis.facts.summary import words_of
 from safeify.analysis.index.modules import Scope
 from safeify.analysis.model import Call, Definition, Place
@@ -29,6 +30,7 @@ class Summary:
     # The dotted names that it gives to calls, each with the call's line.
     passed: tuple[tuple[tuple[str, ...], int], ...] = ()
     declared: frozenset[str] = frozenset()  # with `global`
+    imports: bool = False  # it is a function with an import in it
     tests_identity: bool = False  # it has an `is` with neither None, True nor False
 
 
@@ -95,8 +97,10 @@ def _summarise(scope: Scope) -> Summary:
         callee = words_of(call.callee)
         changed.update(callee[:-2])
         receivers.update(callee[-2:-1])
+
         given = [*call.arguments, *(value for _, value in call.keywords)]
         passed += [(tuple(words), call.span[0]) for words in map(words_of, given) if words]
+    values = (binding.value for bindings in scope.names.values() for binding in bindings)
     declared = scope.declared
     return Summary(
         frozenset(names),
@@ -105,5 +109,7 @@ def _summarise(scope: Scope) -> Summary:
         frozenset(receivers),
         tuple(dict.fromkeys(passed)),
         frozenset(name for name, is_global in declared.items() if is_global),
+        scope.kind == "function"
+        and any(value and value[0] in (f.IMPORT, f.FROM) for value in values),
         scope.record["summary"][4],
     )

@@ -31,6 +31,7 @@ Does = Literal[
     "copies-argument",  # makes a shallow copy
     "deep-copies",  # copies all that its argument holds, as pickling it would
     "compiles",  # reads the source of its argument's class or function
+    "makes-immutable",  # gives a number, a string, a tuple or a path
     "declares-field",  # stands for a field in the body of a dataclass
     "copies",  # makes an object that lives in one process
     "shares",  # makes an object whose pickled copies all reach the same data

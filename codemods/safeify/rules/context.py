@@ -16,6 +16,7 @@ from safeify.findings import Unexamined
 from safeify.rewrite.editor import FileEditor
 from safeify.rewrite.names import identifiers
 from safeify.rules.diagnosis import Diagnosis
+from safeify.semantic.model import Model
 
 if TYPE_CHECKING:
     from safeify.analysis.project import Project
@@ -32,6 +33,7 @@ class Failure:
 class Context:
     def __init__(self, project: Project) -> None:
         self.project = project
+        self.model = Model(project)
         self.settings = project.settings
         self.failures: list[Failure] = []
         self.diagnoses: list[Diagnosis] = []  # of the rules that have run so far in this round

@@ -63,7 +63,7 @@ class ParsedFile:
     def nodes_at(self, line: int, column: int) -> list[ast.AST]:
         """The statements and expressions that start at a position, outermost first."""
         if line not in self._by_line:
-            located = (n for n in self._walk([line]) if isinstance(n, ast.stmt | ast.expr))
+            located = (n for n in self.walk_lines([line]) if isinstance(n, ast.stmt | ast.expr))
             self._by_line[line] = [node for node in located if node.lineno == line]
         return [node for node in self._by_line[line] if node.col_offset == column]
 
@@ -75,9 +75,10 @@ class ParsedFile:
             while position >= 0:
                 lines.add(bisect.bisect(self._line_starts, position))
                 position = self.text.find(word, position + 1)
-        return self._walk(sorted(lines))
+        return self.walk_lines(sorted(lines))
 
-    def _walk(self, lines: list[int]) -> list[ast.AST]:
+    def walk_lines(self, lines: list[int]) -> list[ast.AST]:
+        """As `ast.walk`, but only through the statements that span one of some sorted lines."""
         nodes: list[ast.AST] = [self.tree]
         for node in nodes:
             nodes += [child for child in children(node) if _may_span(child, lines)]

@@ -1,0 +1,1 @@
+"""The semantic model: everything that a rule may ask about the project's code."""

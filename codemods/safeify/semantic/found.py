@@ -1,0 +1,31 @@
+"""The answer to a search."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+T = TypeVar("T", covariant=True)
+
+
+@dataclass(frozen=True)
+class Found(Generic[T]):
+    """What a search found, and whether that is all there is.
+
+    `complete` is false if the search met a limit, or code that is neither read nor in the catalog.
+    """
+
+    items: tuple[T, ...] = ()
+    complete: bool = True
+
+    def __iter__(self) -> Iterator[T]:
+        return iter(self.items)
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    @property
+    def is_surely_empty(self) -> bool:
+        """Whether it is shown that there is nothing. Finding nothing does not show that."""
+        return self.complete and not self.items

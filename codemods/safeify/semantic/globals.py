@@ -1,0 +1,335 @@
+"""Where code reads, rebinds and changes the project's module-level variables."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Literal
+
+from safeify.analysis.model import Definition
+from safeify.semantic import nodes
+from safeify.semantic.files import Files, Site
+from safeify.semantic.found import Found
+from safeify.semantic.references import Global, Reference, References
+from safeify.semantic.uses import Uses
+from safeify.semantic.values import WHOLE, Part, Use, first_key, overlap
+
+# A `doubt` is a call of code that cannot be read, and that may change the object.
+AccessKind = Literal["read", "bind", "change", "remove", "doubt"]
+ANY_NAME = "*"  # of a global that is set by a computed name
+NAME_ONLY: Part = ("",)  # The name is looked up, and nothing in its object is read.
+
+
+@dataclass(frozen=True)
+class Access:
+    kind: AccessKind
+    binding: Global  # the name as this code looks it up
+    origin: Global  # the variable that the object was first bound to
+    part: Part  # of that object
+    site: Site
+
+    @property
+    def path(self) -> str:
+        return self.site.path
+
+    @property
+    def node(self) -> ast.AST:
+        return self.site.node
+
+    @property
+    def line(self) -> int:
+        return self.site.line
+
+    @property
+    def is_change(self) -> bool:
+        return self.kind in ("change", "remove")
+
+    def affects(self, read: Access) -> bool:
+        """Whether this write may alter what a read gets."""
+        return self.may_affect(read) and (self.kind == "bind" or overlap(self.part, read.part))
+
+    def may_affect(self, read: Access) -> bool:
+        """As `affects`, but whatever lies under one attribute or key counts as one thing."""
+        if self.kind == "bind":
+            return self.binding in (read.binding, (read.binding.path, ANY_NAME))
+        is_same = self.kind != "read" and self.origin == read.origin
+        return is_same and overlap(self.part[:1], read.part[:1])
+
+
+class Globals:
+    def __init__(self, files: Files, references: References, uses: Uses) -> None:
+        self._files = files
+        self._project = files.project
+        self._uses = uses
+        self.references = references
+        self.in_function = cache(self._in_function)
+        self.writes = cache(self._writes)
+        self.may_be_written = cache(self._may_be_written)
+        self.reads_written = cache(self._reads_written)
+        self.root = cache(self._root)
+        self._computed_stores = cache(self._find_computed_stores)
+
+    def kind(self, variable: Global) -> str | None:
+        """What binds it: see `Project.global_kinds`. Nothing is parsed."""
+        return self._project.global_kinds(variable.path).get(variable.name)
+
+    def binders(self, variable: Global) -> list[ast.AST]:
+        """What binds a variable in its module's own code, and not in a function."""
+        file = self._files.get(variable.path)
+        bindings = file.global_named(variable.name).bindings
+        return [node for node in bindings if file.scopes.around(node).code.kind == "module"]
+
+    # --- What some code does
+
+    def _in_function(self, function: Definition) -> list[Access]:
+        """The accesses in a function's own body, and in the callees that it gives a global to."""
+        site = self._files.site(function)
+        return self.in_nodes(site.path, nodes.body_of(site.node))
+
+    def in_nodes(self, path: str, roots: Iterable[ast.AST]) -> list[Access]:
+        """The accesses that some statements make as they run."""
+        file = self._files.get(path)
+        sites = (file.site(node) for node in nodes.executed(roots))
+        references = filter(None, map(self.references.at, sites))
+        return list(dict.fromkeys(a for reference in references for a in self._through(reference)))
+
+    def _through(self, reference: Reference) -> Iterator[Access]:
+        site, binding, origin = reference.site, reference.binding, reference.origin
+        start = nodes.root_of(site.node) if isinstance(site.node, ast.Attribute) else None
+        if reference.kind == "module":
+            start = nodes.root_of(site.node)  # type: ignore[arg-type]
+        if isinstance(start, ast.Name) and site.file.variable(start).is_global:
+            module = Global(site.path, start.id)
+            yield Access("read", module, module, NAME_ONLY, site.at(start))
+        if reference.kind == "bind":
+            if isinstance(site.parent, ast.AugAssign):
+                yield Access("read", binding, origin, WHOLE, site)
+            yield Access("bind", binding, origin, WHOLE, site)
+        elif reference.kind == "module":
+            yield from self._of_namespace(reference)
+        elif self.kind(origin) in (None, "constant"):
+            yield Access("read", binding, origin, WHOLE, site)
+        else:
+            yield from self._of_object(reference, self._uses.of(site, "here"))
+
+    def _of_namespace(self, reference: Reference) -> Iterator[Access]:
+        for use in self._uses.of(reference.site, "here"):
+            variable = Global(reference.binding.path, first_key(use.part) or ANY_NAME)
+            if use.changes and len(use.part) < 2:
+                yield Access("bind", variable, variable, WHOLE, use.when)
+            elif first_key(use.part) and not use.inside:
+                kind: AccessKind = "change" if use.changes else "read"
+                yield Access(kind, variable, variable, use.part[1:], use.when)
+
+    def _of_object(self, reference: Reference, uses: Found[Use]) -> Iterator[Access]:
+        site, binding = reference.site, reference.binding
+        root, prefix = self.root(reference.origin)
+        is_definition = self._is_definition(reference.origin)
+        is_foreign = self.kind(reference.origin) == "import"
+        yield Access("read", binding, root, NAME_ONLY, site)
+        if not uses.complete and not any(use.kind == "escape" for use in uses):
+            yield Access("read", binding, root, prefix, site)
+            yield Access("doubt", binding, root, (*prefix, None), site)
+        for use in uses:
+            part = (*prefix, *use.part)
+            if use.changes:
+                # A library's object, such as a framework's `cfg`, is known only by this name.
+                kind: AccessKind = "remove" if use.kind == "remove" else "change"
+                if not _fills_on_read(use):
+                    yield Access("doubt" if is_foreign else kind, binding, root, part, use.when)
+                continue
+            if use.may_change and not is_foreign and self._may_be_changed(reference.origin, use):
+                yield Access("doubt", binding, root, (*part, None), use.when)
+            if _is_followed(use) or (is_definition and not use.part):
+                continue
+            # `RATE = cfg.rate` is a value of its own, unless code looks inside it.
+            is_own_value = prefix and not use.part and use.kind != "call"
+            yield Access(
+                "read",
+                binding,
+                *((reference.origin, WHOLE) if is_own_value else (root, part)),
+                site,
+            )
+
+    def _is_definition(self, variable: Global) -> bool:
+        kind = self.kind(variable)
+        binders = self.binders(variable) if kind == "late" else []
+        return kind in ("function", "class") or any(
+            isinstance(node, nodes.Def | ast.ClassDef) for node in binders
+        )
+
+    def _may_be_changed(self, variable: Global, use: Use) -> bool:
+        """A part that is only handed on is taken for a number or a string."""
+        if use.kind == "method":
+            return use.name != "__iadd__" or not (use.part or self.is_immutable(variable))
+        return not (use.part or self._is_definition(variable) or self.is_immutable(variable))
+
+    def is_immutable(self, variable: Global) -> bool:
+        """Whether it is plainly a number, a string, a tuple or a path."""
+        file, effects = self._files.get(variable.path), self._project.catalog.effects
+        values = [nodes.assigned_value(file, node) for node in self.binders(variable)]
+        return bool(values) and all(
+            effects.method("makes-immutable", nodes.called_name(value))
+            or isinstance(value, ast.Constant | ast.JoinedStr | ast.BinOp | ast.Tuple)
+            for value in values
+        )
+
+    def _root(self, variable: Global) -> tuple[Global, Part]:
+        """The variable that its object was first bound to, and which part of that it is."""
+        part: Part = WHOLE
+        seen = {variable}
+        while self.kind(variable) in ("data", "object") and (source := self._alias_of(variable)):
+            if source[0] in seen or self.kind(source[0]) in (
+                None,
+                "import",
+                "constant",
+                "function",
+            ):
+                break
+            variable, part = source[0], (*source[1], *part)
+            seen.add(variable)
+        return variable, part
+
+    def _alias_of(self, variable: Global) -> tuple[Global, Part] | None:
+        """For `rate = cfg.train["rate"]`, `cfg` and those keys."""
+        file = self._files.get(variable.path)
+        binding = file.global_named(variable.name).only_binding
+        value = nodes.assigned_value(file, binding) if binding else None
+        first = getattr(file.parent(binding), "targets", [binding])[0] if binding else None
+        if isinstance(first, ast.Name) and first is not binding:  # `cfg = __C = Config()`
+            return Global(variable.path, first.id), WHOLE
+        steps = list(nodes.chain(value))[::-1] if value else []
+        reference = self.references.at(file.site(steps[0])) if steps else None
+        if not reference or reference.kind != "load" or ast.Call in map(type, steps):
+            return None
+        rest = steps[steps.index(reference.site.node) + 1 :]  # type: ignore[arg-type]
+        keys = (
+            getattr(step, "attr", None) or nodes.string(getattr(step, "slice", None))
+            for step in rest
+        )
+        return reference.origin, tuple(keys)
+
+    # --- What the project does to one variable
+
+    def _writes(self, variable: Global) -> Found[Access]:
+        """All that rebinds it or changes its object, anywhere in the project."""
+        references = self.references.to(variable)
+        found, complete = list(self._computed_writes(variable)), references.complete
+        for reference in references:
+            if reference.kind == "bind":
+                found += [a for a in self._through(reference) if a.binding == variable]
+            elif reference.origin == variable and self._may_lead_to_a_change(reference):
+                uses = self._uses.of(reference.site)
+                complete &= uses.complete or any(use.kind == "escape" for use in uses)
+                in_parent = tuple(use for use in uses if not use.value.in_worker)
+                found += self._of_object(reference, Found(in_parent))
+        writes = (access for access in found if access.kind not in ("read", "doubt"))
+        return Found(tuple(dict.fromkeys(writes)), complete)
+
+    def _may_lead_to_a_change(self, reference: Reference) -> bool:
+        if self._is_definition(reference.origin):
+            taker = nodes.called_name(reference.site.parent)
+            return isinstance(reference.site.parent, ast.Attribute) or taker in ("setattr", "vars")
+        return self.kind(reference.origin) != "constant"
+
+    def _computed_writes(self, variable: Global) -> Iterator[Access]:
+        """`globals().update(...)`, `globals()[key] = ...` and `setattr(module, key, ...)`."""
+        stores = self._computed_stores(variable.path)
+        if not stores:
+            return
+        file, name = self._files.get(variable.path), variable.name
+        # A name that is computed is taken to be that of data, and not of a function or a class.
+        is_data = all(nodes.assigned_value(file, node) for node in self.binders(variable))
+        is_data &= not hasattr(builtins, name) and not name.startswith("__")
+        for store in stores:
+            if store.binding == variable or (store.binding.name == ANY_NAME and is_data):
+                yield store
+
+    def _find_computed_stores(self, home: str) -> list[Access]:
+        accesses = (a for each in self.references.to_module(home) for a in self._of_namespace(each))
+        return [access for access in accesses if access.kind != "read"]
+
+    # --- What can be ruled out without parsing
+
+    def _may_be_written(self, variable: Global) -> bool:
+        """False only if nothing rebinds or changes it once its module is imported."""
+        kind = self.kind(variable)
+        if kind == "import":
+            return False
+        if kind in ("late", "object", "data") or self._computed_stores(variable.path):
+            return True
+        words = {variable.name, *(["cls"] if kind == "class" else [])}
+        return any(
+            not (words if path == variable.path else {variable.name}).isdisjoint(summary.changed)
+            for path in self.references.paths_naming(variable)
+            for summary in map(self._project.summary, self._files.code_in(path))
+        )
+
+    def _reads_written(self, function: Definition) -> bool:
+        """False only if no global that its own code names may be written."""
+        return any(map(self.may_be_written, self._may_name(function)))
+
+    def _may_name(self, function: Definition) -> Iterator[Global]:
+        project, path = self._project, function.place.path
+        summary, kinds = project.summary(function), project.global_kinds(path)
+        modules: list[str] = []
+        for name in sorted(summary.names | summary.declared):
+            if origin := project.global_origin(path, name):
+                yield from dict.fromkeys([Global(path, name), Global(*origin)])
+            elif self._computed_stores(path):
+                yield Global(path, name)
+            modules += project.modules_named(path, name) if kinds.get(name) == "import" else ()
+        if "." in function.symbol and not summary.names.isdisjoint(("self", "cls")):
+            outer = project.children_named(project.module(path), function.symbol.partition(".")[0])
+            bases = (
+                base for cls in outer for base in project.mro(cls) if not isinstance(base, str)
+            )
+            yield from (Global(base.place.path, base.name) for base in bases)
+        words = summary.attributes | summary.changed
+        if summary.imports:
+            modules += project.imports(path)
+            words |= summary.names
+        for module in modules:
+            named = words & project.global_kinds(module).keys()
+            if self._computed_stores(module):
+                named = words
+            yield from (self.references.origin(Global(module, word)) for word in sorted(named))
+            inner = (m for word in sorted(words) for m in self._submodules(module, word))
+            modules += [each for each in inner if each not in modules]
+
+    def _submodules(self, module: str, word: str) -> Iterator[str]:
+        """The project's modules that an attribute of a module may be."""
+        if self._project.global_kinds(module).get(word) == "import":
+            yield from self._project.modules_named(module, word)
+        elif module.endswith("__init__.py"):
+            stem = module.removesuffix("__init__.py") + word
+            yield from (p for p in (f"{stem}.py", f"{stem}/__init__.py") if p in self._paths)
+
+    @cached_property
+    def _paths(self) -> frozenset[str]:
+        return frozenset(self._project.paths)
+
+
+def _is_followed(use: Use) -> bool:
+    """Whether the search went on from a use, so that what is read shows further on."""
+    if use.kind == "store":
+        outer = use.site.parent
+        targets = nodes.targets_of(use.site.file, use.site.node)
+        names = [t for t in targets if isinstance(t, ast.Name)]
+        return (
+            len(names) == len(targets) > 0
+            and not isinstance(outer, ast.withitem)
+            and all(use.site.file.variable(name).scope.kind == "function" for name in names)
+        )
+    if use.kind == "method" and use.call:
+        return bool(use.keys or use.site.file.callee(use.call).functions)
+    return use.kind == "pass" and use.name != "__init__"
+
+
+def _fills_on_read(use: Use) -> bool:
+    """Whether a getter makes the change, as one that fills in a default or a cache does."""
+    calls = (site.node for site in use.value.calls)
+    return any(isinstance(getattr(node, "ctx", None), ast.Load) for node in calls)

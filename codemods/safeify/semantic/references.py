@@ -1,0 +1,231 @@
+"""Which module-level variable a name means, and where the project names such a variable."""
+
+from __future__ import annotations
+
+import ast
+import posixpath
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import Literal, NamedTuple
+
+from safeify import limits
+from safeify.semantic import nodes
+from safeify.semantic.attributes import Attributes
+from safeify.semantic.classes import Classes
+from safeify.semantic.files import File, Site
+from safeify.semantic.found import Found
+from safeify.semantic.scopes import Variable
+
+
+class Global(NamedTuple):
+    """A module-level variable."""
+
+    path: str
+    name: str
+
+
+@dataclass(frozen=True)
+class Reference:
+    """A place that names a global: `RATE`, `settings.RATE`, or `cls` for a class."""
+
+    # A `module` is the module's own object or dict, as `globals()` is. Its name is empty.
+    kind: Literal["load", "bind", "module"]
+    site: Site
+    binding: Global  # the variable that this code looks up or sets
+    origin: Global  # the same, followed through `from` imports
+
+
+class References:
+    def __init__(self, classes: Classes, attributes: Attributes) -> None:
+        self._classes = classes
+        self._attributes = attributes
+        self._files = classes.files
+        self._project = classes.files.project
+        self.to = cache(self._to)
+        self.paths_naming = cache(self._paths_naming)
+
+    def origin(self, variable: Global) -> Global:
+        """The variable that an imported name was taken from; else the variable itself."""
+        return Global(*self._project.global_origin(*variable) or variable)
+
+    def at(self, site: Site) -> Reference | None:
+        """The reference that starts at a name, or that a binding makes."""
+        file, node = site.file, site.node
+        if not file.scopes.names_variable(node):
+            return None
+        variable = file.variable(node)
+        own = Global(file.path, variable.name)
+        if not isinstance(node, ast.Name) or not isinstance(node.ctx, ast.Load):
+            return Reference("bind", site, own, own) if variable.is_global else None
+        if namespace := _own_namespace(file, node):
+            whole = Global(file.path, "")
+            return Reference("module", site.at(namespace), whole, whole)
+        if variable.is_import:
+            return self._through_import(site, variable)
+        if variable.is_global:
+            return Reference("load", site, own, own if variable.bindings else self.origin(own))
+        return self._to_own_class(site, variable) if variable.parameter else None
+
+    def _through_import(self, site: Site, variable: Variable) -> Reference | None:
+        file, node, words = site.file, site.node, [variable.name]
+        binding = Global(file.path, variable.name) if variable.is_global else None
+        while True:
+            if variable.is_global and variable.only_binding:
+                modules = self._project.modules_named(file.path, *words)
+            else:
+                modules = file.resolve(node).modules
+            if len(modules) != 1:
+                break
+            outer = file.parent(node)
+            if not isinstance(outer, ast.Attribute) or outer.attr in ("__dict__", "__setattr__"):
+                whole = Global(modules[0], "")
+                return Reference("module", site.at(node), whole, whole)
+            words.append(outer.attr)
+            node, binding = outer, Global(modules[0], outer.attr)
+            if not isinstance(outer.ctx, ast.Load):
+                return Reference("bind", site.at(node), binding, self.origin(binding))
+        binding = binding or self._source_of(file, variable.bindings[0])
+        return binding and Reference("load", site.at(node), binding, self.origin(binding))
+
+    def _source_of(self, file: File, alias: ast.AST) -> Global | None:
+        """The variable that a `from` import in a function takes."""
+        statement = file.parent(alias)
+        if not isinstance(statement, ast.ImportFrom) or not isinstance(alias, ast.alias):
+            return None
+        for path in self._project.imports(file.path):
+            is_named = f".{self._project.module_name(path)}".endswith(f".{statement.module}")
+            if is_named or (not statement.module and path.endswith("__init__.py")):
+                return Global(path, alias.name)
+        return None
+
+    def _to_own_class(self, site: Site, parameter: Variable) -> Reference | None:
+        """`cls`, or the `self` of `self.x` for an `x` that no instance has of its own."""
+        method = self._classes.method_around(site)
+        if not method or site.node not in method.self_loads:
+            return None
+        cls = method.owner
+        if "." in cls.definition.symbol:
+            return None
+        name = method.attribute(site.parent)
+        owner = (cls.definer(name) if name else None) or cls
+        if name and isinstance(owner.member(name), nodes.Def | ast.ClassDef):
+            return None
+        if method in cls.own_methods:
+            if not name or self._attributes.of(cls, name).own_stores:
+                return None
+            if not owner.member(name) and name not in self._stored_on(cls.path, cls.name):
+                return None
+        variable = Global(owner.path, owner.name)
+        return Reference("load", site, variable, variable)
+
+    def _stored_on(self, path: str, name: str) -> set[str]:
+        """The words of the code that stores into a class."""
+        paths = self.paths_naming(Global(path, name))
+        summaries = (self._project.summary(code) for p in paths for code in self._files.code_in(p))
+        changes = (summary.changed for summary in summaries)
+        return {word for changed in changes if {name, "cls"} & changed for word in changed}
+
+    def _paths_naming(self, variable: Global) -> Found[str]:
+        """The files that may name a variable, its own first. Nothing is parsed."""
+        project, (home, name) = self._project, variable
+        starring = [home]
+        for path in starring:
+            starring += [
+                other
+                for other in project.importers(path)
+                if other not in starring and project.may_import_name(other, "*")
+            ]
+        mentioning = (path for path in project.files_using(name) if self._can_reach(path, variable))
+        paths = tuple(dict.fromkeys([*starring, *mentioning]))
+        return Found(paths[: limits.FILES_FOR_A_GLOBAL], len(paths) <= limits.FILES_FOR_A_GLOBAL)
+
+    def _can_reach(self, path: str, variable: Global) -> bool:
+        """Whether a file imports a module that has the variable, or a package above its own."""
+        return any(
+            self.origin(Global(module, variable.name)) == self.origin(variable)
+            or module == variable.path
+            or (
+                module.endswith("__init__.py")
+                and variable.path.startswith(posixpath.dirname(module))
+                and not self._project.may_import_name(path, variable.name)
+            )
+            for module in self._project.imports(path)
+        )
+
+    def _to(self, variable: Global) -> Found[Reference]:
+        """Every reference to a variable, under the names that imports give it too."""
+        found: list[Reference] = []
+        names, complete = [variable], True
+        for named in names:
+            paths = self.paths_naming(named)
+            complete &= paths.complete
+            for path in paths:
+                file = self._files.get(path)
+                renamed = _imported_as(file, named.name)
+                exported = (Global(path, name) for name in renamed)
+                names += [v for v in exported if v not in names and self.origin(v) == variable]
+                references = (self.at(file.site(n)) for n in _roots(file, named.name, renamed))
+                found += [r for r in references if r and variable in (r.binding, r.origin)]
+        return Found(tuple(dict.fromkeys(found)), complete)
+
+    def to_module(self, home: str) -> Iterator[Reference]:
+        """The places that may hand on a module's own object or dict, or store into it."""
+        project = self._project
+        stem = project.module_name(home).rpartition(".")[2]
+        for path in dict.fromkeys([home, *project.importers(home)]):
+            words = self._words_for_module(path, home, stem)
+            file = self._files.get(path) if words else None
+            for word in sorted(words) if file else ():
+                assert file
+                references = (self.at(file.site(node)) for node in _roots(file, word, ()))
+                yield from (r for r in references if r and r.binding == Global(home, ""))
+
+    def _words_for_module(self, path: str, home: str, stem: str) -> set[str]:
+        project, words = self._project, set()
+        imported = {name for name, kind in project.global_kinds(path).items() if kind == "import"}
+        for code in self._files.code_in(path):
+            summary = project.summary(code)
+            if path == home:
+                words |= {"globals"} & summary.names
+                words |= {"sys"} if "modules" in summary.attributes else set()
+                continue
+            chains = [chain for chain, _ in summary.passed]
+            if not summary.attributes.isdisjoint(("__dict__", "__setattr__")):
+                chains += [(name,) for name in summary.names]
+            words |= {
+                chain[-1]
+                for chain in chains
+                if chain[-1] == stem
+                or (chain[0] in imported and home in project.modules_named(path, *chain))
+            }
+        return words
+
+
+def _imported_as(file: File, name: str) -> list[str]:
+    aliases = (node for node in file.parsed.walk_naming(name) if isinstance(node, ast.alias))
+    return [alias.asname for alias in aliases if alias.name == name and alias.asname]
+
+
+def _roots(file: File, name: str, renamed: list[str] | tuple[()]) -> Iterator[ast.AST]:
+    """The nodes from which a reference to a variable of some name may start."""
+    for node in file.parsed.walk_naming(name, *renamed):
+        if isinstance(node, ast.Attribute) and node.attr == name:
+            yield nodes.root_of(node)
+        elif (nodes.bound_name(node) or getattr(node, "id", None)) in (name, *renamed):
+            yield node
+        if isinstance(node, ast.ClassDef) and node.name == name:
+            for method in (each for each in node.body if isinstance(each, nodes.Def)):
+                for first in nodes.positional(method)[:1]:
+                    yield from file.variable(first).loads
+
+
+def _own_namespace(file: File, name: ast.Name) -> ast.expr | None:
+    """The `globals()` or `sys.modules[__name__]` that starts with a name."""
+    if name.id == "globals":
+        return nodes.call_of(file, name) if file.is_builtin(name, "globals") else None
+    attribute = file.parent(name) if name.id == "sys" else None
+    match attribute and file.parent(attribute):
+        case ast.Subscript(ast.Attribute(attr="modules"), ast.Name("__name__")) as item:
+            return item
+    return None

@@ -1,0 +1,190 @@
+"""Scopes and variables: which variable each name in one file means."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+from safeify.semantic import nodes
+from safeify.semantic.nodes import Comprehension, Def, Function
+from safeify.sources.parsed import children
+
+_NAMELESS = (ast.Constant, ast.expr_context, ast.operator, ast.cmpop, ast.boolop, ast.unaryop)
+_PLAIN = (ast.Attribute, ast.Call, ast.Subscript, ast.BinOp, ast.Tuple, ast.Assign, ast.keyword)
+
+
+@dataclass(eq=False)
+class Scope:
+    node: ast.AST
+    kind: Literal["module", "function", "class", "comprehension"]
+    parent: Scope | None
+    variables: dict[str, Variable] = field(default_factory=dict)
+    declared: dict[str, ast.Global | ast.Nonlocal] = field(default_factory=dict)
+
+    def chain(self) -> Iterator[Scope]:
+        """This scope and those around it, innermost first."""
+        scope: Scope | None = self
+        while scope:
+            yield scope
+            scope = scope.parent
+
+    def within(self, other: Scope) -> bool:
+        return other in self.chain()
+
+    @property
+    def body(self) -> list[ast.stmt]:
+        return self.node.body if isinstance(self.node, ast.Module | ast.ClassDef | Def) else []
+
+    @property
+    def code(self) -> Scope:
+        """The function or module that runs it. Class bodies and comprehensions run in place."""
+        return next(scope for scope in self.chain() if scope.kind in ("function", "module"))
+
+
+@dataclass(eq=False)
+class Variable:
+    """A name in a scope. A builtin is a variable of the module that has no binding."""
+
+    name: str
+    scope: Scope
+    # Targets (those of `del` too), parameters, imports, definitions, handlers and patterns.
+    bindings: list[ast.AST] = field(default_factory=list)
+    loads: list[ast.Name] = field(default_factory=list)
+
+    @property
+    def only_binding(self) -> ast.AST | None:
+        return self.bindings[0] if len(self.bindings) == 1 else None
+
+    @property
+    def parameter(self) -> ast.arg | None:
+        return next((node for node in self.bindings if isinstance(node, ast.arg)), None)
+
+    @property
+    def is_global(self) -> bool:
+        return self.scope.kind == "module"
+
+    @property
+    def is_import(self) -> bool:
+        """Whether imports bind it, and nothing else does."""
+        return bool(self.bindings) and all(isinstance(node, ast.alias) for node in self.bindings)
+
+
+class Scopes:
+    """The scopes of one file. Bindings and loads are in source order."""
+
+    def __init__(self, tree: ast.Module) -> None:
+        self.module = Scope(tree, "module", None)
+        self._evaluated_in: dict[ast.AST, Scope] = {tree: self.module}
+        self._opened_by: dict[ast.AST, Scope] = {tree: self.module}
+        self._variables: dict[ast.AST, Variable] = {}
+        self._resolve(self._collect(tree))
+
+    def around(self, node: ast.AST) -> Scope:
+        """The scope that evaluates a node; for a default or a decorator, the outer one."""
+        return self._evaluated_in[node]
+
+    def opened_by(self, node: ast.AST) -> Scope:
+        return self._opened_by[node]
+
+    def variable(self, node: ast.AST) -> Variable:
+        """The variable that a name reads, or that a binding binds."""
+        return self._variables[node]
+
+    def names_variable(self, node: ast.AST) -> bool:
+        return node in self._variables
+
+    def mentions(self, roots: Iterable[ast.AST]) -> dict[Variable, list[ast.AST]]:
+        """The variables that some subtrees read or bind, in source order."""
+        inside = (node for root in roots for node in nodes.descendants(root))
+        found: dict[Variable, list[ast.AST]] = {}
+        for node in sorted(filter(self.names_variable, inside), key=nodes.start):
+            found.setdefault(self._variables[node], []).append(node)
+        return found
+
+    def lookup(self, name: str, scope: Scope) -> Variable:
+        """What `name` would mean in `scope`."""
+        outer: Scope | None = scope
+        while outer:
+            if outer.kind == "class" and outer is not scope:
+                if name == "__class__":
+                    return outer.variables.setdefault(name, Variable(name, outer))
+            elif name in outer.declared and isinstance(outer.declared[name], ast.Global):
+                break
+            elif name in outer.variables:
+                return outer.variables[name]
+            outer = outer.parent
+        return self.module.variables.get(name) or Variable(name, self.module)
+
+    def _collect(self, tree: ast.Module) -> list[tuple[ast.AST, str, Scope, bool]]:
+        """Each mention of a name, with its scope and whether it binds."""
+        mentions: list[tuple[ast.AST, str, Scope, bool]] = []
+        pending: list[tuple[ast.AST, Scope]] = [(node, self.module) for node in tree.body]
+        while pending:
+            node, scope = pending.pop()
+            self._evaluated_in[node] = scope
+            if isinstance(node, ast.Name):
+                mentions.append((node, node.id, scope, not isinstance(node.ctx, ast.Load)))
+            elif isinstance(node, _PLAIN):
+                pending += [(child, scope) for child in children(node)]
+            elif not isinstance(node, _NAMELESS):
+                if name := nodes.bound_name(node):
+                    mentions.append((node, name, scope, True))
+                if isinstance(node, ast.Global | ast.Nonlocal) and scope is not self.module:
+                    scope.declared.update(dict.fromkeys(node.names, node))
+                pending += self._children(node, scope)
+        return mentions
+
+    def _children(self, node: ast.AST, scope: Scope) -> list[tuple[ast.AST, Scope]]:
+        outer: list[ast.AST]
+        inner: list[ast.AST]
+        if isinstance(node, Function):
+            opened = Scope(node, "function", scope)
+            self._evaluated_in[node.args] = scope
+            outer = [*(default for _, default in nodes.defaults(node)), *nodes.annotations_of(node)]
+            inner = [*nodes.all_parameters(node), *nodes.body_of(node)]
+        elif isinstance(node, ast.ClassDef):
+            opened = Scope(node, "class", scope)
+            outer, inner = [*node.bases, *node.keywords], list(node.body)
+        elif isinstance(node, Comprehension):
+            opened = Scope(node, "comprehension", scope)
+            first = node.generators[0]
+            self._evaluated_in[first] = opened
+            outer = [first.iter]
+            inner = [child for child in children(node) if child is not first]
+            inner += [first.target, *first.ifs]
+        elif isinstance(node, ast.NamedExpr):
+            target = next(each for each in scope.chain() if each.kind != "comprehension")
+            return [(node.target, target), (node.value, scope)]
+        elif isinstance(node, ast.arg):
+            return []
+        elif isinstance(node, ast.AnnAssign) and not node.value and node.simple:
+            # It makes the name local, and binds nothing.
+            self._evaluated_in[node.target] = scope
+            _declare(nodes.last_name(node.target), scope)
+            return [(node.annotation, scope)]
+        else:
+            return [(child, scope) for child in children(node)]
+        self._opened_by[node] = opened
+        outer += getattr(node, "decorator_list", [])
+        inner += getattr(node, "type_params", [])
+        return [(child, scope) for child in outer] + [(child, opened) for child in inner]
+
+    def _resolve(self, mentions: list[tuple[ast.AST, str, Scope, bool]]) -> None:
+        for _, name, scope, binds in mentions:
+            if binds and name not in scope.declared:
+                _declare(name, scope)
+        for node, name, scope, binds in sorted(mentions, key=lambda each: nodes.start(each[0])):
+            variable = self.lookup(name, scope)
+            variable.scope.variables.setdefault(name, variable)
+            self._variables[node] = variable
+            if binds:
+                variable.bindings.append(node)
+            elif isinstance(node, ast.Name):
+                variable.loads.append(node)
+
+
+def _declare(name: str, scope: Scope) -> None:
+    if name not in scope.variables:
+        scope.variables[name] = Variable(name, scope)

@@ -1,0 +1,85 @@
+"""Reads and writes of module-level variables, across files."""
+
+import pytest
+
+from safeify.semantic.references import Global
+
+SETTINGS = """
+RATE = 1
+TABLE = {"a": []}
+ROWS = TABLE["a"]
+
+class Config:
+    depth = 1
+
+    @classmethod
+    def deepen(cls):
+        cls.depth = 2
+
+def table():
+    return TABLE
+"""
+
+
+def model_of(program, code):
+    files = {
+        "main.py": code.replace("; ", "\n"),
+        "pkg/settings.py": SETTINGS,
+        "pkg/__init__.py": "",
+    }
+    return program(files)
+
+
+@pytest.mark.parametrize(
+    ("code", "name", "kind", "part"),
+    [
+        ("from pkg import settings; settings.RATE = 2", "RATE", "bind", ()),
+        ("import pkg.settings; pkg.settings.RATE = 2", "RATE", "bind", ()),
+        ("import pkg.settings as s; setattr(s, input(), 2)", "RATE", "bind", ()),
+        ("def f():; \tfrom pkg import settings; \tsettings.RATE = 2", "RATE", "bind", ()),
+        ("from pkg.settings import TABLE as T; T['b'] = 2", "TABLE", "change", ("b",)),
+        ("from pkg.settings import *; TABLE.clear()", "TABLE", "remove", (None,)),
+        ("from pkg.settings import ROWS; ROWS.append(1)", "TABLE", "change", ("a", None)),
+        ("from pkg.settings import table; table()['b'] = 2", "TABLE", "change", ("b",)),
+        (
+            "from pkg.settings import TABLE; def fill(t):; \tt['b'] = 1; fill(TABLE)",
+            "TABLE",
+            "change",
+            ("b",),
+        ),
+        ("from pkg.settings import Config; Config.width = 2", "Config", "change", ("width",)),
+    ],
+)
+def test_writes(program, code, name, kind, part):
+    found = model_of(program, code).model.globals
+    variable = Global("pkg/settings.py", name)
+    writes = found.writes(variable)
+    assert found.may_be_written(variable)
+    assert writes.complete
+    assert [(w.kind, w.part) for w in writes if w.path == "main.py"] == [(kind, part)]
+
+
+def test_a_class_is_written_through_cls(program):
+    writes = model_of(program, "").model.globals.writes(Global("pkg/settings.py", "Config"))
+    assert ("change", ("depth",)) in [(write.kind, write.part) for write in writes]
+
+
+@pytest.mark.parametrize(
+    ("code", "name", "part"),
+    [
+        ("from pkg import settings; def f():; \treturn settings.RATE + 1", "RATE", ()),
+        ("from pkg.settings import ROWS; def f():; \treturn ROWS[0] + 1", "TABLE", ("a", 0)),
+        ("from pkg.settings import TABLE; def f():; \tt = TABLE; \tprint(t['a'])", "TABLE", ("a",)),
+        ("from pkg.settings import Config; def f():; \treturn Config.depth", "Config", ("depth",)),
+    ],
+)
+def test_reads(program, code, name, part):
+    made = model_of(program, code)
+    accesses = made.model.globals.in_function(made.definition("f"))
+    reads = [a.part for a in accesses if a.origin == ("pkg/settings.py", name) and a.part != ("",)]
+    assert reads == [part]
+
+
+def test_what_nothing_writes_is_ruled_out_without_parsing(program):
+    made = model_of(program, "from pkg import settings; def f():; \treturn settings.RATE")
+    assert not made.model.globals.reads_written(made.definition("f"))
