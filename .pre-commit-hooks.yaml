@@ -4,5 +4,5 @@
   description: Rewrite what reaches a worker process and cannot be pickled or shared.
   entry: safeify
   language: python
-  types: [python]
+  types_or: [python, jupyter]
   require_serial: true

@@ -4,7 +4,7 @@ BIN := .venv/bin
 ARGS ?=
 PYTHONS ?= $(PYTHON)
 
-.PHONY: run test test-install lint format golden bench
+.PHONY: run test test-install test-wine lint format golden bench
 
 # `make run ARGS="--diff path/to/project"`. With no ARGS, previews the fix of an example.
 # Findings (exit code 1) fail the target only with --check.
@@ -18,6 +18,10 @@ test: .venv/.installed-dev
 test-install: .venv/.installed-dev
 	$(BIN)/python -m pip install --quiet pipx pre-commit uv
 	PATH="$$PATH:$(CURDIR)/$(BIN)" INSTALL_PYTHONS="$(PYTHONS)" $(BIN)/python -m pytest tests/test_install.py $(ARGS)
+
+# On a Windows Python under Wine, which tests/wine.sh installs. Needs wine and micromamba.
+test-wine: .venv/.installed
+	PYTHON=$(BIN)/python tests/wine.sh $(or $(ARGS),tests/command tests/sources tests/test_golden.py)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

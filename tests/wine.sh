@@ -1,6 +1,6 @@
 #!/bin/sh
 # Runs pytest on a Windows Python under Wine; the arguments go to pytest. Needs wine and micromamba.
-# The first run installs that Python, git and the test dependencies into $WINE_HOME.
+# The first run installs that Python and the test dependencies into $WINE_HOME.
 set -eu
 cd "$(dirname "$0")/.."
 home=${WINE_HOME:-$PWD/.venv-wine}
@@ -13,8 +13,8 @@ export WINEPREFIX="$home/prefix" WINEDEBUG=-all LANG=C.UTF-8 WINEDLLOVERRIDES="m
 
 if [ ! -e "$home/installed" ]; then
     rm -rf "$python" "$WINEPREFIX"
-    CONDA_OVERRIDE_WIN=10 micromamba create --quiet --yes --prefix "$python" --platform win-64 \
-        --channel conda-forge python=3.11 git
+    CONDA_OVERRIDE_WIN=10 micromamba create --yes --prefix "$python" --platform win-64 \
+        --channel conda-forge python=3.11
     rm -rf "$python/lib"  # a POSIX lib/ would hide Lib/
     # pip reads environment markers for this machine, so colorama is named.
     "${PYTHON:-python3}" -m pip install --quiet --target "$python/Lib/site-packages" --no-compile \

@@ -22,11 +22,39 @@ def _names(_context: click.Context, _option: click.Parameter, values: tuple[str,
     return tuple(name for value in values for name in value.replace(",", " ").split())
 
 
+def _paths(_context: click.Context, _option: click.Parameter, paths: tuple[str, ...]) -> Any:
+    """Expand wildcards, as no Windows shell does."""
+    if os.name != "nt":
+        return paths
+    import glob
+
+    expanded: list[str] = []
+    for path in map(_expanded, paths):
+        expanded += [path] if os.path.exists(path) else glob.glob(path, recursive=True) or [path]
+    return tuple(expanded)
+
+
+def _file(_context: click.Context, _option: click.Parameter, path: str | None) -> str | None:
+    return _expanded(path) if path and os.name == "nt" else path
+
+
+def _expanded(path: str) -> str:
+    return os.path.expandvars(os.path.expanduser(path))
+
+
+class _Command(click.Command):
+    def main(self, *args: Any, **options: Any) -> Any:
+        # On Windows click would expand every argument, and turn `--exclude "a/*"` into paths.
+        options["windows_expand_args"] = False
+        return super().main(*args, **options)
+
+
 @click.command(
+    cls=_Command,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog=_EPILOG,
 )
-@click.argument("paths", nargs=-1, type=click.Path(readable=False))
+@click.argument("paths", nargs=-1, type=click.Path(readable=False), callback=_paths)
 @click.option("--diff", "--dry-run", is_flag=True, help="Print a diff; write nothing.")
 @click.option("--check", is_flag=True, help="Report; write nothing.")
 @click.option("-i", "--interactive", is_flag=True, help="Review each fix: apply, skip, all, quit.")
@@ -43,6 +71,13 @@ def _names(_context: click.Context, _option: click.Parameter, values: tuple[str,
 )
 @click.option("--exclude", metavar="GLOB", multiple=True, help="Skip these files and folders.")
 @click.option(
+    "--baseline", metavar="FILE", callback=_file, help="Neither report nor fix what FILE lists."
+)
+@click.option(
+    "--update-baseline", is_flag=True, help="Write the findings to the baseline; change no code."
+)
+@click.option("--exit-zero", is_flag=True, help="Exit with 0 though findings remain.")
+@click.option(
     "--assume-spawn",
     is_flag=True,
     help="Read a pinned fork and num_workers=0 as workarounds about to be removed.",
@@ -51,7 +86,10 @@ def _names(_context: click.Context, _option: click.Parameter, values: tuple[str,
     "--everywhere", is_flag=True, help="Take every hazard that outlives its function as sent."
 )
 @click.option(
-    "--from-error", metavar="FILE", help="Fix what this traceback or log is about; - is stdin."
+    "--from-error",
+    metavar="FILE",
+    callback=_file,
+    help="Fix what this traceback or log is about; - is stdin.",
 )
 @click.option("--trace", metavar="COMMAND", help="Run your program and watch what it sends.")
 @click.option("--trace-timeout", metavar="SECONDS", type=float, help="Stop it after this long.")
@@ -65,7 +103,7 @@ def _names(_context: click.Context, _option: click.Parameter, values: tuple[str,
 @click.option("--no-cache", is_flag=True, help="Neither read nor write .safeify_cache.")
 @click.option("--jobs", metavar="N", type=int, help="Processes to use; one per core by default.")
 @click.option("-q", "--quiet", is_flag=True, help="One line per remaining finding; no summary.")
-@click.option("-v", "--verbose", is_flag=True, help="Show whole routes and skipped paths.")
+@click.option("-v", "--verbose", is_flag=True, help="Show whole routes, and what was left out.")
 @click.version_option(__version__, prog_name="safeify", message="%(prog)s %(version)s")
 def main(explain: str | None, **options: Any) -> NoReturn:
     """Find what reaches a worker process and cannot be pickled or shared, and rewrite it.
@@ -85,9 +123,6 @@ def main(explain: str | None, **options: Any) -> NoReturn:
     except KeyboardInterrupt:
         stderr.labelled("error", "interrupted")
         code = _INTERRUPTED
-    except BrokenPipeError:  # as in `safeify --check | head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        code = 1
     except OSError as error:
         stderr.labelled("error", str(error))
         code = 2

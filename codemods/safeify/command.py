@@ -6,19 +6,22 @@ The analysis is imported by the step that needs it.
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
-from safeify.findings import SYNTAX_ERROR, Finding, Notice
+from safeify.baselines import Baselines
+from safeify.findings import SYNTAX_ERROR, Finding, Notice, Unexamined
 from safeify.options import Options
 from safeify.report.console import Console
 from safeify.report.printing import print_report
 from safeify.report.progress import Progress
 from safeify.report.remembered import recall, remember, run_key
-from safeify.report.result import Result
+from safeify.report.result import Report, Result
 from safeify.sources.configuration import shown
 from safeify.sources.discovery import find_workspaces
+from safeify.sources.ignore_comments import misspelt_rules
 from safeify.sources.snapshot import Snapshot, take_snapshot
 from safeify.sources.usage import UsageProblem
 from safeify.sources.workspace import Workspace
@@ -34,11 +37,20 @@ def run(options: Options) -> int:
     workspaces = find_workspaces(options.paths or (".",), options.overrides)
     for workspace in workspaces:
         _check_catalog(workspace)
-    results = _diagnose_all(workspaces, options, stderr)
-    if options.writes:
-        results = [_write(result) for result in results]
-    print_report(results, options, Console(sys.stdout), stderr)
-    return _exit_code(results)
+    if options.has_evidence and len(roots := {w.root for w in workspaces}) > 1:
+        names = ", ".join(sorted(map(shown, roots)))
+        raise UsageProblem(f"--trace and --from-error take one project, not several: {names}")
+    baselines = Baselines(workspaces, to_update=options.update_baseline)
+    results = list(map(_Diagnoser(options, baselines, stderr).result, workspaces))
+    if options.update_baseline:
+        report = baselines.update(results)
+    else:
+        if options.writes:
+            results = [_write(result) for result in results]
+        # Evidence narrows a run to what it names, so other entries go unmatched.
+        report = Report(results, () if options.has_evidence else baselines.stale(results))
+    print_report(report, options, Console(sys.stdout), stderr)
+    return _exit_code(report.results, options)
 
 
 def _check_catalog(workspace: Workspace) -> None:
@@ -51,129 +63,148 @@ def _check_catalog(workspace: Workspace) -> None:
             raise UsageProblem(f"pyproject.toml: [tool.safeify]: {error}") from None
 
 
-def _diagnose_all(workspaces: list[Workspace], options: Options, stderr: Console) -> list[Result]:
-    if options.has_evidence and len(roots := {w.root for w in workspaces}) > 1:
-        names = ", ".join(sorted(map(shown, roots)))
-        raise UsageProblem(f"--trace and --from-error take one project, not several: {names}")
-    error_log = _read_log(options.from_error)
-    review = _start_review(stderr) if options.interactive else None
-    progress = Progress(stderr, enabled=not options.quiet)
-    is_repeatable = not (options.no_cache or options.has_evidence or review)
-    evidence, results = None, []
-    for workspace in workspaces:
-        if not workspace.targets:
-            results.append(Result(workspace))
-            continue
-        snapshot = take_snapshot(workspace)
-        key = run_key(workspace, snapshot, options.check and not options.diff)
+class _Diagnoser:
+    """Finds each workspace's result, and holds what they share: the evidence and the review."""
+
+    def __init__(self, options: Options, baselines: Baselines, stderr: Console) -> None:
+        self._options = options
+        self._baselines = baselines
+        self._stderr = stderr
+        self._progress = Progress(stderr, enabled=not options.quiet)
+        self._error_log = _read_log(options.from_error)
+        self._evidence: Evidence | None = None
+        self._review: Review | None = None
+        if options.interactive:
+            from safeify.report import review
+
+            self._review = review.Review(stderr, _stdin("-i"))
+
+    def result(self, workspace: Workspace) -> Result:
+        options = self._options
+        snapshot = take_snapshot(workspace if workspace.targets else replace(workspace, files=()))
+        workspace = snapshot.narrowed(workspace)
+        is_repeatable = not (options.no_cache or options.has_evidence or options.interactive)
+        key = run_key(workspace, snapshot, options.check_only, self._baselines.entries(workspace))
         result = recall(workspace, key) if is_repeatable else None
         if result is None:
-            project = _load(workspace, snapshot, options, progress)
-            if options.has_evidence and evidence is None:
-                evidence = _gather(project, error_log, options, stderr)
-            result = _diagnose(project, evidence, options, review, progress)
-            if is_repeatable:
+            result = self._fresh_result(workspace, snapshot)
+            if is_repeatable and workspace.targets:
                 remember(result, key)
-        results.append(result)
-    return [_with_unlisted_folders(result) for result in results]
+        return replace(result, sources=snapshot.sources)
 
-
-def _start_review(stderr: Console) -> Review:
-    from safeify.report.review import Review
-
-    return Review(stderr, sys.stdin)
-
-
-def _load(
-    workspace: Workspace, snapshot: Snapshot, options: Options, progress: Progress
-) -> Project:
-    from safeify.analysis.project import load_project
-
-    with progress.showing("Reading files"):
-        return load_project(
-            workspace,
-            snapshot,
-            jobs=options.processes,
-            use_cache=not options.no_cache,
-            progress=progress.count,
+    def _fresh_result(self, workspace: Workspace, snapshot: Snapshot) -> Result:
+        baseline = self._baselines.matcher(workspace, snapshot.sources)
+        is_excused = baseline.take if baseline else lambda finding: False
+        result = Result(workspace)
+        if workspace.targets:
+            result = self._diagnose(self._load(workspace, snapshot), is_excused)
+        result = _with_unlisted_folders(result, is_excused)
+        typos = (
+            notice
+            for path in sorted(workspace.targets)
+            for notice in misspelt_rules(path, snapshot.sources.get(path, b""))
         )
+        accepted = tuple(baseline.matched) if baseline else ()
+        return replace(result, notices=(*result.notices, *typos), accepted=accepted)
+
+    def _load(self, workspace: Workspace, snapshot: Snapshot) -> Project:
+        from safeify.analysis.project import load_project
+
+        with self._progress.showing("Reading files"):
+            return load_project(
+                workspace,
+                snapshot,
+                jobs=self._options.processes,
+                use_cache=not self._options.no_cache,
+                progress=self._progress.count,
+            )
+
+    def _gather(self, project: Project) -> Evidence:
+        from safeify.evidence import EvidenceError, gather
+
+        options = self._options
+        try:
+            evidence = gather(
+                project,
+                error_log=self._error_log,
+                command=options.trace,
+                timeout=options.trace_timeout,
+                stdout_taken=options.diff or options.format != "text",
+            )
+        except EvidenceError as error:
+            raise UsageProblem(str(error)) from None
+        if evidence.unresolved or not options.quiet:
+            for note in evidence.notes:
+                headline, *details = note.split("\n")
+                self._stderr.labelled("note", headline)
+                for detail in details:
+                    self._stderr.paragraph("  ", text=detail.strip())
+        return evidence
+
+    def _diagnose(self, project: Project, is_excused: Callable[[Finding], bool]) -> Result:
+        from safeify import pipeline
+
+        options, progress = self._options, self._progress
+        if options.has_evidence and self._evidence is None:
+            self._evidence = self._gather(project)
+        if evidence := self._evidence:
+            project = project.with_sightings(evidence.sightings, only=evidence.only)
+        with progress.timing("Following routes"):
+            _ = project.crossings
+        approve = self._review.approver(project, progress) if self._review else None
+        with progress.timing("Planning fixes"):
+            outcome = pipeline.run(
+                project, approve=approve, check_only=options.check_only, is_excused=is_excused
+            )
+        findings = evidence.completed(outcome.findings) if evidence else outcome.findings
+        notices = list(outcome.notices)
+        is_unexplained = bool(evidence and evidence.only and evidence.sightings and not findings)
+        if evidence and is_unexplained:
+            place = evidence.sightings[0].definition.place
+            message = "the log points here, but no rule objects; if it still fails, try --trace"
+            notices.append(Notice(place.path, place.line, message))
+        if not options.writes:
+            findings = [replace(finding, fixed=False) for finding in findings]
+        return Result(
+            project.workspace,
+            tuple(findings),
+            tuple(outcome.changes),
+            tuple(outcome.groups),
+            tuple(notices),
+            tuple(outcome.failures),
+            unresolved=is_unexplained or bool(evidence and evidence.unresolved),
+            unexamined=tuple(outcome.unexamined),
+            unread=tuple(Unexamined(p, e.line, e.message) for p, e in project.unreadable.items()),
+        )
+
+
+def _stdin(option: str) -> TextIO:
+    if sys.stdin is None:
+        raise UsageProblem(f"{option} reads stdin, which is closed")
+    return sys.stdin
 
 
 def _read_log(name: str | None) -> bytes | None:
     if name is None:
         return None
     try:
-        return sys.stdin.buffer.read() if name == "-" else Path(name).read_bytes()
+        return _stdin("--from-error -").buffer.read() if name == "-" else Path(name).read_bytes()
     except OSError as error:
         raise UsageProblem(f"{name}: {error.strerror}") from None
 
 
-def _gather(project: Project, log: bytes | None, options: Options, stderr: Console) -> Evidence:
-    from safeify.evidence import EvidenceError, gather
-
-    try:
-        evidence = gather(
-            project,
-            error_log=log,
-            command=options.trace,
-            timeout=options.trace_timeout,
-            stdout_taken=options.diff or options.format != "text",
-        )
-    except EvidenceError as error:
-        raise UsageProblem(str(error)) from None
-    if evidence.unresolved or not options.quiet:
-        for note in evidence.notes:
-            headline, *details = note.split("\n")
-            stderr.labelled("note", headline)
-            for detail in details:
-                stderr.paragraph("  ", text=detail.strip())
-    return evidence
-
-
-def _diagnose(
-    project: Project,
-    evidence: Evidence | None,
-    options: Options,
-    review: Review | None,
-    progress: Progress,
-) -> Result:
-    from safeify import pipeline
-
-    if evidence:
-        project = project.with_sightings(evidence.sightings, only=evidence.only)
-    with progress.timing("Following routes"):
-        _ = project.crossings
-    approve = review.approver(project.workspace, progress) if review else None
-    with progress.timing("Planning fixes"):
-        outcome = pipeline.run(
-            project, approve=approve, check_only=options.check and not options.diff
-        )
-    findings = evidence.completed(outcome.findings) if evidence else outcome.findings
-    notices = list(outcome.notices)
-    is_unexplained = bool(evidence and evidence.only and evidence.sightings and not findings)
-    if evidence and is_unexplained:
-        place = evidence.sightings[0].definition.place
-        message = "the log points here, but no rule objects; if it still fails, try --trace"
-        notices.append(Notice(place.path, place.line, message))
-    return Result(
-        project.workspace,
-        tuple(f if options.writes else replace(f, fixed=False) for f in findings),
-        tuple(outcome.changes),
-        tuple(outcome.groups),
-        tuple(notices),
-        tuple(outcome.failures),
-        unresolved=is_unexplained or bool(evidence and evidence.unresolved),
-    )
-
-
-def _with_unlisted_folders(result: Result) -> Result:
-    if SYNTAX_ERROR not in result.workspace.settings.rules:
-        return result
-    unlisted = tuple(
-        Finding.unreadable(folder.rstrip("/") or ".", 1, f"This folder cannot be listed: {reason}.")
+def _with_unlisted_folders(result: Result, is_excused: Callable[[Finding], bool]) -> Result:
+    folders = [
+        Unexamined(folder.rstrip("/") or ".", 1, f"This folder cannot be listed: {reason}.")
         for folder, reason in result.workspace.unlisted
+    ]
+    wanted = folders if SYNTAX_ERROR in result.workspace.settings.rules else []
+    findings = (Finding.unreadable(folder.path, 1, folder.reason) for folder in wanted)
+    return replace(
+        result,
+        findings=(*result.findings, *(f for f in findings if not is_excused(f))),
+        unread=(*result.unread, *folders),
     )
-    return replace(result, findings=result.findings + unlisted)
 
 
 def _write(result: Result) -> Result:
@@ -197,7 +228,8 @@ def _write(result: Result) -> Result:
     return replace(result, findings=findings, changes=changes, write_failures=tuple(failures))
 
 
-def _exit_code(results: list[Result]) -> int:
+def _exit_code(results: Sequence[Result], options: Options) -> int:
     if any(result.crashes or result.write_failures for result in results):
         return 2
-    return int(any(r.unresolved or not all(f.fixed for f in r.findings) for r in results))
+    is_left = any(r.unresolved or not all(f.fixed for f in r.findings) for r in results)
+    return int(is_left and not options.exit_zero)

@@ -22,6 +22,9 @@ class Options:
     assume_spawn: bool = False
     everywhere: bool = False
     unsafe_fixes: bool | None = None
+    baseline: str | None = None
+    update_baseline: bool = False
+    exit_zero: bool = False
     from_error: str | None = None
     trace: str | None = None
     trace_timeout: float | None = None
@@ -36,6 +39,10 @@ class Options:
             raise UsageProblem("--check writes nothing, so -i has nothing to ask")
         if self.interactive and self.from_error == "-":
             raise UsageProblem("-i reads your answers from stdin; give --from-error a file")
+        if self.update_baseline and (self.diff or self.interactive or self.has_evidence):
+            raise UsageProblem(
+                "--update-baseline does not go with --diff, -i, --trace or --from-error"
+            )
         if self.quiet and self.verbose:
             raise UsageProblem("choose one of -q and -v")
         if self.trace_timeout is not None and self.trace is None:
@@ -47,7 +54,12 @@ class Options:
 
     @property
     def writes(self) -> bool:
-        return not (self.diff or self.check)
+        return not (self.diff or self.check_only)
+
+    @property
+    def check_only(self) -> bool:
+        """Whether fixes are planned, but not tried."""
+        return (self.check and not self.diff) or self.update_baseline
 
     @property
     def prints_diff(self) -> bool:
@@ -75,4 +87,5 @@ class Options:
             self.assume_spawn,
             self.everywhere,
             self.unsafe_fixes,
+            self.baseline,
         )

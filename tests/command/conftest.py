@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 from dataclasses import dataclass
 
@@ -21,8 +22,12 @@ class Ran:
         return self.raw.decode()
 
     @property
+    def json(self):
+        return json.loads(self.raw)
+
+    @property
     def findings(self):
-        return json.loads(self.raw)["findings"]
+        return self.json["findings"]
 
 
 @pytest.fixture
@@ -54,6 +59,9 @@ def safeify():
 
 @pytest.fixture
 def git():
+    if not shutil.which("git"):
+        pytest.skip("needs git")
+
     def run(*args, typed=None):
         identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
         environment = dict(os.environ, GIT_CONFIG_GLOBAL=os.devnull, GIT_CONFIG_NOSYSTEM="1")

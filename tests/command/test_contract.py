@@ -61,6 +61,8 @@ def test_json_places_findings_from_the_working_directory(project, safeify, monke
         "symbol": "make_scaler.<locals>.scale",
         "fixable": True,
         "fixed": True,
+        "safety": "safe",
+        "doubt": None,
         "confidence": "certain",
     }
     assert route[0]["path"] == "scaling.py"
@@ -90,7 +92,6 @@ def test_any_word_can_be_a_path(project, safeify):
     ("args", "words"),
     [
         (["missing.py"], "missing.py: No such file"),
-        (["book.ipynb"], "notebooks are not read"),
         (["--select", "lambda,local-fun"], "did you mean `local-function`?"),
         (["--ignore", "x"], "choose from local-function, lambda"),
         (["--explain", "lamda"], "did you mean `lambda`?"),
@@ -104,7 +105,7 @@ def test_any_word_can_be_a_path(project, safeify):
     ],
 )
 def test_wrong_usage_is_one_line_and_writes_nothing(project, safeify, args, words):
-    root = project({"main.py": FIXABLE, "book.ipynb": "{}"})
+    root = project({"main.py": FIXABLE})
     ran = safeify(*args, ".")
     assert (ran.code, ran.out) == (2, "")
     assert ran.err.startswith("error: ") and ran.err.count("\n") == 1

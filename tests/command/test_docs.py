@@ -38,6 +38,10 @@ def test_every_option_json_key_and_setting_is_listed(project, safeify):
     assert not [key for key in KEYS if f"`{key}`" not in page("docs/settings.md")]
 
 
+def test_the_manual_shows_the_stored_baseline():
+    assert block("docs/baseline.md", "text") == page("tests/command/stored/baseline-1.txt")
+
+
 @pytest.mark.parametrize(
     "name", ["README.md", "docs/usage.md", "docs/settings.md", "docs/limits.md"]
 )

@@ -14,6 +14,7 @@ import pytest
 from safeify.findings import Finding, Step
 from safeify.report import progress
 from safeify.report.console import Console
+from safeify.report.locating import Sources
 from safeify.report.text import FindingPrinter
 from support.samples import FIXABLE, REFUSED
 
@@ -48,7 +49,7 @@ def colour_terminal(monkeypatch):
 
 def printed(finding, stream=None, **options):
     stream = stream or io.StringIO()
-    FindingPrinter(Console(stream), SOURCE, **options).full(finding)
+    FindingPrinter(Console(stream), Sources(SOURCE), **options).full(finding)
     return stream.getvalue()
 
 

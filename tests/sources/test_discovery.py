@@ -1,5 +1,6 @@
 import os
 import random
+import shutil
 import subprocess
 
 import pytest
@@ -27,6 +28,8 @@ def targets(*paths, **overrides):
 
 
 def git(*args):
+    if not shutil.which("git"):
+        pytest.skip("needs git")
     environment = dict(os.environ, GIT_CONFIG_GLOBAL=os.devnull, XDG_CONFIG_HOME=os.devnull)
     return subprocess.run(["git", *args], env=environment, check=True, capture_output=True).stdout
 

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
+import errno
+import io
 import os
 import re
 import shutil
 import textwrap
 import unicodedata
+from collections.abc import Iterator
 from typing import Any, TextIO
 
 import click
@@ -53,9 +57,12 @@ def _glued(code: re.Match[str]) -> str:
 
 
 class Console:
-    def __init__(self, stream: TextIO) -> None:
-        self.stream = stream
-        self.is_terminal = stream.isatty()
+    """Output that nobody reads is dropped: the stream is None if it was closed at the start."""
+
+    def __init__(self, stream: TextIO | None) -> None:
+        self.stream = stream or io.TextIOWrapper(io.BytesIO(), "utf-8")
+        self.is_broken = False
+        self.is_terminal = self.stream.isatty()
         self.can_redraw = self.is_terminal and os.environ.get("TERM") != "dumb"
         self.colour = self.can_redraw and not os.environ.get("NO_COLOR")
         # In a pipe a sentence stays on one line, for grep.
@@ -65,7 +72,8 @@ class Console:
         text = "".join(map(self._styled, pieces)) + end
         encoding = self.stream.encoding or "utf-8"
         text = text.encode(encoding, "backslashreplace").decode(encoding)
-        click.echo(text, self.stream, nl=False, color=self.colour)
+        with self._writing():
+            click.echo(text, self.stream, nl=False, color=self.colour)
 
     def paragraph(self, *lead: Piece, text: str, indent: int | None = None) -> None:
         """`text` after `lead`. If a terminal is too narrow for that, the text wraps under its own
@@ -97,9 +105,22 @@ class Console:
 
     def data(self, content: bytes) -> None:
         """Bytes for another program, untouched by the locale or by newline translation."""
-        self.stream.flush()
-        self.stream.buffer.write(content)
-        self.stream.buffer.flush()
+        with self._writing():
+            self.stream.flush()
+            self.stream.buffer.write(content)
+            self.stream.buffer.flush()
+
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            # Windows reports a closed pipe as EINVAL.
+            if error.errno not in (errno.EPIPE, errno.EINVAL, errno.EBADF):
+                raise
+            self.is_broken = True
+            # Python flushes the stream once more as it exits.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self.stream.fileno())
 
     def crash(self, message: str, traceback: str) -> None:
         for line in traceback.splitlines():

@@ -6,19 +6,27 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from safeify.findings import Finding
+from safeify.findings import Finding, Step, Unexamined
 from safeify.report.console import printable
+from safeify.report.locating import Sources, place_name
+from safeify.report.result import Report
 
 
-def as_json(findings: Iterable[Finding]) -> str:
-    return json.dumps({"findings": [_record(finding) for finding in findings]}, indent=2) + "\n"
+def as_json(report: Report) -> str:
+    document = {
+        "findings": [_record(finding, report.sources) for finding in report.findings],
+        "unexamined": [
+            _place(place, report.sources) | {"reason": place.reason}
+            for place in (*report.unexamined, *report.unread)
+        ],
+    }
+    return json.dumps(document, indent=2) + "\n"
 
 
-def _record(finding: Finding) -> dict[str, Any]:
+def _record(finding: Finding, sources: Sources) -> dict[str, Any]:
     return {
         "rule": finding.rule,
-        "path": finding.path,
-        "line": finding.line,
+        **_place(finding, sources),
         "end_line": finding.end_line,
         "symbol": finding.symbol,
         "message": finding.message,
@@ -27,28 +35,42 @@ def _record(finding: Finding) -> dict[str, Any]:
         "remedy": finding.remedy,
         "fixable": finding.fixable,
         "fixed": finding.fixed,
+        "safety": finding.safety,
+        "doubt": finding.doubt,
         "confidence": finding.confidence,
-        "route": [{"path": s.path, "line": s.line, "note": s.note} for s in finding.route],
+        "route": [_place(step, sources) | {"note": step.note} for step in finding.route],
     }
 
 
-def as_annotations(findings: Iterable[Finding]) -> str:
+def _place(place: Finding | Step | Unexamined, sources: Sources) -> dict[str, Any]:
+    in_cell = {"cell": place.cell, "file_line": sources.file_line(place)} if place.cell else {}
+    return {"path": place.path, "line": place.line, **in_cell}
+
+
+def as_annotations(findings: Iterable[Finding], sources: Sources | None = None) -> str:
     """One workflow command for each finding: an error, or a notice for one that was fixed."""
-    return "".join(map(_annotation, findings))
+    sources = sources or Sources()
+    return "".join(_annotation(finding, sources) for finding in findings)
 
 
-def _annotation(finding: Finding) -> str:
+def message_with_cell(finding: Finding) -> str:
+    """For formats that point into a notebook's JSON, and so have no other place for the cell."""
+    where = f"Cell {finding.cell}, line {finding.line}: " if finding.cell else ""
+    return where + finding.message
+
+
+def _annotation(finding: Finding, sources: Sources) -> str:
     properties = {
         "file": finding.path,
-        "line": str(finding.line),
-        "endLine": str(finding.end_line),
+        "line": str(sources.file_line(finding)),
+        "endLine": str(sources.file_line(finding, finding.end_line)),
         "title": f"safeify ({finding.rule}{', fixed' if finding.fixed else ''})",
     }
-    lines = finding.message.split("\n")
+    lines = message_with_cell(finding).split("\n")
     if finding.error:
         lines.append(f"Causes: {finding.error}")
     if len(finding.route) > 1:
-        lines += ["Route:", *(f"  {s.path}:{s.line}: {s.note}" for s in finding.route)]
+        lines += ["Route:", *(f"  {place_name(step)}: {step.note}" for step in finding.route)]
     head = ",".join(f"{key}={_property(value)}" for key, value in properties.items())
     return f"::{'notice' if finding.fixed else 'error'} {head}::{'%0A'.join(map(_data, lines))}\n"
 

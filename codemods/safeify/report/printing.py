@@ -2,48 +2,42 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
-from safeify.findings import SYNTAX_ERROR, Finding
+from safeify.findings import SYNTAX_ERROR
 from safeify.options import Options
 from safeify.report.console import Console
-from safeify.report.result import Result, all_findings
-from safeify.report.summary import print_problems, print_summary
+from safeify.report.result import Report
+from safeify.report.summary import print_summary
 from safeify.report.text import FindingPrinter
+from safeify.report.warnings import print_warnings
 
 
-def print_report(
-    results: Sequence[Result], options: Options, stdout: Console, stderr: Console
-) -> None:
-    findings = all_findings(results)
-    try:
-        if options.format != "text":
-            stdout.data(_for_machines(findings, options.format).encode())
-        elif options.prints_diff:
-            _print_diffs(results, stdout)
-            _print_findings(results, findings, options, stderr)
-        else:
-            _print_findings(results, findings, options, stdout)
-    finally:  # a failed write must be told even if stdout has gone
-        print_problems(results, options, stderr)
-    if not options.quiet:
-        print_summary(results, findings, options, stderr)
+def print_report(report: Report, options: Options, stdout: Console, stderr: Console) -> None:
+    if options.format != "text":
+        stdout.data(_for_machines(report, options.format).encode())
+    elif options.prints_diff:
+        _print_diffs(report, stdout)
+        _print_findings(report, options, stderr)
+    else:
+        _print_findings(report, options, stdout)
+    print_warnings(report, options, stderr)
+    if not options.quiet and not stdout.is_broken:  # as in `safeify --check | head`
+        print_summary(report, options, stderr)
 
 
-def _for_machines(findings: list[Finding], name: str) -> str:
+def _for_machines(report: Report, name: str) -> str:
     if name == "sarif":
         from safeify.report.sarif import as_sarif
 
-        return as_sarif(findings)
+        return as_sarif(report.findings, report.sources)
     from safeify.report.machine import as_annotations, as_json
 
-    return as_json(findings) if name == "json" else as_annotations(findings)
+    return as_json(report) if name == "json" else as_annotations(report.findings, report.sources)
 
 
-def _print_diffs(results: Sequence[Result], stdout: Console) -> None:
+def _print_diffs(report: Report, stdout: Console) -> None:
     from safeify.report.diff import patch, patch_path, print_diff
 
-    named = [(patch_path(r.workspace.root, c.path), c) for r in results for c in r.changes]
+    named = [(patch_path(r.workspace.root, c.path), c) for r in report.results for c in r.changes]
     for path, change in sorted(named, key=lambda pair: pair[0]):
         if stdout.is_terminal:
             print_diff(path, change.before, change.after, stdout)
@@ -52,17 +46,15 @@ def _print_diffs(results: Sequence[Result], stdout: Console) -> None:
             stdout.data(patch(path, change.before, change.after))
 
 
-def _print_findings(
-    results: Sequence[Result], findings: list[Finding], options: Options, console: Console
-) -> None:
-    originals = {r.shown(c.path): c.before for r in results for c in r.changes if c.before}
-    printer = FindingPrinter(console, originals, whole_routes=options.verbose)
+def _print_findings(report: Report, options: Options, console: Console) -> None:
+    printer = FindingPrinter(console, report.sources, whole_routes=options.verbose)
     # What needs the reader comes last, next to the prompt.
-    settled = [f for f in findings if f.fixed or (options.diff and f.fixable)]
-    left = [f for f in findings if not (f.fixed or (options.diff and f.fixable))]
-    left.sort(key=lambda finding: finding.rule == SYNTAX_ERROR)
+    settled = [f for f in report.findings if f.fixed or (options.diff and f.fixable)]
+    left = [f for f in report.findings if not (f.fixed or (options.diff and f.fixable))]
+    hazards = [finding for finding in left if finding.rule != SYNTAX_ERROR]
+    unreadable = [finding for finding in left if finding.rule == SYNTAX_ERROR]
     if options.quiet:
-        for finding in left:
+        for finding in hazards + unreadable:
             printer.one_line(finding)
         return
     if not options.interactive:
@@ -70,11 +62,16 @@ def _print_findings(
             (printer.full if options.verbose else printer.brief)(finding)
         if settled and not options.verbose:
             console.line()
-    for finding in left:
-        if options.interactive and finding.fixable:
+    for finding in hazards:
+        if options.interactive and finding.safety:  # the review has shown it in full
             printer.brief(finding)
             console.line()
         else:
             printer.full(finding)
-    if left and left[-1].rule == SYNTAX_ERROR and console.is_terminal:
+    if len(unreadable) > 1 and not options.verbose:
+        printer.unreadable_files(unreadable)
+    else:
+        for finding in unreadable:
+            printer.brief(finding)
+    if unreadable and console.is_terminal:
         console.line()

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING
 
-from safeify.findings import Finding, Notice
+from safeify.findings import Finding, Notice, Unexamined
+from safeify.report.locating import Locator, Sources
+from safeify.sources.baseline import Entry
 from safeify.sources.configuration import shown
 from safeify.sources.workspace import Workspace
 
@@ -18,7 +20,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Result:
-    """Paths are relative to the workspace's root."""
+    """One workspace's. Paths count from its root, and lines in a notebook are its script's."""
 
     workspace: Workspace
     findings: tuple[Finding, ...] = ()  # `fixed` only if the fix is on disk
@@ -28,17 +30,44 @@ class Result:
     crashes: tuple[Failure, ...] = ()
     unresolved: bool = False  # a log or a trace showed a fault that no finding covers
     write_failures: tuple[WriteFailure, ...] = ()
+    unexamined: tuple[Unexamined, ...] = ()
+    unread: tuple[Unexamined, ...] = ()  # the files and folders that are left out
+    accepted: tuple[Entry, ...] = ()  # the baseline's entries for the findings that it hides
+    sources: Mapping[str, bytes] = field(default_factory=dict)  # as they were read
 
     def shown(self, path: str) -> str:
         return shown(self.workspace.root / path)
 
-
-def all_findings(results: Iterable[Result]) -> list[Finding]:
-    """Sorted, with paths relative to the working directory."""
-    findings = [relocated(f, result.workspace.root) for result in results for f in result.findings]
-    return sorted(dict.fromkeys(findings), key=lambda f: (f.path, f.line, f.rule, f.symbol))
+    @property
+    def locator(self) -> Locator:
+        return Locator(self.workspace.root, self.sources)
 
 
-def relocated(finding: Finding, root: Path) -> Finding:
-    route = tuple(replace(step, path=shown(root / step.path)) for step in finding.route)
-    return replace(finding, path=shown(root / finding.path), route=route)
+@dataclass(frozen=True)
+class Report:
+    """All of a run's results. Its lists are sorted, and placed as the user reads them."""
+
+    results: Sequence[Result]
+    stale: Sequence[str] = ()  # baseline entries that match no finding
+    updated: Sequence[str] = ()  # a sentence for each baseline that was written
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        found = dict.fromkeys(r.locator.finding(f) for r in self.results for f in r.findings)
+        return sorted(found, key=lambda f: (f.path, f.cell or 0, f.line, f.rule, f.symbol))
+
+    @cached_property
+    def unexamined(self) -> list[Unexamined]:
+        return _sorted({r.locator.place(each) for r in self.results for each in r.unexamined})
+
+    @cached_property
+    def unread(self) -> list[Unexamined]:
+        return _sorted({r.locator.place(each) for r in self.results for each in r.unread})
+
+    @cached_property
+    def sources(self) -> Sources:
+        return Sources({r.shown(c.path): c.before for r in self.results for c in r.changes})
+
+
+def _sorted(places: set[Unexamined]) -> list[Unexamined]:
+    return sorted(places, key=lambda place: (place.path, place.cell or 0, place.line, place.reason))

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, TextIO
 
 from safeify.findings import Finding
 from safeify.report.console import Console
 from safeify.report.diff import print_diff
+from safeify.report.locating import Locator, Sources
 from safeify.report.progress import Progress
-from safeify.report.result import relocated
 from safeify.report.text import FindingPrinter
 from safeify.sources.configuration import shown
-from safeify.sources.workspace import Workspace
 
 if TYPE_CHECKING:
+    from safeify.analysis.project import Project
     from safeify.pipeline import Approve, FileChange
 
 _ANSWERS = {
@@ -27,7 +27,7 @@ _ANSWERS = {
 _HELP = (
     "y  apply this fix",
     "n  skip it",
-    "a  apply it and all the rest",
+    "a  apply it and all the rest, but still ask about unsafe fixes",
     "q  skip it and all the rest, and write those already accepted",
     "Ctrl-C leaves without writing anything.",
 )
@@ -39,32 +39,35 @@ class Review:
         self._answers = answers
         self._for_the_rest: bool | None = None
 
-    def approver(self, workspace: Workspace, progress: Progress) -> Approve:
+    def approver(self, project: Project, progress: Progress) -> Approve:
+        root = project.workspace.root
+        locator = Locator(root, {path: project.raw(path) for path in project.paths})
+
         def approve(finding: Finding, changes: Sequence[FileChange]) -> bool:
-            if self._for_the_rest is not None:
+            needs_own_answer = finding.safety == "unsafe" and not project.settings.unsafe_fixes
+            if self._for_the_rest is False or (self._for_the_rest and not needs_own_answer):
                 return self._for_the_rest
             with progress.paused():
-                self._show(workspace, finding, changes)
-                answer = self._ask()
+                self._show(locator.finding(finding), {shown(root / c.path): c for c in changes})
+                answer = self._ask("unsafe fix" if finding.safety == "unsafe" else "fix")
             if answer in ("all", "quit"):
                 self._for_the_rest = answer == "all"
             return answer in ("apply", "all")
 
         return approve
 
-    def _show(self, workspace: Workspace, finding: Finding, changes: Sequence[FileChange]) -> None:
-        originals = {shown(workspace.root / c.path): c.before for c in changes if c.before}
-        FindingPrinter(self._console, originals).full(
-            replace(relocated(finding, workspace.root), fixed=False)
-        )
-        for change in changes:
-            path = shown(workspace.root / change.path)
-            print_diff(path, change.before, change.after, self._console)
+    def _show(self, finding: Finding, changes: Mapping[str, FileChange]) -> None:
+        FindingPrinter(self._console, Sources()).full(replace(finding, fixed=False))
+        is_guard = finding.rule == "main-guard"
+        for path, change in changes.items():
+            print_diff(path, change.before, change.after, self._console, mark_indents=not is_guard)
+        if is_guard:
+            self._console.line(("(Lines that are only indented are not marked.)", "faint"))
         self._console.line()
 
-    def _ask(self) -> str:
+    def _ask(self, subject: str) -> str:
         while True:
-            prompt = ("Apply this fix?", "frame")
+            prompt = (f"Apply this {subject}?", "frame")
             self._console.line(prompt, " [y]es, [n]o, [a]ll, [q]uit, [?]: ", end="")
             try:
                 typed = self._answers.readline()

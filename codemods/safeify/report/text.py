@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import os
 import re
-from collections.abc import Mapping
+from collections.abc import Sequence
 
-from safeify.findings import SYNTAX_ERROR, Finding, Step
+from safeify.findings import Finding, Step
 from safeify.report.console import Console, columns, printable
-from safeify.sources.reading import UnreadableSource, decode, read
+from safeify.report.locating import Sources, place_name
+from safeify.report.wording import listed
 
 _ROUTE_HEAD, _ROUTE_TAIL = 3, 3
 _LONGEST_EXCERPT = 200
@@ -19,15 +19,10 @@ _CONFIDENCE_NOTES = {
 
 
 class FindingPrinter:
-    """`originals` holds the old bytes of the files that this run has rewritten."""
-
-    def __init__(
-        self, console: Console, originals: Mapping[str, bytes], *, whole_routes: bool = False
-    ) -> None:
+    def __init__(self, console: Console, sources: Sources, *, whole_routes: bool = False) -> None:
         self._console = console
-        self._originals = originals
+        self._sources = sources
         self._whole_routes = whole_routes
-        self._lines: dict[str, list[str]] = {}
 
     def one_line(self, finding: Finding) -> None:
         self._console.line(*self._lead(finding), _flat(finding.message))
@@ -36,16 +31,23 @@ class FindingPrinter:
         """With no source or route. In a pipe this is one line too."""
         self._console.paragraph(*self._lead(finding), text=_flat(finding.message), indent=4)
 
+    def unreadable_files(self, findings: Sequence[Finding]) -> None:
+        """Several `syntax-error` findings, in one line."""
+        reasons = {finding.problem.partition(": ")[2] for finding in findings}
+        why = f"In each, {reasons.pop()}" if len(reasons) == 1 else "-v gives the reasons."
+        names = listed([place_name(finding) for finding in findings])
+        text = f"{len(findings):,} files cannot be read as Python: {names}. {why}"
+        self._console.paragraph((f"{findings[0].rule}:", "error"), " ", text=text, indent=4)
+
     def full(self, finding: Finding) -> None:
-        if finding.rule == SYNTAX_ERROR:
-            self.brief(finding)
-            return
         self._console.paragraph(*self._lead(finding), text=finding.problem, indent=4)
         self._excerpt(finding)
         if finding.error:
             self._field("causes", "error", finding.error)
         self._route(finding)
-        if finding.fixable:
+        if finding.safety == "unsafe" and not finding.fixed:
+            self._field("unsafe", "warning", finding.remedy)
+        elif finding.fixable:
             self._field("fixed" if finding.fixed else "fix", "good", finding.remedy)
         else:
             self._field("no fix", "warning", finding.remedy)
@@ -55,7 +57,7 @@ class FindingPrinter:
         label = (
             (f"fixed {finding.rule}:", "good") if finding.fixed else (f"{finding.rule}:", "error")
         )
-        return (_place(finding), "strong"), " ", label, " "
+        return (f"{place_name(finding)}:", "strong"), " ", label, " "
 
     def _field(self, label: str, style: str, text: str) -> None:
         prose, *code = text.split("\n")
@@ -64,10 +66,10 @@ class FindingPrinter:
             self._console.line(f"{'':10}{line}".rstrip())
 
     def _excerpt(self, finding: Finding) -> None:
-        lines = self._source(finding.path)
-        if not 0 < finding.line <= len(lines):
+        line = self._sources.code(finding)
+        if line is None:
             return
-        code = printable(lines[finding.line - 1].strip()[:1000].expandtabs(4))
+        code = printable(line.strip()[:1000].expandtabs(4))
         room = (self._console.width or _LONGEST_EXCERPT) - 11
         if len(code) > room:
             code = code[: max(room - 3, 1)] + "..."
@@ -75,14 +77,6 @@ class FindingPrinter:
         marks = " " * columns(code[:start]) + "^" * max(columns(code[start:end]), 1)
         self._console.line((f"{finding.line:>7} |", "frame"), " ", code)
         self._console.line((f"{'|':>9}", "frame"), " ", (marks, "error"))
-
-    def _source(self, path: str) -> list[str]:
-        if path not in self._lines:
-            try:
-                self._lines[path] = decode(self._originals.get(path) or read(path)).split("\n")
-            except UnreadableSource:
-                self._lines[path] = []
-        return self._lines[path]
 
     def _route(self, finding: Finding) -> None:
         steps: list[Step | str] = list(finding.route)
@@ -96,20 +90,12 @@ class FindingPrinter:
             if isinstance(step, str):
                 self._console.line(label, " ", (step, "faint"))
             else:
-                place = (_place(step), "place")
+                place = (f"{place_name(step)}:", "place")
                 self._console.paragraph(label, " ", place, " ", text=step.note, indent=14)
 
 
 def _flat(text: str) -> str:
     return re.sub(r"\s*\n\s*", " ", text)
-
-
-def _place(thing: Finding | Step) -> str:
-    """A far-off file is easier to read by its absolute path than through a run of `../`."""
-    path = thing.path
-    if path.startswith("../../"):
-        path = min(path, os.path.abspath(path), key=len)
-    return f"{path}:{thing.line}:"
 
 
 def _span(finding: Finding, code: str) -> tuple[int, int]:

@@ -27,7 +27,10 @@ _KEY_TYPES: dict[str, type] = {
     "keep-first-open": bool,
     "line-length": int,
 }
-_ENTRY_TABLES = ("boundary", "pickler", "holder", "passthrough", "sent", "handle")
+_ENTRY_TABLES = (
+    *("boundary", "pickler", "holder", "passthrough", "sent", "handle", "launcher", "state"),
+    *("container", "effect", "base", "hook", "class_decorator"),
+)
 CATALOG_TABLES = (*_ENTRY_TABLES, "aliases", "modules")
 KEYS = (*_KEY_TYPES, *CATALOG_TABLES)
 _TYPE_NAMES = {
@@ -94,6 +97,7 @@ def load_settings(
         keep_first_open=table.get("keep-first-open", settings.keep_first_open),
         line_length=_line_length(folder, document) or settings.line_length,
         oldest_python=_oldest_python(document) or settings.oldest_python,
+        states_python=bool(_oldest_python(document)) or settings.states_python,
         catalog=_merged_catalog(settings.catalog, table),
     )
 

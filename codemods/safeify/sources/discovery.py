@@ -42,11 +42,8 @@ def _existing(path: str | Path) -> Path:
         mode = os.stat(path).st_mode
     except OSError as error:
         raise UsageProblem(f"{path}: {error.strerror}") from None
-    if not stat.S_ISDIR(mode):
-        if not stat.S_ISREG(mode):
-            raise UsageProblem(f"{path}: not a file or a folder")
-        if str(path).endswith(".ipynb"):
-            raise UsageProblem(f"{path}: notebooks are not read; move the code into a .py file")
+    if not stat.S_ISDIR(mode) and not stat.S_ISREG(mode):
+        raise UsageProblem(f"{path}: not a file or a folder")
     return Path(os.path.realpath(path))
 
 
@@ -158,10 +155,15 @@ def _by_settings(walk: Walk, targets: list[str]) -> list[tuple[Settings, list[st
         by_identity.setdefault(id(walk.files[path]), []).append(path)
     # Code for the oldest Python runs on all, so that difference is not worth another analysis.
     oldest = min((walk.files[p[0]].oldest_python for p in by_identity.values()), default=(3, 6))
+    stated = any(s.states_python and s.oldest_python == oldest for s in walk.files.values())
     groups: dict[str, tuple[Settings, list[str]]] = {}
     for paths in by_identity.values():
         settings = replace(
-            walk.files[paths[0]], exclude=(), per_file_ignores=(), oldest_python=oldest
+            walk.files[paths[0]],
+            exclude=(),
+            per_file_ignores=(),
+            oldest_python=oldest,
+            states_python=stated,
         )
         groups.setdefault(repr(settings), (settings, []))[1].extend(paths)
     return list(groups.values())

@@ -6,15 +6,20 @@ import ast
 import codecs
 import collections
 import contextlib
+import json
 import os
 import re
 import sys
 import tokenize
 import warnings
+from functools import cached_property
 
+from safeify.sources.entry_points import is_notebook
+from safeify.sources.notebooks.script import Notebook, NotebookError
 from safeify.sources.syntax import explain_syntax_error
 
-MAX_BYTES = 10_000_000
+MAX_BYTES = 10_000_000  # of source; a notebook's outputs do not count
+MAX_NOTEBOOK_BYTES = 200_000_000
 _TOO_SHORT_TO_OVERFLOW = 40_000
 _LINE_END = re.compile(rb"\r\n|\r|\n")
 
@@ -28,17 +33,69 @@ class UnreadableSource(Exception):
         self.line = line
 
 
+class Unwritable(UnicodeError):
+    """New text that its file cannot hold. The argument is a clause that says why."""
+
+
+class NotebookBytes(bytes):
+    """A notebook as it is stored. `decode` and `encode` show its code cells as a script."""
+
+    @cached_property
+    def notebook(self) -> Notebook:
+        if len(self) > MAX_NOTEBOOK_BYTES:
+            raise UnreadableSource(
+                f"it is larger than the limit of {MAX_NOTEBOOK_BYTES // 10**6} MB for a notebook; "
+                "clear its outputs"
+            )
+        try:
+            notebook = Notebook(self)
+        except json.JSONDecodeError as error:
+            raise UnreadableSource(_why_not_json(error), error.lineno) from None
+        except NotebookError as error:
+            raise UnreadableSource(str(error)) from None
+        except UnicodeError:
+            raise UnreadableSource("it is not UTF-8, as a notebook must be") from None
+        except (ValueError, RecursionError) as error:
+            raise UnreadableSource(f"its JSON cannot be read ({error})") from None
+        if len(notebook.script) > MAX_BYTES:
+            raise UnreadableSource(f"its code is larger than the limit of {MAX_BYTES // 10**6} MB")
+        return notebook
+
+
+def _why_not_json(error: json.JSONDecodeError) -> str:
+    if not error.doc.strip():
+        return "it is empty, and so no notebook"
+    if error.doc.startswith("version https://git-lfs"):
+        return "it is a Git LFS pointer; run `git lfs pull`"
+    if error.doc.startswith("<<<<<<<", error.pos):
+        return "it has an unresolved merge conflict"
+    return f"it is not valid JSON, as a notebook must be ({error.msg.removesuffix(' at')})"
+
+
+def notebook_of(raw: bytes) -> Notebook | None:
+    """None for another kind of file, and for a notebook that cannot be read."""
+    try:
+        return raw.notebook if isinstance(raw, NotebookBytes) else None
+    except UnreadableSource:
+        return None
+
+
 def read(path: str | os.PathLike[str]) -> bytes:
     """A file's bytes; of one that is too large, just enough for `decode` to refuse it."""
+    is_stored_as_json = is_notebook(os.fspath(path))
+    limit = MAX_NOTEBOOK_BYTES if is_stored_as_json else MAX_BYTES
     try:
         with open(path, "rb") as file:
-            return file.read(MAX_BYTES + 1 if os.fstat(file.fileno()).st_size > MAX_BYTES else -1)
+            raw = file.read(limit + 1 if os.fstat(file.fileno()).st_size > limit else -1)
     except OSError as error:
         raise UnreadableSource(error.strerror or str(error)) from None
+    return NotebookBytes(raw) if is_stored_as_json else raw
 
 
 def decode(raw: bytes) -> str:
     """The text as Python reads it: no byte order mark, and every line ending a line feed."""
+    if isinstance(raw, NotebookBytes):
+        return raw.notebook.script
     if len(raw) > MAX_BYTES:
         raise UnreadableSource(f"it is larger than the limit of {MAX_BYTES // 10**6} MB")
     if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
@@ -62,8 +119,13 @@ def decode(raw: bytes) -> str:
 def encode(text: str, original: bytes) -> bytes:
     """`text` in the form of the file that it was edited from; unchanged lines keep their bytes.
 
-    Raises UnicodeError if the file's encoding cannot hold it.
+    Raises UnicodeError if the file's encoding, or a notebook's cells, cannot hold it.
     """
+    if isinstance(original, NotebookBytes):
+        try:
+            return NotebookBytes(original.notebook.with_script(text))
+        except NotebookError as error:
+            raise Unwritable(str(error)) from None
     encoding, mark = _encoding(original), b""
     if encoding == "utf-8-sig":
         encoding, mark, original = "utf-8", codecs.BOM_UTF8, original[len(codecs.BOM_UTF8) :]

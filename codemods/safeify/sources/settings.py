@@ -23,5 +23,6 @@ class Settings:
     keep_first_open: bool = False
     line_length: int = 88
     oldest_python: tuple[int, int] = (3, 6)
+    states_python: bool = False  # the project names that version; otherwise it is assumed
     # The user's own entries, in the form of the files in catalog/data.
     catalog: Mapping[str, Any] = field(default_factory=dict)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from safeify.sources import cache
 from safeify.sources.configs import Target, find_targets
-from safeify.sources.reading import UnreadableSource, read
+from safeify.sources.reading import UnreadableSource, notebook_of, read
 from safeify.sources.workspace import Workspace
 
 
@@ -21,15 +21,27 @@ class Snapshot:
     def digests(self) -> dict[str, str]:
         return {path: cache.digest(raw) for path, raw in self.sources.items()}
 
+    def narrowed(self, workspace: Workspace) -> Workspace:
+        """The workspace without the notebooks that turned out to be in another language."""
+        foreign = workspace.targets - self.sources.keys() - self.unreadable.keys()
+        skipped = [(path, "a notebook in another language") for path in sorted(foreign)]
+        return replace(
+            workspace, targets=workspace.targets - foreign, skipped=(*workspace.skipped, *skipped)
+        )
+
 
 def take_snapshot(workspace: Workspace) -> Snapshot:
     sources: dict[str, bytes] = {}
     unreadable: dict[str, UnreadableSource] = {}
     for path in workspace.files:
         try:
-            sources[path] = read(workspace.root / path)
+            raw = read(workspace.root / path)
         except UnreadableSource as error:
             unreadable[path] = error
+            continue
+        notebook = notebook_of(raw)
+        if notebook is None or notebook.is_python:
+            sources[path] = raw
     builds_by_name = any(
         b"instantiate" in raw or b"LightningCLI" in raw for raw in sources.values()
     )

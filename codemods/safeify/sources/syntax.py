@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
+from collections.abc import Iterable
 
 _GENERIC = r"^\s*(?:(?:async\s+)?def|class|type)\s+\w+\s*\["
 # What the failing line looks like when the syntax is newer than the parser, newest first.
@@ -50,6 +51,13 @@ def explain_syntax_error(error: SyntaxError, text: str) -> str:
     return error.msg
 
 
+def python_needed(reasons: Iterable[str]) -> str | None:
+    """The newest Python that some of these explanations call for."""
+    needed = (minor for text in reasons for minor in re.findall(r"needs Python 3\.(\d+) or", text))
+    newest = max(map(int, needed), default=None)
+    return f"3.{newest}" if newest else None
+
+
 def _needs(version: tuple[int, int]) -> str:
     needed, running = ("{}.{}".format(*v[:2]) for v in (version, sys.version_info))
-    return f"needs Python {needed} or later, and safeify is installed under {running}"
+    return f"needs Python {needed} or later; run safeify under a Python newer than {running}"

@@ -9,12 +9,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from safeify.sources.configuration import Overrides, load_settings
+from safeify.sources.entry_points import NOTEBOOK_SUFFIX
 from safeify.sources.filesystem import ignores_case, is_junction
 from safeify.sources.git import repository_of, tracked_files
 from safeify.sources.patterns import Patterns, as_typed, matches, read_patterns
 from safeify.sources.settings import Settings
 
-SUFFIXES = (".py", ".pyw")
+SUFFIXES = (".py", ".pyw", NOTEBOOK_SUFFIX)
 STAGED_SUFFIX = ".safeify-new"
 INSTALL_FOLDERS = frozenset({"site-packages", "dist-packages", "__pypackages__", "node_modules"})
 _TOOL_FOLDERS = INSTALL_FOLDERS | {

@@ -1,0 +1,1 @@
+"""Shows a Jupyter notebook to the rest of safeify as a script, and writes edits back into it."""

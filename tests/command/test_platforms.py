@@ -1,0 +1,117 @@
+"""Windows, macOS and containers. `make test-wine` runs those for Windows on Linux."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from safeify.sources import filesystem, walking
+from support import write_files
+from support.samples import FIXABLE
+
+windows = pytest.mark.skipif(os.name != "nt", reason="needs Windows")
+FILES = ["main.py", "src/old/a.py", "vendor/a.py", "vendor/b.py"]
+
+
+def rewritten(root, *args):
+    """Runs the command in a process of its own, since click expands only `sys.argv`."""
+    ran = subprocess.run([sys.executable, "-m", "safeify", *args], capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stderr
+    return [path for path in FILES if (root / path).read_text() != FIXABLE]
+
+
+def reported(safeify, *args):
+    return [finding["path"] for finding in safeify("--check", "--format=json", *args).findings]
+
+
+@pytest.fixture
+def root(project):
+    return project(dict.fromkeys(FILES, FIXABLE))
+
+
+@pytest.fixture
+def caseless(root):
+    if not os.path.exists(root / "SRC"):
+        pytest.skip("needs a file system that ignores case")
+
+
+def test_an_exclude_pattern_is_not_expanded_into_paths(root):
+    assert rewritten(root, "--exclude", "vendor/*") == ["main.py", "src/old/a.py"]
+
+
+@windows
+def test_wildcards_in_paths_are_expanded(root):
+    assert rewritten(root, "*.py", r"vendor\a*") == ["main.py", "vendor/a.py"]
+
+
+@pytest.mark.parametrize("pattern", [r"src\old", ".\\src\\old\\", os.path.join("{}", "src", "old")])
+def test_exclude_takes_a_path_as_a_shell_completes_it(root, safeify, pattern):
+    found = reported(safeify, "--exclude", pattern.format(os.path.realpath(root)))
+    assert found == ["main.py", "vendor/a.py", "vendor/b.py"]
+
+
+def test_patterns_ignore_case_only_where_the_file_system_does(root, safeify, monkeypatch):
+    write_files(root, {".gitignore": "MAIN.py"})
+    is_caseless = os.path.exists(root / "SRC")
+    assert reported(safeify, "--exclude=Vendor") == (["src/old/a.py"] if is_caseless else FILES)
+    monkeypatch.setattr(walking, "ignores_case", lambda folder: True)
+    assert reported(safeify, "--exclude=Vendor") == ["src/old/a.py"]
+
+
+def test_a_path_in_another_case_is_found(root, caseless, safeify):
+    assert reported(safeify, "Src", "MAIN.PY") == ["main.py", "src/old/a.py"]
+
+
+def test_a_name_is_respelt_as_its_folder_lists_it(root):
+    """A second name that the folder does not list stands for one in another case, as on macOS."""
+    os.link(root / "main.py", root / "typed.py")
+
+    def names_in(folder):
+        return set(os.listdir(folder)) - {"typed.py"}
+
+    assert filesystem.spelt_as_stored(root / "typed.py", names_in) == root / "main.py"
+
+
+@windows
+def test_a_junction_is_not_walked(root, safeify, tmp_path):
+    import _winapi
+
+    write_files(tmp_path / "outside", FIXABLE)
+    try:
+        _winapi.CreateJunction(str(tmp_path / "outside"), str(root / "link"))
+    except OSError:  # Wine makes none, and shows a Unix link to a folder as one.
+        import ctypes
+
+        unix_name = ctypes.cdll.kernel32.wine_get_unix_file_name
+        unix_name.restype = ctypes.c_char_p
+        target, folder = (unix_name(str(path)).decode() for path in (tmp_path / "outside", root))
+        subprocess.run(["start", "/wait", "/unix", "/bin/ln", "-s", target, f"{folder}/link"])
+    ran = safeify("-v")
+    assert (root / "link/main.py").read_text() == FIXABLE
+    assert "skipped link: a junction" in ran.err
+
+
+@pytest.fixture
+def tracked_but_ignored(project, git):
+    root = project({".gitignore": "data/", "data/loader.py": FIXABLE})
+    git("init")
+    git("add", "--force", "data/loader.py")
+    return root
+
+
+def test_a_checkout_of_another_user_is_listed(tracked_but_ignored, safeify, monkeypatch):
+    monkeypatch.setenv("GIT_TEST_ASSUME_DIFFERENT_OWNER", "1")
+    assert reported(safeify) == ["data/loader.py"]
+
+
+def test_a_failure_of_git_is_no_empty_answer(tracked_but_ignored, safeify):
+    (tracked_but_ignored / ".git/index").write_bytes(b"damaged" * 20)
+    ran = safeify("--check")
+    assert ran.code == 2 and "`git ls-files` failed" in ran.err
+
+
+def test_a_missing_git_is_named(project, safeify, monkeypatch):
+    project({".git/HEAD": "", ".gitignore": "data/", "data/loader.py": FIXABLE})
+    monkeypatch.setenv("PATH", "")
+    assert "warning: git is not installed" in safeify("--check").err
