@@ -21,6 +21,13 @@ def is_annotated(node: ast.AST) -> bool:
     return sum(marks) * 2 > len(marks)
 
 
+@lru_cache(maxsize=64)
+def is_fully_annotated(tree: ast.Module) -> bool:
+    """Whether every function has annotations, as a strict type checker demands."""
+    marks = [has_annotations(part) for part in ast.walk(tree) if isinstance(part, Def)]
+    return bool(marks) and all(marks)
+
+
 def postpones_annotations(file: ParsedFile) -> bool:
     return any(
         isinstance(statement, ast.ImportFrom)

@@ -178,13 +178,21 @@ def shares_line(file: ParsedFile, statement: ast.stmt) -> bool:
     )
 
 
+def has_comments(file: ParsedFile, statement: ast.stmt) -> bool:
+    """Whether a comment stands in a statement's lines, or right above it."""
+    lines = file.lines[first_line(file, statement) - 1 : last_line(statement)]
+    return bool(comments_in("\n".join(lines)))
+
+
 def is_echoed(file: ParsedFile, node: ast.expr) -> bool:
     """Whether it is in a field such as `f"{total=}"`, which prints its own text."""
     field = next((n for n in file.ancestors(node) if isinstance(n, ast.FormattedValue)), None)
     if field is None:
         return False
     rest = file.text[file.end(field.value) : file.offset(last_line(field) + 1)]
-    return rest.lstrip(" )\n").startswith("=")
+    # Before 3.12, the parser may misplace what is inside a string of several lines.
+    is_misplaced = not file.source(node).endswith(getattr(node, "attr", getattr(node, "id", "")))
+    return is_misplaced or rest.lstrip(" )\n").startswith("=")
 
 
 def is_docstring(statement: ast.stmt) -> bool:

@@ -151,10 +151,11 @@ class DropParameter(Edit):
 
 @dataclass(frozen=True)
 class AddDecorator(Edit):
-    """Add an innermost decorator. `code` has no `@`."""
+    """Add a decorator, by default the innermost. `code` has no `@`."""
 
     definition: Def | ast.ClassDef
     code: str
+    outermost: bool = False
 
 
 @dataclass(frozen=True)

@@ -58,3 +58,28 @@ class CopyIntoFactory(Edit):
     returns: Annotation | None
     preamble: tuple[str, ...]
     changes: tuple[Edit, ...]  # made in the copy only
+
+
+@dataclass(frozen=True)
+class NameResult(Edit):
+    """Make `return value` assign its value to a variable first, and return that."""
+
+    statement: ast.Return
+    name: str
+    annotation: str | None
+
+
+@dataclass(frozen=True)
+class DeclareClass(Edit):
+    """Write a class that only declares some attributes, above a top-level statement."""
+
+    name: str
+    fields: tuple[Parameter, ...]
+    above: ast.stmt
+
+
+@dataclass(frozen=True)
+class DropAnnotation(Edit):
+    """Make `name: type = value` a plain assignment."""
+
+    statement: ast.AnnAssign

@@ -14,6 +14,9 @@ from safeify.rewrite.edits.functions import (
     CopyFunction,
     CopyIntoFactory,
     CopyStatement,
+    DeclareClass,
+    DropAnnotation,
+    NameResult,
     Parameter,
 )
 from safeify.rewrite.formatting import format_snippet
@@ -71,7 +74,9 @@ def _header(function: cst.FunctionDef) -> str:
 
 def _from_lambda(edit: CopyFunction, node: ast.Lambda, editor: FileEditor) -> str:
     file = editor.file
-    source = cst.ensure_type(parse_expression(excerpt(editor, node, edit.changes)), cst.Lambda)
+    indent = file.indent(node)
+    text = reindent(f"{indent}({excerpt(editor, node, edit.changes)})", indent, "")
+    source = cst.ensure_type(parse_expression(text[1:-1]), cst.Lambda)
     value = source.body
     if not value.lpar and ("\n" in code_of(value) + code_of(source.colon)):
         opening = cst.LeftParen(source.colon.whitespace_after)
@@ -127,7 +132,7 @@ def _annotation(wanted: Annotation | None, editor: FileEditor, at: ast.AST) -> A
 
 
 def _parameter(wanted: Parameter, editor: FileEditor, at: ast.AST) -> cst.Param:
-    return cst.Param(cst.Name(wanted.name), _annotation(wanted.annotation, editor, at))
+    return cst.Param(cst.Name(wanted.name), _annotation(wanted.annotation, editor, at), star="")
 
 
 def _with_preamble(
@@ -176,3 +181,34 @@ def _copy_into_factory(edit: CopyIntoFactory, editor: FileEditor) -> None:
     body = "\n\n".join(filter(None, ["\n".join(edit.preamble), cls, f"return {edit.cls.name}"]))
     code = header.rpartition("\n")[0] + "\n" + reindent(body, "", unit)
     editor.insert_above(edit.above, code, blank_before=2, blank_after=2, verbatim=True)
+
+
+@renderer.register
+def _name_result(edit: NameResult, editor: FileEditor) -> None:
+    file, node = editor.file, edit.statement
+    target = f"{edit.name}: {edit.annotation}" if edit.annotation else edit.name
+
+    def change(text: str) -> str:
+        value = text.removeprefix("return").lstrip()
+        return f"{target} = {value}\n{file.indent(node)}return {edit.name}"
+
+    editor.transform_range(file.start(node), file.end(node), change)
+
+
+@renderer.register
+def _declare_class(edit: DeclareClass, editor: FileEditor) -> None:
+    fields = (code_of(_parameter(field, editor, edit.above)) for field in edit.fields)
+    code = "\n    ".join([f"class {edit.name}:", *fields])
+    editor.insert_above(edit.above, code, blank_before=2, blank_after=2)
+
+
+@renderer.register
+def _drop_annotation(edit: DropAnnotation, editor: FileEditor) -> None:
+    def change(text: str) -> str:
+        line: Any = cst.parse_statement(text)
+        plain = cst.Assign([cst.AssignTarget(line.body[0].target)], line.body[0].value)
+        return code_of(plain)
+
+    editor.transform_range(
+        editor.file.start(edit.statement), editor.file.end(edit.statement), change
+    )

@@ -6,7 +6,14 @@ from safeify.rewrite import edits
 from safeify.rewrite.editor import FileEditor
 from safeify.rewrite.ranges import Block, NewFile
 from safeify.rewrite.renderers import renderer
-from safeify.rewrite.text import comments_in, last_line, leading_space, siblings, starts_definition
+from safeify.rewrite.text import (
+    code_line,
+    comments_in,
+    last_line,
+    leading_space,
+    siblings,
+    starts_definition,
+)
 
 
 @renderer.register(edits.InsertBefore)
@@ -55,7 +62,7 @@ def _delete(edit: edits.DeleteStatement, editor: FileEditor) -> None:
 @renderer.register
 def _add_decorator(edit: edits.AddDecorator, editor: FileEditor) -> None:
     file, node = editor.file, edit.definition
-    start = file.offset(node.lineno)
+    start = file.offset(code_line(file, node) if edit.outermost else node.lineno)
     editor.replace_range(start, start, f"{file.indent(node)}@{editor.expand(edit.code, node)}\n")
 
 

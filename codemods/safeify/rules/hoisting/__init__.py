@@ -10,6 +10,7 @@ from typing import TypeVar
 from safeify.analysis.model import Definition, Passage, SentDefinition, SentMethod
 from safeify.rules.context import Context
 from safeify.rules.diagnosis import Diagnosis, Fix, Refusal
+from safeify.rules.helpers import place_helpers
 from safeify.rules.hoisting.classes import Classes, LocalClass
 from safeify.rules.hoisting.decorators import add_wraps
 from safeify.rules.hoisting.functions import Functions
@@ -24,7 +25,11 @@ _RULES = {"function": "local-function", "lambda": "lambda"}
 _Sent = TypeVar("_Sent", SentDefinition, SentMethod)
 
 
-def diagnose(context: Context) -> Iterator[Diagnosis]:
+def diagnose(context: Context) -> list[Diagnosis]:
+    return place_helpers(context.project, list(_diagnose_all(context)))
+
+
+def _diagnose_all(context: Context) -> Iterator[Diagnosis]:
     crossings, targets = context.project.crossings, context.project.workspace.targets
     for path, _ in itertools.groupby(sent.definition.place.path for sent in crossings.definitions):
         if path in targets:

@@ -7,7 +7,9 @@ import sys
 from dataclasses import dataclass, field
 
 from safeify.analysis.model import Passage
-from safeify.rewrite.edits import Import
+from safeify.rewrite.edits import DeleteStatement, Edit, Import, InsertBefore, ReplaceExpression
+from safeify.rewrite.edits.functions import CopyStatement
+from safeify.rewrite.text import shares_line
 from safeify.rules.diagnosis import Fix, Refusal, Refused
 from safeify.rules.hoisting import class_checks
 from safeify.rules.hoisting.class_checks import ADVICE
@@ -19,7 +21,6 @@ from safeify.rules.hoisting.naming import Names
 from safeify.rules.hoisting.rebuilding import rebuild, rebuild_mixture
 from safeify.rules.hoisting.scopes import Variable, line_of, position
 from safeify.rules.hoisting.source import Source
-from safeify.rules.hoisting.text import Draft, is_alone
 from safeify.rules.syntax import Function, last_name
 
 LocalClass = ast.ClassDef | ast.Call
@@ -158,7 +159,7 @@ class Classes:
             and variable.only_binding is not None
             and variable.name == self._name(node)
             and variable.scope.kind != "class"
-            and is_alone(self._source, self._source.file.statement(node))
+            and not shares_line(self._source.file, self._source.file.statement(node))
         )
 
     def _class_bound_to(self, name: Variable) -> LocalClass | None:
@@ -176,7 +177,7 @@ class Classes:
         if value is None or source.scopes.mentions([value]):
             return None
         statement = source.file.statement(value)
-        if not isinstance(statement, ast.Assign) or not is_alone(source, statement):
+        if not isinstance(statement, ast.Assign) or shares_line(source.file, statement):
             return None
         is_literal = is_constant(source, value, source.owner(value))
         return statement if is_literal and self._names.can_keep(name.name, name, value) else None
@@ -214,26 +215,23 @@ class Classes:
 
     def _hoist(self, move: _Move) -> Fix:
         source = self._source
-        editor = source.context.editor(source.path)
-        claims = set()
-        for constant in sorted(set(move.constants), key=position):
-            claims |= {f"name {source.path}:{last_name(constant.targets[0])}"}
-            code = Draft(source).statement(constant)
-            editor.insert_above(source.owner(constant), code, blank_before=1, verbatim=True)
-            editor.delete(constant, with_comments=True)
-        for node in sorted(move.classes, key=position):
-            name, owner = self._name(node), source.owner(node)
-            statement = source.file.statement(node)
-            claims |= {f"name {source.path}:{name}", source.claim(statement)}
-            if isinstance(node, ast.ClassDef) or self._is_statement(node):
-                code = Draft(source).statement(statement)
-                gap = 2 if isinstance(node, ast.ClassDef) else 1
-                editor.insert_above(owner, code, blank_before=gap, blank_after=2, verbatim=True)
-                editor.delete(statement, with_comments=True)
+        path, claims = source.path, set()
+        edits: list[Edit] = list(move.imports)
+        for node in (
+            *sorted(set(move.constants), key=position),
+            *sorted(move.classes, key=position),
+        ):
+            owner, statement = source.owner(node), source.file.statement(node)
+            name = last_name(node.targets[0]) if isinstance(node, ast.Assign) else self._name(node)
+            claims |= {f"name {path}:{name}", source.claim(statement)}
+            if not isinstance(node, ast.Call) or self._is_statement(node):
+                edits.append(CopyStatement(path, statement, owner))
+                edits.append(DeleteStatement(path, statement, with_comments=True))
             else:
-                gap = 0 if owner is statement else 2
-                editor.insert_above(owner, f"{name} = {source.file.source(node)}", blank_after=gap)
-                editor.replace(node, name)
+                code = f"{name} = {source.file.source(node)}"
+                edits.append(
+                    InsertBefore(path, owner, code, blank_after=2 * (owner is not statement))
+                )
+                edits.append(ReplaceExpression(path, node, name))
         moved = ", ".join(f"`{self._name(node)}`" for node in sorted(move.classes, key=position))
-        edits = (*editor.edits, *move.imports)
-        return Fix(f"Define {moved} at module level.", edits, frozenset(claims))
+        return Fix(f"Define {moved} at module level.", tuple(edits), frozenset(claims))

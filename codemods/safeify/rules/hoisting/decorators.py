@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 
+from safeify.rewrite.edits import AddDecorator, Edit, InsertAfter, readable, ref
 from safeify.rules.diagnosis import Fix, Refusal, Refused
 from safeify.rules.hoisting.defaults import is_constant
 from safeify.rules.hoisting.scopes import Variable, docstring
@@ -199,9 +200,18 @@ def add_wraps(source: Source, wrapper: ast.AST, stands_for: str) -> Fix | Refusa
                 f"`{use.detail}` at {use.path}:{use.line} would see through the wrapper",
                 f"add `@functools.wraps({wrapped.name})` if that is what you want",
             )
-    editor = source.context.editor(source.path)
-    line = f"@{editor.reference('functools.wraps', at=wrapper)}({wrapped.name})"
-    first = wrapper.decorator_list[0].lineno if wrapper.decorator_list else wrapper.lineno
-    start = source.file.offset(first)
-    editor.replace_range(start, start, f"{source.file.indent(wrapper)}{line}\n")
-    return Fix(f"Add `{line}`, so that pickle finds it as `{stands_for}`.", editor.edits)
+    code = f"{ref('functools.wraps')}({wrapped.name})"
+    edits: list[Edit] = [AddDecorator(source.path, wrapper, code, outermost=True)]
+    if not _keeps_signature(source, wrapper, wrapped):
+        own = f"del {wrapper.name}.__wrapped__  # It takes other arguments than `{wrapped.name}`."
+        edits.append(InsertAfter(source.path, wrapper, own, blank_before=1))
+    summary = f"Add `@{readable(code)}`, so that pickle finds it as `{stands_for}`."
+    return Fix(summary, tuple(edits))
+
+
+def _keeps_signature(source: Source, wrapper: Def, wrapped: Variable) -> bool:
+    """Whether a wrapper passes on just its own arguments, so that `inspect` may look through it."""
+    own = [arg.arg for arg in all_parameters(wrapper)]
+    calls = filter(None, map(source.call_of, wrapped.loads))
+    passed = ([*call.args, *(keyword.value for keyword in call.keywords)] for call in calls)
+    return all([ast.unparse(value).lstrip("*") for value in values] == own for values in passed)

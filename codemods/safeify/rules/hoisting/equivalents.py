@@ -5,10 +5,11 @@ from __future__ import annotations
 import ast
 import builtins
 
-from safeify.rewrite.editor import FileEditor
+from safeify.rewrite.edits import Edit, ReplaceExpression, readable, ref
 from safeify.rewrite.text import comments_in
 from safeify.rules.hoisting.closure import Closure
 from safeify.rules.hoisting.source import Source
+from safeify.rules.hoisting.tasks import join_arguments
 from safeify.rules.hoisting.timing import problem_at
 from safeify.rules.hoisting.traits import Traits
 from safeify.rules.syntax import Def, all_parameters, last_name
@@ -17,36 +18,41 @@ _EMPTY = {"0": "int", "0.0": "float", "''": "str", "[]": "list", "{}": "dict", "
 _NEED_THEIR_CALLER = ("super", "locals", "globals", "vars", "dir", "eval", "exec")
 
 
-def equivalent(source: Source, editor: FileEditor, closure: Closure) -> str | None:
+def equivalent(source: Source, closure: Closure) -> tuple[str, list[Edit]] | None:
+    """The summary and the edits that put a standard callable in the place of a lambda."""
     node = closure.node
     if not isinstance(node, ast.Lambda) or closure.traits != Traits() or closure.imports:
         return None
     own = all_parameters(node)
     if own != node.args.args or node.args.defaults or comments_in(source.file.source(node)):
         return None
-    if own and _is_called_by_keyword(source, node):
+    parts = _as_partial(source, closure, node.body) if isinstance(node.body, ast.Call) else []
+    callee, *bound = parts or [_as_getter(source, node)]
+    if not callee or (own and _is_called_by_keyword(source, node)):
         return None
-    body = node.body
+    is_positional = isinstance(node.body, ast.Call) and len(node.body.args) - len(own) == len(bound)
+    is_joinable = bound and is_positional and not any("=" in part for part in bound)
+    if is_joinable and (joined := join_arguments(source, node, bound)):
+        edits = [ReplaceExpression(source.path, node, callee), *joined]
+        return f"Send `{callee}` itself, with its arguments.", edits
+    code = f"{ref('functools.partial')}({', '.join(parts)})" if bound else callee
+    shown = readable(code).removeprefix("builtins.")
+    return f"Use `{shown}`, which does the same.", [ReplaceExpression(source.path, node, code)]
+
+
+def _as_getter(source: Source, node: ast.Lambda) -> str:
+    """A builtin type, `itemgetter` or `attrgetter`, or else an empty string."""
+    own, body = node.args.args, node.body
     if not own and (name := _EMPTY.get(ast.unparse(body))) and _is_factory(source, node):
-        return editor.reference(f"builtins.{name}", at=node)
-    if isinstance(body, ast.Call):
-        return _as_partial(source, editor, closure, body)
-    if (
-        len(own) == 1
-        and isinstance(body, ast.Subscript)
-        and _is_named(body.value, own[0])
-        and _is_literal(body.slice)
-    ):
-        getter = editor.reference("operator.itemgetter", at=node)
-        return f"{getter}({source.file.source(body.slice)})"
-    if (
-        len(own) == 1
-        and isinstance(body, ast.Attribute)
-        and _is_named(body.value, own[0])
-        and not body.attr.startswith("__")
-    ):
-        return f"{editor.reference('operator.attrgetter', at=node)}({editor.literal(body.attr)})"
-    return None
+        return ref(f"builtins.{name}")
+    if len(own) != 1 or not isinstance(body, ast.Subscript | ast.Attribute):
+        return ""
+    if not _is_named(body.value, own[0]):
+        return ""
+    if isinstance(body, ast.Attribute):
+        return "" if body.attr.startswith("__") else f'{ref("operator.attrgetter")}("{body.attr}")'
+    is_fixed = _is_literal(body.slice)
+    return f"{ref('operator.itemgetter')}({source.file.source(body.slice)})" if is_fixed else ""
 
 
 def _is_named(node: ast.expr, parameter: ast.arg) -> bool:
@@ -88,29 +94,27 @@ def _is_called_by_keyword(source: Source, node: ast.Lambda) -> bool:
     )
 
 
-def _as_partial(source: Source, editor: FileEditor, closure: Closure, call: ast.Call) -> str | None:
-    """`lambda x: f(a, x, b=c)` is `partial(f, a, b=c)`, if f, a and c never change."""
+def _as_partial(source: Source, closure: Closure, call: ast.Call) -> list[str]:
+    """`f`, `a` and `b=c` for `lambda x: f(a, x, b=c)`, if f, a and c never change."""
     own = all_parameters(closure.node)
     if own and all(map(_is_named, call.args, own)) and len(call.args) > len(own):
         call = _with_keywords(source, call, len(own))
     split = len(call.args) - len(own)
     if split < 0 or not all(map(_is_named, call.args[split:], own)):
-        return None
+        return []
     bound = [*call.args[:split], *(keyword.value for keyword in call.keywords)]
     if any(keyword.arg is None for keyword in call.keywords):
-        return None
+        return []
     if not all(_is_literal(value) or _is_fixed(source, closure, value) for value in bound):
-        return None
+        return []
     if not (_is_fixed(source, closure, call.func) and _pickles(source, closure, call.func)):
-        return None
+        return []
     parts = [source.file.source(part) for part in (call.func, *call.args[:split])]
     for keyword in call.keywords:
         is_written = hasattr(keyword, "lineno")
         value = source.file.source(keyword if is_written else keyword.value)
         parts.append(value if is_written else f"{keyword.arg}={value}")
-    if len(parts) == 1:
-        return parts[0]
-    return f"{editor.reference('functools.partial', at=closure.node)}({', '.join(parts)})"
+    return parts
 
 
 def _with_keywords(source: Source, call: ast.Call, leading: int) -> ast.Call:

@@ -6,21 +6,22 @@ import ast
 from collections import defaultdict
 
 from safeify.analysis.model import Passage, Use
-from safeify.rewrite.editor import FileEditor
-from safeify.rewrite.text import comments_in
+from safeify.rewrite.edits import Edit
+from safeify.rewrite.text import comments_in, has_comments
 from safeify.rules.diagnosis import Fix, Refusal, Refused
 from safeify.rules.hoisting import sharing
-from safeify.rules.hoisting.binding import Binder, is_function
+from safeify.rules.hoisting.binding import Binder
 from safeify.rules.hoisting.closure import Closure, describe
 from safeify.rules.hoisting.decorators import check_wrapper, may_wrap_methods
 from safeify.rules.hoisting.effects import check_effects
 from safeify.rules.hoisting.equivalents import equivalent
-from safeify.rules.hoisting.moving import Mover, as_def, drop_aliases, is_def_in_disguise
-from safeify.rules.hoisting.naming import Names, candidates
+from safeify.rules.hoisting.moving import Mover, is_def_in_disguise
+from safeify.rules.hoisting.naming import Names, receiver_names, role_of
 from safeify.rules.hoisting.plan import Member, Planner
+from safeify.rules.hoisting.relocation import leave_class
 from safeify.rules.hoisting.scopes import Scope, Variable, line_of, position
+from safeify.rules.hoisting.signature import Annotator, annotate
 from safeify.rules.hoisting.source import Source
-from safeify.rules.hoisting.text import replace_lambda
 from safeify.rules.hoisting.timing import Problem
 from safeify.rules.syntax import Def, Function
 
@@ -33,8 +34,8 @@ class Functions:
         self._closures: dict[Function, Closure] = {}
         self._passages: dict[Function, Passage] = {}
         self._refused: dict[Function, Refusal] = {}
-        # The name and the owner of each hoisted lambda, by its code, for its twins to share.
-        self._twins: dict[str, tuple[str, ast.stmt]] = {}
+        # The name and the definition of each hoisted lambda, for its twins to share.
+        self._twins: dict[str, tuple[str, list[Edit]]] = {}
 
     def remedies(self, wanted: dict[Function, Passage]) -> dict[Function, Fix | Refusal]:
         for node, passage in wanted.items():
@@ -191,21 +192,18 @@ class Functions:
             shared[problem.variable] = shared.get(problem.variable) or is_shared
         fixes = {}
         for scope, variables in by_scope.items():
-            editor = source.context.editor(source.path)
             if shared_names := [name for name, is_shared in variables.items() if is_shared]:
-                box = sharing.share(source, editor, scope, shared_names)
+                box, edits = sharing.share(source, self._names, scope, shared_names)
                 step = f"Keep {_listed([n.name for n in shared_names])} in a namespace, `{box}`"
             else:
-                for name in variables:
-                    sharing.start_as_none(source, editor, name)
+                edits = [sharing.start_as_none(source, name) for name in variables]
                 step = f"Start {_listed([name.name for name in variables])} as None"
             summary = f"{step}, and hoist the function to module level."
-            fixes[scope] = Fix(summary, editor.edits, frozenset({source.claim(scope.node)}))
+            fixes[scope] = Fix(summary, tuple(edits), frozenset({source.claim(scope.node)}))
         return fixes
 
     def _hoist(self, members: list[Member]) -> Fix:
         source = self._source
-        editor = source.context.editor(source.path)
         claims = {source.claim(member.node) for member in members}
         for member in members:
             # A local class moves first; of two users of an import, the second takes it along.
@@ -218,27 +216,21 @@ class Functions:
                 claims.update(source.claim(binding) for binding in moves)
         for member in members:
             if (len(members) == 1 or self._only_forwards(member)) and (
-                summary := self._in_place(editor, member)
+                in_place := self._in_place(member)
             ):
-                return Fix(summary, editor.edits, frozenset(claims))
-        binder = Binder(source, editor, self._names)
-        owner = source.owner(members[0].node)
-        if twin := self._twin_key(members):
-            if twin not in self._twins:
-                self._twins[twin] = self._name(members[0]), owner
-            members[0].name, owner = self._twins[twin]
+                return Fix(in_place[0], tuple(in_place[1]), frozenset(claims))
+        twin = self._twin_key(members)
+        is_twin = twin in self._twins
         for member in members:
-            member.name = member.name or self._name(member)
+            member.name = self._twins[twin][0] if is_twin else self._name(member)
+        binder = Binder(source, self._names, members)
+        edits = list(binder.definitions)
         for member in members:
-            binder.add_subclass(member, owner)
-        for member in members:
-            mover = Mover(source, editor, binder, member)
-            code, verbatim = mover.code(), mover.is_verbatim
-            above = owner if twin else source.owner(member.node)
-            editor.insert_above(above, code, blank_before=2, blank_after=2, verbatim=verbatim)
-            binder.bind(member)
-            drop_aliases(source, editor, member)
-        return Fix(_summary(members), editor.edits, frozenset(claims))
+            definition = Mover(source, binder, member).edits(source.owner(member.node))
+            if twin:
+                definition = self._twins.setdefault(twin, (member.name, definition))[1]
+            edits += [*definition, *binder.bind(member)]
+        return Fix(_summary(members), tuple(edits), frozenset(claims))
 
     def _is_class(self, binding: ast.AST) -> bool:
         value = getattr(self._source.file.parent(binding), "value", None)
@@ -255,32 +247,36 @@ class Functions:
             and not member.closure.variable
         )
 
-    def _in_place(self, editor: FileEditor, member: Member) -> str | None:
-        """Fix a lambda that need not move."""
+    def _in_place(self, member: Member) -> tuple[str, list[Edit]] | None:
+        """The summary and the edits for a lambda that need not move."""
         source, node, variable = self._source, member.node, member.closure.variable
         if not isinstance(node, ast.Lambda):
             return None
         if variable and is_def_in_disguise(source, member):
-            statement = source.file.statement(node)
-            editor.replace_statement(statement, as_def(source, node, variable.name))
-            gap = 2 if statement in source.top_level else 1
-            editor.insert_above(statement, "", blank_before=gap)
-            editor.insert_below(statement, "", blank_after=gap)
-            return f"Write it as `def {variable.name}`."
-        if text := equivalent(source, editor, member.closure):
-            replace_lambda(source, editor, node, text)
-            return f"Use `{text}`, which does the same."
-        return None
+            member.name = variable.name
+            mover = Mover(source, Binder(source, self._names, []), member)
+            return f"Write it as `def {variable.name}`.", mover.edits(None)
+        return equivalent(source, member.closure)
 
-    def _twin_key(self, members: list[Member]) -> str | None:
+    def _twin_key(self, members: list[Member]) -> str:
+        """What lambdas that can share one function have in common. Empty if it cannot share."""
         member, *others = members
-        closure, source = member.closure, self._source
-        if others or not isinstance(member.node, ast.Lambda) or closure.imports or closure.helpers:
-            return None
-        text = source.file.source(member.node)
-        if "__" in text or "super" in text or comments_in(text) or closure.late_defaults:
-            return None
-        return f"{[name.name for name in member.captures]} {ast.dump(member.node)}"
+        closure, source, node = member.closure, self._source, member.node
+        if others or not isinstance(node, ast.Lambda) or closure.imports or closure.helpers:
+            return ""
+        statement = source.file.statement(node)
+        is_described = member.uses is not None and has_comments(source.file, statement)
+        if is_described or comments_in(source.file.source(node)) or closure.late_defaults:
+            return ""
+        if any(leave_class(source, node)):
+            return ""
+        annotator = Annotator(source, node)
+        captures = [
+            (name.name, receiver_names(source, name), annotator.of_capture(name))
+            for name in member.captures
+        ]
+        typed = annotate(source, closure, annotator)
+        return f"{role_of(source, node)} {captures} {typed} {ast.dump(node)}"
 
     def _name(self, member: Member) -> str:
         key = member.node, member.uses is None
@@ -299,7 +295,7 @@ class Functions:
             ):
                 return self._names.keep(node.name)
         leaving = variable if member.uses is not None else None
-        return self._names.new(candidates(self._source, node), leaving)
+        return self._names.new(self._names.candidates(node), leaving)
 
 
 def _listed(names: list[str]) -> str:
@@ -312,5 +308,5 @@ def _summary(members: list[Member]) -> str:
     summary = f"Hoist {what} to module level as {_listed([member.name for member in members])}"
     bound = list(dict.fromkeys(name.name for member in members for name in member.captures))
     if bound:
-        return f"{summary}, and bind {_listed(bound)} with `functools.partial`."
-    return f"{summary}." if all(map(is_function, members)) else f"{summary}, behind a partial."
+        return f"{summary}, and pass it {_listed(bound)}."
+    return f"{summary}." if all(m.is_function for m in members) else f"{summary}, behind a partial."

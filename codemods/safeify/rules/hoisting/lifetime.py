@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import ast
 
-from safeify.analysis.model import Resolved
-from safeify.catalog.entries import Boundary
 from safeify.rules.hoisting.scopes import Variable
 from safeify.rules.hoisting.source import Source
 from safeify.rules.syntax import Def, all_parameters, last_name, positional
@@ -14,14 +12,6 @@ _DEEPEST = 4
 _KEEP_NOTHING = ("len", "isinstance", "callable", "print")
 _EXHAUST = ("list", "tuple", "set", "dict", "sorted", "sum", "min", "max", "any", "all", "next")
 _WRAP = ("map", "filter", "enumerate", "zip", "iter", "partial", "tqdm", "islice")
-
-
-def boundaries(source: Source, callee: Resolved) -> list[Boundary]:
-    """The boundaries that a call is, if it can be nothing else."""
-    known = source.project.catalog.boundaries
-    if callee.functions or callee.classes or not all(name in known for name in callee.library):
-        return []
-    return [entry for name in callee.library for entry in known[name]]
 
 
 def parameter_for(function: Def, call: ast.Call, argument: ast.AST, bound: bool) -> ast.arg | None:
@@ -85,7 +75,7 @@ class Lifetime:
     def _is_sent(self, node: ast.AST) -> bool:
         """A worker gets a copy, which no later binding reaches."""
         call, _ = self._call_taking(node)
-        entries = last_name(call) and boundaries(self._source, self._source.resolve(call.func))
+        entries = last_name(call) and self._source.boundaries(call)
         if not entries:
             return False
         is_kept = last_name(call)[:1].isupper()  # a process, pool or loader that starts later

@@ -6,11 +6,11 @@ import ast
 import re
 
 from safeify.analysis.model import SentMethod
-from safeify.rewrite.edits import Edit
+from safeify.rewrite.edits import Edit, Rename, ReplaceExpression, ref
 from safeify.rules.context import Context
 from safeify.rules.diagnosis import Fix, Refusal, Refused
+from safeify.rules.hoisting.relocation import check_renamable
 from safeify.rules.hoisting.source import Source
-from safeify.rules.hoisting.text import check_renamable
 from safeify.rules.syntax import Def
 
 
@@ -36,21 +36,20 @@ def unmangle(source: Source, method: ast.AST) -> Fix | Refusal:
             in source.other(relative.place.path).scopes.opened_by(project.node(relative)).variables
         ):
             return Refusal(f"`{relative.name}` has a `{new}` already", advice)
-    editor = source.context.editor(source.path)
+    edits: list[Edit] = []
     for node in ast.walk(cls):
         inner = next((n for n in source.file.ancestors(node) if isinstance(n, ast.ClassDef)), None)
         if inner is not cls:
             continue
         if isinstance(node, Def) and node.name == old:
-            start = source.file.text.index(old, source.file.start(node))
-            editor.replace_range(start, start + len(old), new)
+            edits.append(Rename(source.path, node, new))
         elif isinstance(node, ast.Attribute | ast.Name) and _spells(source, node, old):
             try:
                 check_renamable(source, node)
             except Refused as refused:
                 return refused.refusal
-            editor.replace_range(source.file.end(node) - len(old), source.file.end(node), new)
-    return Fix(f"Rename it to `{new}`.", editor.edits)
+            edits.append(Rename(source.path, node, new))
+    return Fix(f"Rename it to `{new}`.", tuple(edits))
 
 
 def _may_have(base: str, attribute: str) -> bool:
@@ -84,11 +83,7 @@ def bind_with_partial(context: Context, method: SentMethod) -> Fix | Refusal:
     for use in project.uses(definition):
         if use.kind in ("attribute", "inspected"):
             return Refusal(f"{use.path}:{use.line} reads its `{use.detail}`", advice)
-    edits: list[Edit] = []
-    for path, node in sites:
-        editor = context.editor(path)
-        editor.replace(node.func, editor.reference("functools.partial", at=node))
-        edits += editor.edits
+    edits = [ReplaceExpression(path, node.func, ref("functools.partial")) for path, node in sites]
     return Fix("Bind it with `functools.partial` instead of `MethodType`.", tuple(edits))
 
 

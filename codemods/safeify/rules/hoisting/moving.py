@@ -1,102 +1,149 @@
-"""Writes a planned function at module level, and binds it where it stood."""
+"""Says how a planned function is written at module level."""
 
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterator
 
-from safeify.rewrite.editor import FileEditor
-from safeify.rewrite.style import indent_unit
-from safeify.rewrite.text import (
-    code_line,
-    comments_in,
-    first_line,
-    leading_space,
-    reindent,
-    starts_line,
+from safeify.rewrite.edits import (
+    DeleteStatement,
+    DropDecorator,
+    Edit,
+    Rename,
+    ReplaceExpression,
 )
+from safeify.rewrite.edits.functions import CopyFunction, NameResult, Parameter
+from safeify.rewrite.text import is_echoed, shares_line
 from safeify.rules.diagnosis import Refused
 from safeify.rules.hoisting import signature
 from safeify.rules.hoisting.binding import Binder
 from safeify.rules.hoisting.closure import fallback_import
+from safeify.rules.hoisting.naming import receiver_names
 from safeify.rules.hoisting.plan import Member
-from safeify.rules.hoisting.scopes import Variable, docstring
+from safeify.rules.hoisting.relocation import check_renamable, import_lines, leave_class
+from safeify.rules.hoisting.scopes import Variable
 from safeify.rules.hoisting.source import Source
-from safeify.rules.hoisting.text import (
-    Draft,
-    check_renamable,
-    import_lines,
-    is_alone,
-    leave_class,
-)
-from safeify.rules.syntax import Def, body_of, last_name, positional
+from safeify.rules.syntax import Def, body_of, last_name, own_nodes, positional
 
 
 class Mover:
-    """The module-level text of one member."""
+    """The edits that write one member at module level."""
 
-    def __init__(self, source: Source, editor: FileEditor, binder: Binder, member: Member) -> None:
+    def __init__(self, source: Source, binder: Binder, member: Member) -> None:
         self._source = source
-        self._file = source.file
-        self._editor = editor
         self._binder = binder
         self._member = member
         self._closure = member.closure
-        self._draft = Draft(source)
+        self._annotator = signature.Annotator(source, member.node)
         self._taken = {name.name for name in source.scopes.mentions([member.node])}
         self._spellings = self._spell_captures()
 
-    @property
-    def is_verbatim(self) -> bool:
-        """A lambda is laid out anew, unless that could run its comments together."""
-        node = self._member.node
-        return isinstance(node, Def) or bool(comments_in(self._file.source(node)))
-
-    def code(self) -> str:
-        source, draft, closure = self._source, self._draft, self._closure
+    def edits(self, above: ast.stmt | None) -> list[Edit]:
+        """With None for `above`, a lambda becomes a `def` where it stands."""
+        source, member, closure = self._source, self._member, self._closure
         node = closure.node
+        relocated = list(leave_class(source, node))
+        leading = [self._parameter(name, relocated) for name in self._spellings]
+        annotations = signature.annotate(source, closure, self._annotator)
+        defaults = signature.new_defaults(closure)
+        preamble, deletions = self._imports()
+        for arg, value in closure.late_defaults:
+            if defaults[arg.arg] and self._annotator.is_strict:
+                annotations[arg.arg] = signature.ANY  # Its new default is of another type.
+            if closure.defaults_lead and arg in positional(node):
+                name = self._unused(f"default_{arg.arg.lstrip('_')}")
+                declared = self._annotator.spell(arg.annotation or self._annotator.types.of(value))
+                is_typed = self._annotator.is_wanted
+                leading.append(
+                    Parameter(name, declared or self._annotator.unknown if is_typed else None)
+                )
+                preamble.append(f"if {arg.arg} is ...:\n    {arg.arg} = {name}")
+        changes = [*self._changes(), *relocated]
+        if any(parameter.annotation == signature.ANY for parameter in leading):
+            changes += self._typed_results()
+        is_gone = isinstance(node, ast.Lambda) and (above is None or member.uses is not None)
+        copy = CopyFunction(
+            source.path,
+            node,
+            member.name,
+            above,
+            tuple(changes),
+            tuple(leading),
+            positional_only=self._is_exposed() and signature.can_use_slash(source, node),
+            defaults=tuple(defaults.items()),
+            annotations=tuple(annotations.items()),
+            preamble=tuple(preamble),
+            exact_docstring="__doc__" in closure.traits.reads,
+            comments_of=source.file.statement(node) if is_gone else None,
+        )
+        return [copy, *deletions]
+
+    def _parameter(self, name: Variable, relocated: list[Edit]) -> Parameter:
+        if self._closure.traits.reads_annotations:
+            return Parameter(self._spellings[name])
+        # A type checker does not know the full name of a private attribute.
+        renamed = (edit.node for edit in relocated if isinstance(edit, Rename))
+        if any(getattr(node, "value", None) in name.loads for node in renamed):
+            return Parameter(self._spellings[name], self._annotator.unknown)
+        return Parameter(self._spellings[name], self._annotator.of_capture(name))
+
+    def _changes(self) -> Iterator[Edit]:
+        source, member, closure = self._source, self._member, self._closure
         for name, mentions in closure.values.items():
             for mention in mentions:
                 assert isinstance(mention, ast.Name)
-                if name in self._member.direct:
-                    helper = self._member.direct[name]
-                    self._binder.spell_out(helper, mention, draft, self._spellings)
+                if name in member.direct:
+                    yield from self._binder.spell_out(member.direct[name], mention, self._spellings)
                 elif self._spellings[name] != name.name:
                     check_renamable(source, mention)
-                    draft.replace(mention, self._spellings[name])
-        leave_class(source, draft, node, body_of(node))
-        signature.drop_late_defaults(source, draft, closure)
-        signature.detach_annotations(source, draft, closure)
-        leading = [signature.annotated(source, closure, *pair) for pair in self._spellings.items()]
-        preamble = self._imports()
-        for arg, _ in closure.late_defaults:
-            if closure.defaults_lead and arg in positional(node):
-                leading.append(self._unused(f"default_{arg.arg.lstrip('_')}"))
-                preamble += [f"if {arg.arg} is ...:", f"    {arg.arg} = {leading[-1]}"]
-        if self._is_exposed() and signature.can_use_slash(source, node):
-            leading += [] if node.args.posonlyargs else ["/"]
-        if isinstance(node, ast.Lambda):
-            return self._from_lambda(node, leading, preamble)
-        return self._from_def(node, leading, preamble)
+                    yield Rename(source.path, mention, self._spellings[name])
+        for name, value in closure.aliases.items():
+            for load in name.loads:
+                if source.flow.contains(closure.node, load):
+                    yield ReplaceExpression(source.path, load, source.file.source(value))
+        if isinstance(closure.node, Def) and not member.moves_decorators:
+            yield from (DropDecorator(source.path, node) for node in closure.node.decorator_list)
+
+    def _typed_results(self) -> Iterator[Edit]:
+        """Strict checkers object to returning `Any`, so such a result passes through a variable."""
+        source, node = self._source, self._member.node
+        returns = self._annotator.spell(getattr(node, "returns", None))
+        if not returns or returns.code.rpartition(".")[2] in ("Any", "object", "None"):
+            return
+        own = list(own_nodes(node))
+        if any(isinstance(part, ast.Yield | ast.YieldFrom) for part in own):
+            return
+        name, declared = self._unused("result"), [returns.code]
+        for part in own:
+            if not isinstance(part, ast.Return) or shares_line(source.file, part):
+                continue
+            if part.value and not self._annotator.types.of(part.value):
+                yield NameResult(source.path, part, name, declared.pop() if declared else None)
 
     def _is_exposed(self) -> bool:
         """Whether a caller's keyword could land on a capture."""
-        names = [name.name for name in self._member.captures]
-        return bool(self._closure.node.args.kwarg) and any(n not in ("self", "cls") for n in names)
+        return bool(self._closure.node.args.kwarg and self._member.captures)
 
     def _spell_captures(self) -> dict[Variable, str]:
         source, node = self._source, self._member.node
         hide = self._is_exposed() and not signature.can_use_slash(source, node)
         mentioned = source.scopes.mentions([*body_of(node), node.args])
+        reader = source.reads_by_name(self._closure.scope)
         spellings: dict[Variable, str] = {}
         for name in self._member.captures:
             inner = (o for o in mentioned if o is not name and o.name == name.name)
             clashes = name.name in spellings.values() or (
                 any(inner) and (name not in self._closure.values or bool(self._member.direct))
             )
-            if clashes or (hide and name.name not in ("self", "cls")):
-                if call := source.reads_by_name(self._closure.scope):
+            is_fixed = reader or any(is_echoed(source.file, load) for load in name.loads)
+            better = [] if is_fixed else receiver_names(source, name)
+            if better:
+                free = next((word for word in better if word not in self._taken), better[0])
+                spellings[name] = self._unused(f"_{free}" if hide else free)
+            elif clashes or (hide and name.name not in ("self", "cls")):
+                if reader:
                     raise Refused(
-                        f"`{name.name}` must be renamed, and line {call.lineno} reads it by name",
+                        f"`{name.name}` must be renamed, and line {reader.lineno} reads it by name",
                         f"pass `{name.name}` as an argument",
                     )
                 spellings[name] = self._unused(f"_{name.name.lstrip('_')}")
@@ -110,86 +157,41 @@ class Mover:
         self._taken.add(name)
         return name
 
-    def _imports(self) -> list[str]:
-        """A module cannot be pickled, and importing it at the top could make a cycle."""
+    def _imports(self) -> tuple[list[ast.stmt | str], list[Edit]]:
+        """The imports that it repeats, and the deletions of those that nothing else needs.
+
+        A module cannot be pickled, and importing it at the top could make a cycle.
+        """
         source, closure = self._source, self._closure
         aliases: list[ast.AST] = []
-        lines: list[str] = []
+        repeated: list[ast.stmt | str] = []
+        gone: list[ast.stmt] = []
         for name in closure.imports:
             if attempt := fallback_import(source, name):
-                lines += Draft(source).statement(attempt).split("\n")
+                repeated.append(attempt)
                 if all(source.flow.contains(closure.node, load) for load in name.loads):
-                    self._editor.delete(attempt, with_comments=True)
+                    gone.append(attempt)
             else:
                 aliases += name.bindings
-        for statement in sorted({self._file.statement(a) for a in aliases}, key=lambda s: s.lineno):
+        for statement in sorted(
+            {source.file.statement(a) for a in aliases}, key=lambda s: s.lineno
+        ):
             assert isinstance(statement, ast.Import | ast.ImportFrom)
             loads = (n for alias in statement.names for n in source.scopes.variable(alias).loads)
             if (
                 all(alias in aliases for alias in statement.names)
                 and all(source.flow.contains(closure.node, load) for load in loads)
-                and is_alone(source, statement)
+                and not shares_line(source.file, statement)
             ):
-                lines += Draft(source).statement(statement).split("\n")
-                self._editor.delete(statement, with_comments=True)
+                repeated.append(statement)
+                gone.append(statement)
             else:
-                lines += import_lines(source, [a for a in aliases if a in statement.names])
-        return [*lines, ""] if lines else []
-
-    def _from_lambda(self, node: ast.Lambda, leading: list[str], preamble: list[str]) -> str:
-        file, draft = self._file, self._draft
-        signature.add_leading(self._source, draft, node, leading, 0)
-        colon = signature.colon(file, node)
-        header = draft.text(signature.opening(file, node), colon).strip(" ")
-        body = draft.text(colon + 1, file.end(node)).strip()
-        if self.is_verbatim:
-            unit, indent = indent_unit(file), leading_space(file.lines[node.lineno - 1])
-            if file.end(node.body) == file.end(node):
-                body = f"({body})"  # The brackets around it belong to its holder.
-            lines = [*preamble, f"return {reindent(body, indent, '')}"]
-            return f"def {self._member.name}({header}):\n" + reindent("\n".join(lines), "", unit)
-        if "\n" in body or isinstance(node.body, ast.NamedExpr):
-            body = f"(\n{body}\n)"
-        lines = [*preamble, f"return {body}"]
-        return f"def {self._member.name}({header}):\n" + "\n".join(f"    {line}" for line in lines)
-
-    def _from_def(self, node: Def, leading: list[str], preamble: list[str]) -> str:
-        source, file, draft, member = self._source, self._file, self._draft, self._member
-        start = file.text.index(node.name, file.text.index("def", file.start(node)) + len("def"))
-        draft.replace_range(start, start + len(node.name), member.name)
-        signature.add_leading(source, draft, node, leading, len(member.name) - len(node.name))
-        if not member.moves_decorators:
-            top, bottom = file.offset(code_line(file, node)), file.offset(node.lineno)
-            comments = comments_in(file.text[top:bottom])
-            draft.replace_range(top, bottom, "".join(f"{file.indent(node)}{c}\n" for c in comments))
-        if preamble:
-            self._open_body(node, preamble)
-        code = draft.statement(node, docstrings="__doc__" not in self._closure.traits.reads)
-        return signature.wrap_header(source, code) if leading else code
-
-    def _open_body(self, node: Def, lines: list[str]) -> None:
-        file = self._file
-        unit = indent_unit(file)
-        first = next((s for s in node.body if s is not docstring(node)), node.body[0])
-        code = "\n".join(line.replace("    ", unit, line.startswith(" ")) for line in lines)
-        if starts_line(file, first):
-            at = file.offset(first_line(file, first))
-            self._draft.replace_range(at, at, reindent(code, "", file.indent(first)) + "\n")
-        elif first is node.body[0]:
-            indent = file.indent(node) + unit
-            text = f"\n{reindent(code, '', indent)}\n{indent}"
-            self._draft.replace_range(signature.colon(file, node) + 1, file.start(first), text)
-        else:
-            raise Refused(
-                f"line {first.lineno} holds several statements", "give each a line of its own"
-            )
-
-
-def drop_aliases(source: Source, editor: FileEditor, member: Member) -> None:
-    """Delete the type aliases that only its annotations used."""
-    for name, value in member.closure.aliases.items():
-        if all(source.flow.contains(member.node, load) for load in name.loads):
-            editor.delete(source.file.statement(value))
+                repeated += import_lines(source, [a for a in aliases if a in statement.names])
+        edits: list[Edit] = [DeleteStatement(source.path, s, with_comments=True) for s in gone]
+        for name, value in closure.aliases.items():
+            if all(source.flow.contains(closure.node, load) for load in name.loads):
+                edits.append(DeleteStatement(source.path, source.file.statement(value)))
+        return repeated, edits
 
 
 def is_def_in_disguise(source: Source, member: Member) -> bool:
@@ -198,7 +200,7 @@ def is_def_in_disguise(source: Source, member: Member) -> bool:
     statement = source.file.statement(node)
     if not isinstance(node, ast.Lambda) or variable is None or not variable.only_binding:
         return False
-    if not isinstance(statement, ast.Assign) or not is_alone(source, statement):
+    if not isinstance(statement, ast.Assign) or shares_line(source.file, statement):
         return False
     parent = source.file.parent(statement)
     in_class = isinstance(parent, ast.ClassDef) and parent in source.top_level
@@ -207,17 +209,6 @@ def is_def_in_disguise(source: Source, member: Member) -> bool:
         (statement in source.top_level or (in_class and not is_private))
         and not (member.captures or member.closure.imports or member.closure.helpers)
         and not member.closure.traits.reads_name
+        and not member.closure.late_defaults
         and last_name(statement.targets[0]) == variable.name
     )
-
-
-def as_def(source: Source, node: ast.Lambda, name: str) -> str:
-    file = source.file
-    colon = signature.colon(file, node)
-    header = file.text[signature.opening(file, node) : colon].strip(" ")
-    body = file.text[colon + 1 : file.end(node)].strip()
-    body = f"(\n{body}\n)" if "\n" in body else body
-    trailing = "".join(
-        f"  {c}" for c in comments_in(file.text[file.end(node) :].partition("\n")[0])
-    )
-    return f"def {name}({header}):{trailing}\n    return {body}"

@@ -11,8 +11,9 @@ from safeify.rules.hoisting.closure import Closure
 from safeify.rules.hoisting.decorators import decorators_move, has_wraps
 from safeify.rules.hoisting.scopes import Variable, docstring, position
 from safeify.rules.hoisting.source import Source
+from safeify.rules.hoisting.tasks import joined_call
 from safeify.rules.hoisting.timing import Problem, is_bound_at, problem_at
-from safeify.rules.hoisting.traits import NAMES, where
+from safeify.rules.hoisting.traits import NAMES, Traits, where
 from safeify.rules.syntax import Def, Function, body_of
 
 
@@ -33,6 +34,19 @@ class Member:
     @property
     def node(self) -> Function:
         return self.closure.node
+
+    @property
+    def is_function(self) -> bool:
+        """Whether the hoisted function itself can stand for the closure."""
+        closure, reads = self.closure, self.closure.traits.reads
+        keeps_name = isinstance(self.node, Def) and self.name == self.node.name
+        renamed = "__qualname__" in reads or ("__name__" in reads and not keeps_name)
+        return not (self.captures or closure.late_defaults or closure.traits.distinct or renamed)
+
+    @property
+    def is_plain_partial(self) -> bool:
+        """Whether nothing is asked of it but to be called with its captures first."""
+        return self.is_simple and self.closure.traits == Traits()
 
     @property
     def is_simple(self) -> bool:
@@ -162,8 +176,7 @@ class Planner:
             return
         if any(self._holder(use) for use in uses):
             return  # another member takes it as an argument
-        is_lambda = isinstance(node, ast.Lambda)
-        if not member.problems and uses and (is_lambda or not self._reads_better(member, uses)):
+        if not member.problems and uses and not self._reads_better(member, uses):
             return
         values = [use for use in uses if not source.call_of(use)]
         if member.captures and len(values) > 1 and not all(map(self._is_argument, values)):
@@ -180,15 +193,21 @@ class Planner:
     def _reads_better(self, member: Member, uses: list[ast.Name]) -> bool:
         """Whether spelling it out at its uses is tidier than binding its old name."""
         source = self._source
-        if len(source.flow.block(member.node)) == 1:
+        statement = source.file.statement(member.node)
+        block = source.flow.block(statement)
+        if len(block) == 1 or isinstance(statement, ast.AnnAssign):
             return False
         if not member.captures:
             return True
         scope = source.scopes.around(member.node)
+        if any(source.scopes.around(use) is not scope for use in uses):
+            return False
+        if member.is_plain_partial and all(joined_call(source, use) for use in uses):
+            return True
         return (
             len(uses) == 1
-            and source.scopes.around(uses[0]) is scope
-            and source.file.statement(uses[0]) in source.flow.block(member.node)
+            and isinstance(member.node, Def)
+            and source.file.statement(uses[0]) in block
             and not isinstance(source.file.statement(uses[0]), ast.While)
             and (isinstance(source.file.parent(uses[0]), ast.Return) or self._fits(member, uses[0]))
         )

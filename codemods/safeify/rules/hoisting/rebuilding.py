@@ -5,16 +5,24 @@ from __future__ import annotations
 import ast
 import re
 
-from safeify.rewrite.editor import FileEditor
-from safeify.rewrite.style import indent_unit
-from safeify.rewrite.text import reindent
+from safeify.rewrite.annotations import is_fully_annotated
+from safeify.rewrite.edits import (
+    AppendToBody,
+    Edit,
+    InsertBefore,
+    ReplaceExpression,
+    ReplaceStatement,
+)
+from safeify.rewrite.edits.functions import CopyIntoFactory, Parameter
 from safeify.rules.diagnosis import Fix, Refused
 from safeify.rules.hoisting.class_checks import ADVICE, check_no_registration
 from safeify.rules.hoisting.closure import check_import, is_repeatable_import
-from safeify.rules.hoisting.naming import Names
+from safeify.rules.hoisting.naming import Names, snake_case
+from safeify.rules.hoisting.relocation import import_lines
 from safeify.rules.hoisting.scopes import Variable, docstring, position
+from safeify.rules.hoisting.signature import ANY, Annotator
 from safeify.rules.hoisting.source import Source
-from safeify.rules.hoisting.text import Draft, import_lines
+from safeify.rules.hoisting.tasks import packed
 from safeify.rules.hoisting.timing import problem_at
 from safeify.rules.syntax import Def, all_parameters, last_name
 
@@ -25,21 +33,29 @@ _BUILT_FROM_ARGUMENTS = re.compile(
     r"^(builtins\.(?!object$|dict$|list$)|enum\.|collections\.)|Named"
 )
 
-_BLANK = """\
-def {blank}(*arguments):
-    cls = {factory}(*arguments)
-    return cls.__new__(cls)
-"""
-_REDUCE = """\
-def __reduce__({self}):
-    # Pickle cannot find this class by name, so say how to make it again.
-    return {blank}, {arguments}, {self}.__dict__
-"""
-_REDUCE_EX = """\
-def __reduce_ex__({self}, protocol):
-    # Pickle cannot find this class by name, so say how to make it again.
-    return ({blank}, {arguments}) + object.__reduce_ex__({self}, 2)[2:]
-"""
+_NOTE = "# Pickle cannot find this class by name, so say how to make it again."
+_ANY = ANY.code
+
+
+def _blank_function(source: Source, blank: str, factory: str) -> str:
+    is_typed = is_fully_annotated(source.file.tree)
+    header = f"(*arguments: {_ANY}) -> {_ANY}" if is_typed else "(*arguments)"
+    declared = f": {_ANY}" if is_typed else ""
+    body = [f"cls{declared} = {factory}(*arguments)", "return cls.__new__(cls)"]
+    return "\n    ".join([f"def {blank}{header}:", *body])
+
+
+def _reducer(source: Source, blank: str, arguments: list[str], is_plain: bool) -> list[str]:
+    """The lines of the method that tells pickle to call `blank`."""
+    me, given = "instance" if "self" in arguments else "self", packed(arguments)
+    is_typed = is_fully_annotated(source.file.tree)
+    returns = f" -> {_ANY}" if is_typed else ""
+    if is_plain:
+        header, result = f"__reduce__({me})", f"{blank}, {given}, {me}.__dict__"
+    else:
+        header = f"__reduce_ex__({me}, protocol{': object' * is_typed})"
+        result = f"({blank}, {given}, *object.__reduce_ex__({me}, 2)[2:])"
+    return [f"def {header}{returns}:", f"    {_NOTE}", f"    return {result}"]
 
 
 def rebuild(source: Source, names: Names, node: ast.ClassDef, free: list[Variable]) -> Fix | None:
@@ -48,35 +64,23 @@ def rebuild(source: Source, names: Names, node: ast.ClassDef, free: list[Variabl
     if not _is_interchangeable(source, node, variable):
         return None
     check_no_registration(source, node)
-    editor = source.context.editor(source.path)
-    stem = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", node.name).lower().strip("_")
+    stem = snake_case(node.name)
     blank = names.new([f"_blank_{stem}"])
     owner = source.owner(node)
     if isinstance(owner, ast.FunctionDef) and _only_makes(source, owner, node):
         factory = owner.name
-        method = _method(source, node, blank, [arg.arg for arg in owner.args.args])
-        is_empty = len(node.body) == 1 and isinstance(node.body[0], ast.Pass)
-        if is_empty:
-            editor.replace_statement(node.body[0], method)
-        else:
-            editor.append_to_body(node, method, blank_before=1)
+        edits = [_add_method(source, node, blank, [arg.arg for arg in owner.args.args])]
     else:
         factory = names.new([f"_make_{stem}_class"])
-        _move_to_factory(source, editor, node, free, factory, blank)
-    code = _BLANK.format(blank=blank, factory=factory)
-    editor.insert_above(owner, code, blank_before=2, blank_after=2)
+        edits = _move_to_factory(source, node, free, factory, blank)
+    edits.append(InsertBefore(source.path, owner, _blank_function(source, blank, factory)))
     summary = f"Have its instances tell pickle to make the class again with `{factory}`."
-    return Fix(summary, editor.edits, frozenset({source.claim(node)}))
+    return Fix(summary, tuple(edits), frozenset({source.claim(node)}))
 
 
 def _move_to_factory(
-    source: Source,
-    editor: FileEditor,
-    node: ast.ClassDef,
-    free: list[Variable],
-    factory: str,
-    blank: str,
-) -> None:
+    source: Source, node: ast.ClassDef, free: list[Variable], factory: str, blank: str
+) -> list[Edit]:
     imports = [name for name in free if is_repeatable_import(source, name)]
     captures = sorted((n for n in free if n not in imports), key=lambda n: position(n.bindings[0]))
     for name in imports:
@@ -85,29 +89,29 @@ def _move_to_factory(
         if problem_at(source, name, node, lingers=True):
             raise Refused(f"it captures `{name.name}`, which can change after it is made", ADVICE)
     arguments = [name.name for name in captures]
-    unit = indent_unit(source.file)
-    lines = import_lines(source, [alias for name in imports for alias in name.bindings])
-    method = _method(source, node, blank, arguments).replace("    ", unit).rstrip()
-    cls = Draft(source).statement(node)
-    inner = source.file.indent(node.body[0]).removeprefix(source.file.indent(node))
-    parts = ["\n".join(lines), cls, reindent(method, "", inner), f"return {node.name}"]
-    body = reindent("\n\n".join(filter(None, parts)), "", unit, docstrings=True)
-    code = f"def {factory}({', '.join(arguments)}):\n{body}"
-    editor.insert_above(source.owner(node), code, blank_before=2, blank_after=2, verbatim=True)
+    annotator = Annotator(source, node)
+    copy = CopyIntoFactory(
+        source.path,
+        node,
+        factory,
+        source.owner(node),
+        tuple(Parameter(name.name, annotator.of_capture(name)) for name in captures),
+        annotator.unknown,
+        tuple(import_lines(source, [alias for name in imports for alias in name.bindings])),
+        (_add_method(source, node, blank, arguments),),
+    )
     call = f"{node.name} = {factory}({', '.join(arguments)})"
-    editor.replace_statement(node, call, with_comments=True)
+    return [copy, ReplaceStatement(source.path, node, call, with_comments=True)]
 
 
-def _method(source: Source, node: ast.ClassDef, blank: str, arguments: list[str]) -> str:
+def _add_method(source: Source, node: ast.ClassDef, blank: str, arguments: list[str]) -> Edit:
     bases = _bases(source, node)
     is_plain = not node.bases or all(isinstance(base, ast.ClassDef) for base in bases)
     is_plain = is_plain and not _defines(bases, _HAS_STATE_METHODS)
-    is_plain = is_plain or "protocol" in arguments
-    return (_REDUCE if is_plain else _REDUCE_EX).format(
-        self="instance" if "self" in arguments else "self",
-        blank=blank,
-        arguments=f"({', '.join(arguments)}{',' * (len(arguments) == 1)})",
-    )
+    method = "\n".join(_reducer(source, blank, arguments, is_plain or "protocol" in arguments))
+    if len(node.body) == 1 and isinstance(node.body[0], ast.Pass):
+        return ReplaceStatement(source.path, node.body[0], method)
+    return AppendToBody(source.path, node, method)
 
 
 def _bases(source: Source, node: ast.AST) -> list[ast.AST | str]:
@@ -214,15 +218,18 @@ def rebuild_mixture(source: Source, names: Names, node: ast.Call) -> Fix | None:
         return None
     if not any(isinstance(scope.node, Def) for scope in source.scopes.around(node).chain()):
         return None
-    editor = source.context.editor(source.path)
     factory, blank = names.new(["_mixed_class"]), names.new(["_blank_mixed"])
-    method = _REDUCE_EX.format(self="self", blank=blank, arguments="(name, bases)")
-    code = (
-        f"def {factory}(name, bases):\n{reindent(method, '', '    ')}\n"
-        '    return type(name, bases, {"__reduce_ex__": __reduce_ex__})\n\n\n'
-    ) + _BLANK.format(blank=blank, factory=factory)
-    editor.insert_above(source.owner(node), code, blank_before=2, blank_after=2)
-    editor.replace(node, f"{factory}({', '.join(map(source.file.source, node.args[:2]))})")
-    return Fix(
-        f"Have its instances tell pickle to make the class again with `{factory}`.", editor.edits
+    method = _reducer(source, blank, ["name", "bases"], is_plain=False)
+    header = "(name, bases)"
+    if is_fully_annotated(source.file.tree):
+        header = f"(name: str, bases: {_ANY}) -> type"
+        method[0] = method[0].replace("(self,", "(self: object,")
+    made = 'return type(name, bases, {"__reduce_ex__": __reduce_ex__})'
+    code = "\n    ".join([f"def {factory}{header}:", *method, made])
+    call = f"{factory}({', '.join(map(source.file.source, node.args[:2]))})"
+    edits = (
+        InsertBefore(source.path, source.owner(node), code),
+        InsertBefore(source.path, source.owner(node), _blank_function(source, blank, factory)),
+        ReplaceExpression(source.path, node, call),
     )
+    return Fix(f"Have its instances tell pickle to make the class again with `{factory}`.", edits)

@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterator
 
-from safeify.rewrite.editor import FileEditor
+from safeify.rewrite.annotations import is_fully_annotated
+from safeify.rewrite.edits import DeleteStatement, Edit, InsertBefore, ReplaceExpression, ref
+from safeify.rewrite.edits.functions import DeclareClass, DropAnnotation, Parameter
 from safeify.rules.diagnosis import Refused
+from safeify.rules.hoisting.naming import Names
+from safeify.rules.hoisting.relocation import check_renamable
 from safeify.rules.hoisting.scopes import Scope, Variable, docstring, line_of
+from safeify.rules.hoisting.signature import ANY, Annotator
 from safeify.rules.hoisting.source import Source
-from safeify.rules.hoisting.text import check_renamable
 from safeify.rules.hoisting.timing import Problem, is_bound_at
 from safeify.rules.syntax import Def, last_name
 
@@ -51,10 +56,12 @@ def _fails_on_none(source: Source, load: ast.Name) -> bool:
     return isinstance(parent, ast.Attribute)
 
 
-def start_as_none(source: Source, editor: FileEditor, variable: Variable) -> None:
+def start_as_none(source: Source, variable: Variable) -> Edit:
     *_, (statement, _) = source.flow.path(variable.bindings[0], variable.scope.node)
     assert isinstance(statement, ast.stmt)
-    editor.insert_above(statement, f"{variable.name} = None")
+    is_strict = is_fully_annotated(source.file.tree)  # There, each read of it would need a test.
+    declared = f": {ANY.code}" if is_strict else ""
+    return InsertBefore(source.path, statement, f"{variable.name}{declared} = None")
 
 
 def check_sharable(source: Source, problem: Problem) -> None:
@@ -89,35 +96,61 @@ def check_sharable(source: Source, problem: Problem) -> None:
             check_renamable(source, mention)
 
 
-def share(source: Source, editor: FileEditor, scope: Scope, variables: list[Variable]) -> str:
-    """Move variables into a namespace, which a partial can share as a closure shares a cell."""
-    function = scope.node
+def share(
+    source: Source, names: Names, scope: Scope, variables: list[Variable]
+) -> tuple[str, list[Edit]]:
+    """Move variables into an object, which a partial can share as a closure shares a cell.
+
+    Returns the object's name, and the edits.
+    """
+    function, path = scope.node, source.path
     assert isinstance(function, Def)
     taken = {variable.name for variable in source.scopes.mentions([function])}
-    names = ("state", "shared", f"{function.name.strip('_')}_state")
-    box = next((name for name in names if name not in taken), None)
-    box = box or source.context.free_name(source.path, "state")
+    choices = ("state", "shared", f"{function.name.strip('_')}_state")
+    box = next((name for name in choices if name not in taken), None)
+    box = box or source.context.free_name(path, "state")
     body = [statement for statement in function.body if statement is not docstring(function)]
     mentions = [node for variable in variables for node in (*variable.bindings, *variable.loads)]
-    first = next(s for s in body if any(source.flow.contains(s, node) for node in mentions))
+    holders = {list(source.flow.path(node, function))[-1][0] for node in mentions}
+    first = next(statement for statement in body if statement in holders)
     passed = [v.name for v in variables if any(isinstance(b, ast.arg) for b in v.bindings)]
-    fields = [f"{name}={name}" for name in passed]
-    namespace = editor.reference("types.SimpleNamespace", at=function)
-
-    start = _opening_assignment(source, first, variables)
-    if start:
-        target, value = start
-        mentions.remove(target)
-        fields.append(f"{target.id}={source.file.source(value)}")
-        editor.replace(first, f"{box} = {namespace}({', '.join(fields)})")
+    edits = list(_drop_declarations(source, function, variables))
+    start = None
+    if is_fully_annotated(source.file.tree):
+        cls, definition = _state_class(source, names, function, variables)
+        edits.append(definition)
+        code = "\n".join([f"{box} = {cls}()", *(f"{box}.{name} = {name}" for name in passed)])
     else:
-        code = f"{box} = {namespace}({', '.join(fields)})"
-        editor.insert_above(first, code, blank_after=int(isinstance(first, Def)))
+        fields = [f"{name}={name}" for name in passed]
+        if start := _opening_assignment(source, first, variables):
+            mentions.remove(start[0])
+            fields.append(f"{start[0].id}={source.file.source(start[1])}")
+        code = f"{box} = {ref('types.SimpleNamespace')}({', '.join(fields)})"
+    if start:
+        edits.append(ReplaceExpression(path, first, code))
+    else:
+        edits.append(InsertBefore(path, first, code, blank_after=int(isinstance(first, Def))))
     for node in mentions:
         if isinstance(node, ast.Name):
-            editor.replace(node, f"{box}.{node.id}")
-    _drop_declarations(source, editor, function, variables)
-    return box
+            edits.append(ReplaceExpression(path, node, f"{box}.{node.id}"))
+    for variable in variables:
+        for statement in map(source.file.parent, variable.bindings):
+            if isinstance(statement, ast.AnnAssign):
+                edits.append(DropAnnotation(path, statement))
+    return box, edits
+
+
+def _state_class(
+    source: Source, names: Names, function: Def, variables: list[Variable]
+) -> tuple[str, Edit]:
+    """A class that declares the variables, since a namespace would lose their types."""
+    annotator = Annotator(source, function.body[0])
+    name = names.new([f"_{function.name.title().replace('_', '')}State"])
+    fields = []
+    for variable in variables:
+        declared = annotator.spell(annotator.types.of_variable(variable)) or ANY
+        fields.append(Parameter(variable.name, declared))
+    return name, DeclareClass(source.path, name, tuple(fields), source.owner(function))
 
 
 def _opening_assignment(
@@ -136,17 +169,15 @@ def _opening_assignment(
     return None if is_passed or any(v in reads for v in variables) else (target, statement.value)
 
 
-def _drop_declarations(
-    source: Source, editor: FileEditor, function: Def, variables: list[Variable]
-) -> None:
+def _drop_declarations(source: Source, function: Def, variables: list[Variable]) -> Iterator[Edit]:
     for node in ast.walk(function):
         if isinstance(node, ast.Nonlocal):
             scope = source.scopes.around(node)
             kept = [n for n in node.names if source.scopes.lookup(n, scope) not in variables]
             if not kept:
-                editor.delete(node)
+                yield DeleteStatement(source.path, node)
             elif kept != node.names:
-                editor.replace(node, f"nonlocal {', '.join(kept)}")
+                yield ReplaceExpression(source.path, node, f"nonlocal {', '.join(kept)}")
 
 
 def is_bound_earlier(problem: Problem) -> bool:

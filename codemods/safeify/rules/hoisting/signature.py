@@ -1,198 +1,197 @@
-"""The signature of a hoisted function: captures first, then what the author wrote."""
+"""The annotations and defaults of a hoisted function."""
 
 from __future__ import annotations
 
 import ast
+import builtins
+import copy
+from functools import cached_property
 
-from safeify.rewrite.style import indent_unit
-from safeify.rewrite.text import leading_space, width
+from safeify.rewrite.annotations import (
+    has_annotations,
+    is_annotated,
+    is_fully_annotated,
+    oldest_python,
+    postpones_annotations,
+)
+from safeify.rewrite.edits import REFERENCE_MARK, ref
+from safeify.rewrite.edits.functions import Annotation
 from safeify.rules.diagnosis import Refused
 from safeify.rules.hoisting.closure import Closure
-from safeify.rules.hoisting.scopes import Variable, annotations_of, defaults
+from safeify.rules.hoisting.inference import Type, Types, named, unquoted, without_none
+from safeify.rules.hoisting.scopes import Variable, defaults
 from safeify.rules.hoisting.source import Source
-from safeify.rules.hoisting.text import Draft, skip_to
 from safeify.rules.hoisting.traits import where
-from safeify.rules.syntax import Def, Function, all_parameters, positional
-from safeify.sources.parsed import Located, ParsedFile
+from safeify.rules.syntax import Def, Function, all_parameters, is_none, positional
+
+ANY = Annotation(ref("typing.Any"))
+
+
+def python_of(source: Source) -> tuple[int, int]:
+    return oldest_python(source.file, source.context.settings.oldest_python)
 
 
 def can_use_slash(source: Source, node: Function) -> bool:
-    return bool(node.args.posonlyargs) or source.context.settings.oldest_python >= (3, 8)
+    return bool(node.args.posonlyargs) or python_of(source) >= (3, 8)
 
 
-def opening(file: ParsedFile, node: Function) -> int:
-    """Where the parameters start."""
-    if isinstance(node, ast.Lambda):
-        return file.start(node) + len("lambda")
-    type_parameters = getattr(node, "type_params", None)
-    start = file.end(type_parameters[-1]) if type_parameters else file.start(node)
-    return skip_to(file.text, start, "(") + 1
-
-
-def colon(file: ParsedFile, node: Function) -> int:
-    """Where the header ends."""
-    parts: list[Located] = [
-        *all_parameters(node),
-        *(value for _, value in defaults(node)),
-        *annotations_of(node),
-    ]
-    return skip_to(file.text, max([opening(file, node), *map(file.end, parts)]), ":")
-
-
-def outer_span(file: ParsedFile, node: ast.expr, after: int) -> tuple[int, int]:
-    """The range of an expression with the brackets that open between `after` and it."""
-    start, end = file.start(node), file.end(node)
-    between = "".join(line.partition("#")[0] for line in file.text[after:start].split("\n"))
-    for _ in range(between.count("(")):
-        end = skip_to(file.text, end, ")") + 1
-    return after, end
-
-
-def add_leading(source: Source, draft: Draft, node: Function, names: list[str], grown: int) -> None:
-    """`grown` is by how many columns the function's name has grown."""
-    file = source.file
-    start = opening(file, node)
-    own = all_parameters(node)
-    if isinstance(node, ast.Lambda):
-        end = start + len(leading_space(file.text[start:]))
-        draft.replace_range(start, end, ", ".join(names) + (", " if names and own else ""))
-        return
-    if own and own[0].lineno > node.lineno:
-        indent = leading_space(file.lines[own[0].lineno - 1])
-        one_each = len({arg.lineno for arg in own}) == len(own)
-        gap = f",\n{indent}" if one_each else ", "
-        first = file.offset(own[0].lineno) + len(indent)
-        if node.args.kwonlyargs[:1] == own[:1]:
-            first = skip_to(file.text, start, "*")
-        text = "".join(name + gap for name in names)
-        first_row = file.lines[own[0].lineno - 1].removeprefix(file.indent(node))
-        if not one_each and width(first_row + text) > source.context.settings.line_length:
-            text = f"{text.rstrip()}\n{indent}" if names else ""
-        draft.replace_range(first, first, text)
-        return
-    draft.replace_range(start, start, ", ".join(names) + (", " if names and own else ""))
-    column = start - file.offset(node.lineno)
-    for line in sorted({arg.lineno for arg in own} - {node.lineno}):
-        if len(leading_space(file.lines[line - 1])) == column:  # aligned with the bracket
-            draft.replace_range(
-                file.offset(line), file.offset(line) + column, " " * (column + grown)
-            )
-
-
-def annotated(source: Source, closure: Closure, capture: Variable, spelling: str) -> str:
-    """In a function that has annotations, a captured parameter keeps its own."""
-    arg, traits = capture.only_binding, closure.traits
-    if not annotations_of(closure.node) or traits.signature or "__annotations__" in traits.reads:
-        return spelling
-    if not isinstance(arg, ast.arg) or not arg.annotation:
-        return spelling
-    arguments, text = source.file.parent(arg), source.file.source(arg.annotation)
-    if not isinstance(arguments, ast.arguments) or arg in (arguments.vararg, arguments.kwarg):
-        return spelling
-    if _postpones_annotations(source.file):
-        is_ready = not any(map(source.is_local, source.scopes.mentions([arg.annotation])))
-    else:
-        is_ready = source.is_static(arg.annotation, source.owner(closure.node))
-    return f"{spelling}: {text}" if is_ready and "\n" not in text else spelling
-
-
-def _postpones_annotations(file: ParsedFile) -> bool:
-    return any(
-        isinstance(statement, ast.ImportFrom)
-        and statement.module == "__future__"
-        and any(alias.name == "annotations" for alias in statement.names)
-        for statement in file.tree.body
-    )
-
-
-def wrap_header(source: Source, code: str) -> str:
-    """Break a `def` line that has grown too long."""
-    limit = source.context.settings.line_length
-    lines = code.split("\n")
-    node = ast.parse(code).body[0]
-    assert isinstance(node, Def)
-    line = lines[node.lineno - 1]
-    if width(line) <= limit or not line.endswith(":") or not all_parameters(node):
-        return code
-    file = ParsedFile(source.path, code)
-    origin = file.offset(node.lineno)
-    if colon(file, node) != origin + len(line) - 1:
-        return code
-    start = opening(file, node) - origin
-    end = line.rindex(")", 0, file.start(node.returns) - origin if node.returns else len(line))
-    hanging = indent_unit(source.file) + line[start:end]
-    if width(hanging) > limit:
-        cuts = [line.rindex(",", 0, file.start(arg) - origin) for arg in all_parameters(node)[1:]]
-        pieces = [
-            line[a + 1 : b].strip() for a, b in zip([start - 1, *cuts], [*cuts, end], strict=True)
-        ]
-        hanging = "\n".join(f"{indent_unit(source.file)}{piece.rstrip(',')}," for piece in pieces)
-    lines[node.lineno - 1] = f"{line[:start]}\n{hanging}\n{line[end:]}"
-    return "\n".join(lines)
-
-
-def drop_late_defaults(source: Source, draft: Draft, closure: Closure) -> None:
-    file, node = source.file, closure.node
-    late = dict(closure.late_defaults)
+def new_defaults(closure: Closure) -> dict[str, str | None]:
+    """What stands for each default that is now bound where the function was made."""
+    late, leading = dict(closure.late_defaults), positional(closure.node)
+    changed: dict[str, str | None] = {}
     follows_default = False
-    for arg, value in defaults(node):
+    for arg, _ in defaults(closure.node):
         if arg not in late:
             follows_default = True
-            continue
-        equals = skip_to(file.text, file.end(arg), "=")
-        start, end = outer_span(file, value, file.end(arg))
-        assign = " = " if file.text[equals - 1] == " " else "="
-        if arg not in positional(node):
-            text = ""
-        elif closure.defaults_lead:
-            text = f"{assign}..."
+        elif arg in leading and closure.defaults_lead:
+            changed[arg.arg] = "..."
         else:
-            text = f"{assign}None" if follows_default else ""
-        draft.replace_range(start, end, text)
+            changed[arg.arg] = "None" if follows_default and arg in leading else None
+    return changed
 
 
-def detach_annotations(source: Source, draft: Draft, closure: Closure) -> None:
-    """Annotations are now evaluated as the module loads, and see only its names."""
-    file, node = source.file, closure.node
-    owner = source.owner(node)
-    postponed = _postpones_annotations(file)
-    for name, value in closure.aliases.items():
-        for load in name.loads:
-            if source.flow.contains(node, load):
-                draft.replace(load, file.source(value))
-    for annotation in annotations_of(node):
-        names = source.free_variables(node, [annotation])
-        parts = (
-            [annotation]
-            if not any(name in closure.aliases for name in names)
-            else [closure.aliases.get(name) or load for name in names for load in names[name]]
+class Annotator:
+    """Writes types for code that moves out of the definition `node`, to above its owner."""
+
+    def __init__(self, source: Source, node: ast.AST) -> None:
+        self._source = source
+        self._node = node
+        self.types = Types(source)
+        self._owner = source.owner(node)
+        # Only where every function is annotated does a checker ask for `Any` in place of nothing.
+        self.is_strict = is_fully_annotated(source.file.tree)
+        self.unknown = ANY if self.is_strict else None
+
+    @cached_property
+    def is_wanted(self) -> bool:
+        if isinstance(self._node, Def):
+            return has_annotations(self._node)
+        holder = next(self._source.enclosing_defs(self._node), None)
+        return has_annotations(holder) if holder else is_annotated(self._source.file.tree)
+
+    def spell(self, wanted: Type) -> Annotation | None:
+        """None if the type needs a name that the module lacks."""
+        if wanted is None:
+            return None
+        source, wanted = self._source, copy.deepcopy(wanted)
+        forward = False
+        for node in ast.walk(wanted):
+            if not isinstance(node, ast.Name) or REFERENCE_MARK in node.id:
+                continue
+            variable = source.scopes.lookup(node.id, source.scopes.around(self._node))
+            if node.id == "Callable" and not variable.bindings:
+                module = "collections.abc" if python_of(source) >= (3, 9) else "typing"
+                node.id = ref(f"{module}.Callable")
+            elif source.is_local(variable) or (
+                not variable.bindings and not hasattr(builtins, node.id)
+            ):
+                return None
+            else:
+                forward = forward or not source.is_settled(variable, self._owner)
+        return Annotation(ast.unparse(wanted), forward)
+
+    def of_capture(self, variable: Variable) -> Annotation | None:
+        if not self.is_wanted:
+            return None
+        source = self._source
+        function = source.assigned_value(variable) or next(iter(variable.bindings), None)
+        if isinstance(function, Function):
+            return self.of_function(function) or self.unknown
+        declared = self.types.of_variable(variable)
+        return self.spell(self._narrowed(variable, declared)) or self.unknown
+
+    def _narrowed(self, variable: Variable, declared: Type) -> Type:
+        """An optional value that is tested outside the function only is not None inside it."""
+        source = self._source
+        tests = (ast.Compare, ast.If, ast.IfExp, ast.BoolOp, ast.UnaryOp, ast.Assert)
+        tested = [load for load in variable.loads if isinstance(source.file.parent(load), tests)]
+        is_outside = tested and not any(source.flow.contains(self._node, n) for n in tested)
+        return without_none(declared) if is_outside else declared
+
+    def of_function(self, function: Function) -> Annotation | None:
+        """Its `Callable[...]`."""
+        types, scopes = self.types, self._source.scopes
+        own = all_parameters(function)
+        parts = [types.of_variable(scopes.variable(arg)) for arg in own]
+        known = [part for part in parts if part is not None]
+        by_keyword = any(
+            call.keywords
+            for load in (scopes.variable(function).loads if isinstance(function, Def) else ())
+            if (call := self._source.call_of(load))
         )
-        is_local = any(source.is_local(name) and name not in closure.aliases for name in names)
-        is_ready = all(
-            isinstance(part, ast.expr) and source.is_static(part, owner) for part in parts
-        ) and not any(isinstance(part, ast.Call) for part in ast.walk(annotation))
-        if not is_local and (postponed or is_ready):
+        is_plain = own == positional(function) and not (function.args.defaults or by_keyword)
+        takes = ast.List(known) if is_plain and known == parts else ast.Constant(...)
+        gives = unquoted(function.returns) if isinstance(function, ast.FunctionDef) else None
+        gives = self.result_of(function) if isinstance(function, ast.Lambda) else gives
+        anything = named("Callable", ast.Constant(...), named(ANY.code))
+        return self.spell(named("Callable", takes, gives)) or self.spell(anything)
+
+    def result_of(self, node: ast.Lambda) -> Type:
+        types = self.types
+        if found := types.of(node.body):
+            return found
+        # A value that is `Any` may be returned from a lambda, and not from a typed `def`.
+        names = (part for part in ast.walk(node.body) if isinstance(part, ast.Name))
+        inputs = [
+            types.of(n) for n in names if self._source.is_local(self._source.scopes.variable(n))
+        ]
+        is_typed = all(each is not None and "Any" not in ast.unparse(each) for each in inputs)
+        expected = types.expected_of(node)[1]
+        return expected if is_typed and not is_none(expected) else None
+
+
+def annotate(
+    source: Source, closure: Closure, annotator: Annotator
+) -> dict[str, Annotation | None]:
+    """The annotations that the function's own parameters and result gain, change or lose."""
+    node = closure.node
+    if isinstance(node, Def):
+        return _detached(source, closure, node, annotator)
+    if not annotator.is_wanted or closure.traits.reads_annotations:
+        return {}
+    late = dict(defaults(node))
+    types = {
+        arg.arg: annotator.types.of(late[arg])
+        if arg in late and not is_none(late[arg])
+        else annotator.types.of_variable(source.scopes.variable(arg))
+        for arg in all_parameters(node)
+    }
+    types["return"] = annotator.result_of(node)
+    return {name: annotator.spell(found) or annotator.unknown for name, found in types.items()}
+
+
+def _detached(
+    source: Source, closure: Closure, node: Def, annotator: Annotator
+) -> dict[str, Annotation | None]:
+    """Annotations are now evaluated as the module loads, and see only its names."""
+    written = {arg.arg: arg.annotation for arg in all_parameters(node)} | {"return": node.returns}
+    changed: dict[str, Annotation | None] = {}
+    for name, annotation in written.items():
+        if annotation is None:
             continue
-        if use := closure.traits.reads.get("__annotations__") or closure.traits.signature:
+        aliases = {
+            load: closure.aliases[variable]
+            for variable, loads in source.free_variables(node, [annotation]).items()
+            for load in loads
+            if variable in closure.aliases
+        }
+        # A copy in which each alias stands replaced by its value.
+        expanded = copy.deepcopy(annotation, {id(load): value for load, value in aliases.items()})
+        spelt = annotator.spell(expanded)
+        runs_code = any(isinstance(part, ast.Call) for part in ast.walk(annotation))
+        is_ready = all(
+            source.is_static(p, source.owner(node)) for p in aliases.values() or [annotation]
+        )
+        if spelt and (
+            postpones_annotations(source.file) or (is_ready and not spelt.forward and not runs_code)
+        ):
+            changed |= {name: spelt} if aliases else {}
+            continue
+        if use := closure.traits.reads_annotations:
             raise Refused(
                 f"{where(use)} reads its annotations, and `{ast.unparse(annotation)}` "
                 "is not defined where the function would go",
                 "define that name at module level, above the function",
             )
-        if is_local:
-            _drop_annotation(file, draft, node, annotation)
-        else:
-            text = " ".join(draft.text(file.start(annotation), file.end(annotation)).split())
-            text = ast.unparse(annotation) if "#" in text else text
-            draft.replace(annotation, repr(text) if '"' in text else f'"{text}"')
-
-
-def _drop_annotation(file: ParsedFile, draft: Draft, node: Function, annotation: ast.expr) -> None:
-    arg = next((arg for arg in all_parameters(node) if arg.annotation is annotation), None)
-    if arg is None:
-        arrow = file.text.rindex("->", 0, file.start(annotation))
-        draft.replace_range(len(file.text[:arrow].rstrip()), colon(file, node), "")
-        return
-    draft.replace_range(file.start(arg) + len(arg.arg), file.end(arg), "")
-    if file.text.startswith(" = ", file.end(arg)):
-        draft.replace_range(file.end(arg), file.end(arg) + len(" = "), "=")
+        changed[name] = Annotation(spelt.code, forward=True) if spelt else annotator.unknown
+    return changed

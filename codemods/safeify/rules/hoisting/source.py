@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from functools import cached_property, lru_cache
 
 from safeify.analysis.model import Definition, Resolved, SentDefinition
+from safeify.catalog.entries import Boundary
 from safeify.rules.context import Context
 from safeify.rules.hoisting.flow import Flow
 from safeify.rules.hoisting.scopes import Scope, Scopes, Variable, position
@@ -92,12 +93,12 @@ class Source:
     def is_static(self, node: ast.expr, owner: ast.stmt) -> bool:
         """Whether each name in an expression means, just above `owner`, what it means here."""
         return all(
-            self._is_settled(variable, mention, owner)
+            self.is_settled(variable, owner) and not any(map(self._may_be_half_loaded, mentions))
             for variable, mentions in self.free_variables(node, [node]).items()
-            for mention in mentions
         )
 
-    def _is_settled(self, variable: Variable, mention: ast.AST, owner: ast.stmt) -> bool:
+    def is_settled(self, variable: Variable, owner: ast.stmt) -> bool:
+        """Whether a variable has its last value just above `owner`, in any process."""
         if variable.scope.kind != "module" or self.is_local(variable):
             return False
         if not variable.bindings:
@@ -108,13 +109,40 @@ class Source:
             # A stand-in such as `torch = None` serves only while nothing uses it.
             if isinstance(binding, ast.Name) and self.file.statement(binding) not in self.top_level:
                 return False
-        if (
+        return self.flow.is_bound(variable, owner)
+
+    def _may_be_half_loaded(self, mention: ast.AST) -> bool:
+        return (
             isinstance(mention, ast.Name)
             and isinstance(self.file.parent(mention), ast.Attribute)
             and any(self._imports_us(path) for path in self.resolve(mention).modules)
-        ):
-            return False
-        return self.flow.is_bound(variable, owner)
+        )
+
+    def boundaries(self, call: ast.Call) -> list[Boundary]:
+        """The boundaries that a call is, if it can be nothing else."""
+        callee, known = self.resolve(call.func), self.project.catalog.boundaries
+        if callee.functions or callee.classes or not all(name in known for name in callee.library):
+            return []
+        return [entry for name in callee.library for entry in known[name]]
+
+    def callee(self, call: ast.Call) -> tuple[Def | None, bool]:
+        """The one function or constructor that a call runs, and whether it is in this file."""
+        value = self.resolve(call.func)
+        found = [*value.functions, *value.classes]
+        if len(found) != 1 or value.unknown:
+            return None, False
+        node = self.project.node(found[0])
+        if isinstance(node, ast.ClassDef):
+            node = next((m for m in node.body if getattr(m, "name", "") == "__init__"), node)
+        return node if isinstance(node, Def) else None, found[0].place.path == self.path
+
+    def is_task(self, function: ast.AST) -> bool:
+        """Whether a boundary runs it in a worker."""
+        return self.definition(function) in self._tasks
+
+    @cached_property
+    def _tasks(self) -> set[Definition]:
+        return {entry.function for entry in self.project.crossings.workers}
 
     def _imports_us(self, path: str) -> bool:
         """Such a module may be only half loaded while this one is."""

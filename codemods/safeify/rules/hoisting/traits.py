@@ -37,6 +37,10 @@ class Traits:
     def reads_name(self) -> bool:
         return any(name in self.reads for name in NAMES)
 
+    @property
+    def reads_annotations(self) -> Use | None:
+        return self.reads.get("__annotations__") or self.signature
+
     def note(self, use: Use) -> None:
         detail = use.detail.rpartition(".")[2]
         if use.kind in ("attribute", "attribute-store") and detail in (

@@ -19,11 +19,11 @@ def show(hooks, first, price):
     print(len(hooks), first(row="ab"), price(100))
 
 
-def _get_item(row):
+def _get_first(row):
     return row[0]
 
 
-def _main_fn(rate, net):
+def _net_fn(rate, net):
     return (
         net  # as agreed
         + net // rate  # tax
@@ -36,8 +36,8 @@ def main(rate):
     subscribe(hooks, new_hook())
     arguments = (
         hooks,
-        _get_item,
-        functools.partial(_main_fn, rate),
+        _get_first,
+        functools.partial(_net_fn, rate),
     )
     worker = Process(target=show, args=arguments)
     worker.start()

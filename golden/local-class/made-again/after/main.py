@@ -54,7 +54,7 @@ def negated(base):
 def _mixed_class(name, bases):
     def __reduce_ex__(self, protocol):
         # Pickle cannot find this class by name, so say how to make it again.
-        return (_blank_mixed, (name, bases)) + object.__reduce_ex__(self, 2)[2:]
+        return (_blank_mixed, (name, bases), *object.__reduce_ex__(self, 2)[2:])
 
     return type(name, bases, {"__reduce_ex__": __reduce_ex__})
 

@@ -28,13 +28,13 @@ def rounder(digits: int):
     return functools.partial(_cut_half, cut)
 
 
-def _show(self, currency, cents):
+def _show(invoice, currency, cents):
     return f"""{currency}
-            {cents + self.tax}""".split()
+            {cents + invoice.tax}""".split()
 
 
-def _charge(cls, cents):
-    return cents + cls.fee
+def _charge(invoice_class, cents):
+    return cents + invoice_class.fee
 
 
 class Invoice:

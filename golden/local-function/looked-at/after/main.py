@@ -3,8 +3,8 @@ import functools
 from multiprocessing import Process
 
 
-class _AttributedPartial(functools.partial):
-    """Like a function, it keeps its attributes when sent to a worker."""
+class _NamedPartial(functools.partial):
+    """Like a function, it keeps its name and attributes when it is sent to a worker."""
 
 
 def _within(limit, error):
@@ -13,7 +13,7 @@ def _within(limit, error):
 
 
 def metric(limit):
-    within = _AttributedPartial(_within, limit)
+    within = _NamedPartial(_within, limit)
     within.__name__ = "within"
     within.__doc__ = _within.__doc__
 
@@ -25,7 +25,7 @@ def _cost(text):
 
 
 def weighted(weight):
-    cost = _AttributedPartial(_cost)
+    cost = _NamedPartial(_cost)
 
     cost.weight = weight
     return cost

@@ -4,8 +4,8 @@ from multiprocessing import Process
 _scale = "taken"
 
 
-def _peek(self):
-    return Vault.__name__, self._Vault__code
+def _peek(vault):
+    return Vault.__name__, vault._Vault__code
 
 
 class Vault:

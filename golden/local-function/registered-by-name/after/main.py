@@ -8,8 +8,8 @@ def show(commands):
     print({name: command(1) for name, command in commands.items()})
 
 
-class _AttributedPartial(functools.partial):
-    """Like a function, it keeps its attributes when sent to a worker."""
+class _NamedPartial(functools.partial):
+    """Like a function, it keeps its name and attributes when it is sent to a worker."""
 
 
 def _push(count):
@@ -23,7 +23,7 @@ def main():
         commands[getattr(function, LABEL)] = function
         return function
 
-    push = _AttributedPartial(_push)
+    push = _NamedPartial(_push)
     push.__name__ = "push"
     push = register(push)
 

@@ -67,7 +67,7 @@ def main():
     worker.start()
     worker.join()
     for rank in range(2):
-        announcer = Process(target=functools.partial(_announce, rank))
+        announcer = Process(target=_announce, args=(rank,))
         announcer.start()
         announcer.join()
 

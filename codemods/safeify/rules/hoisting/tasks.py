@@ -1,0 +1,48 @@
+"""Calls such as `Process(target=task, args=...)`, which can carry a task's captures themselves."""
+
+from __future__ import annotations
+
+import ast
+
+from safeify.catalog.entries import Boundary
+from safeify.rewrite.edits import AddArgument, AddElement, Edit
+from safeify.rules.hoisting.source import Source
+from safeify.rules.syntax import argument, has_unpacking
+
+
+def packed(values: list[str]) -> str:
+    """The code of a tuple."""
+    return f"({', '.join(values)}{',' * (len(values) == 1)})"
+
+
+def joined_call(source: Source, task: ast.expr) -> tuple[ast.Call, Boundary] | None:
+    """The call that runs `task`, if it writes out the arguments that the task gets."""
+    parent = source.file.parent(task)
+    call = source.file.parent(parent) if isinstance(parent, ast.keyword) else parent
+    if not isinstance(call, ast.Call) or call.func is task or has_unpacking(call):
+        return None
+    entries = source.boundaries(call)
+    if not entries or any(entry.passes != entries[0].passes for entry in entries):
+        return None
+    entry = entries[0]
+    if not entry.passes or argument(call, entry.runs[0], entry.sends[entry.runs[0]]) is not task:
+        return None
+    if entry.passes == "*":
+        return (call, entry) if task in call.args else None
+    given = argument(call, entry.passes, entry.sends[entry.passes])
+    return (call, entry) if given is None or isinstance(given, ast.Tuple | ast.List) else None
+
+
+def join_arguments(source: Source, task: ast.expr, values: list[str]) -> list[Edit]:
+    """Put values first among a task's arguments. No edits if it has no `joined_call`."""
+    if not (found := joined_call(source, task)):
+        return []
+    (call, entry), path = found, source.path
+    written = [*call.args, *(keyword.value for keyword in call.keywords)]
+    after = written.index(task) + 1
+    if entry.passes in ("*", None):
+        return [AddArgument(path, call, value, None, after + i) for i, value in enumerate(values)]
+    given = argument(call, entry.passes, entry.sends[entry.passes])
+    if isinstance(given, ast.Tuple | ast.List):
+        return [AddElement(path, given, value, None, i) for i, value in enumerate(values)]
+    return [AddArgument(path, call, packed(values), entry.passes, max(after, len(call.args)))]
