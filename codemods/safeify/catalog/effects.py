@@ -46,6 +46,15 @@ Does = Literal[
     "reads-file",
     "lists-files",
     "locates",  # depends on the working directory
+    "joins-paths",  # gives a path that is made of its operands, in their order
+    # To an open handle that it is given, or is called on.
+    "seeks",
+    "reads-on",  # reads from where the handle stands
+    "drains",  # reads all that is left
+    "keeps-offset",  # leaves the handle where it stands
+    "writes-to",
+    "locks-file",
+    "opens-pointer",  # is a function of a C library that opens a file
     # From call to call.
     "varies",  # gives another result each time
     "measures",  # varies, and mostly serves for timing or to tell processes apart
@@ -67,6 +76,12 @@ Does = Literal[
     "exits",  # never returns
     "suppresses",  # is a context manager that swallows errors
     "identifies-process",  # tells a worker from its parent
+    "gives-process",  # gives something that differs from one process to the next, such as its id
+    "hooks-fork",  # has a function run in each forked child
+    "starts-thread",
+    "patches",  # replaces an attribute for a while, as a test does
+    "memoises",  # is a decorator that keeps the results of a function
+    "makes-container",  # gives an empty one if it has no arguments
 ]
 
 # Each kind on the left is also of the kind on the right.

@@ -87,4 +87,10 @@ class Handle:
     # The call often returns plain data. It is a handle only where the path has this suffix, or,
     # for "", where the result is named by a string key or used as a group or dataset.
     only_with: str | None = None
+    annotation: str = ""  # its class, for typed code, unless that is what is called
+    text_annotation: str = ""  # the same, where its mode makes it give text
+    # The attribute that gives the path which it was opened from, and for a member of a file, the
+    # one that gives its key there. With these it is opened again however it was first made.
+    path_attribute: str = ""
+    key_attribute: str = ""
     source: str = ""
