@@ -28,3 +28,10 @@ KEYS_OF_A_PART = 4
 FILES_FOR_AN_ATTRIBUTE = 300
 FILES_FOR_A_GLOBAL = 300
 FILES_FOR_AN_OPERATOR = 100
+
+# --- Rules that run one method on stand-ins for its values ---
+
+# Calls, one inside the other, from a `__getattr__` or an exception's constructor.
+CALLS_OF_A_METHOD = 12
+# Nodes in the expression that stands for one argument of an exception.
+NODES_OF_A_TERM = 400

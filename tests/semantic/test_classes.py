@@ -70,3 +70,17 @@ def test_a_deep_copy_reaches_what_its_argument_holds(program):
     code = program(CLASSES + "import copy\ncopy.deepcopy([Child(1)])\ncopy.copy([Base(1)])\n")
     assert [each.kind for each in code.model.copies(code.definition("Child"))] == ["deep-copies"]
     assert not code.model.copies(code.definition("Base"))
+
+
+@pytest.mark.parametrize(
+    ("line", "complete"),
+    [
+        ("def twin(thing):\n    return copy.deepcopy(thing)", True),
+        ("def twin(thing):\n    return copy.copy(thing)", False),
+        ("twins = map(copy.copy, [Base(1)])", False),
+    ],
+)
+def test_shallow_copies_are_asked_for_apart(program, line, complete):
+    code = program(f"{CLASSES}import copy\n{line}\n")
+    copies = code.model.copies(code.definition("Base"), kinds=("copies-argument",))
+    assert copies.complete == complete

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 BasePickling = Literal[
@@ -22,6 +22,13 @@ class Base:
     pickling: BasePickling = "plain"
     has_dict: bool = True  # it gives its subclasses' instances a `__dict__`
     is_exception: bool = False
+    keeps_args: bool = False  # an exception whose constructor only puts its arguments in `args`
+    is_dict: bool = False  # it is `dict`, or keeps its items in the same way
+    sets: tuple[str, ...] = ()  # attributes that its constructor sets, and that subclasses read
+    fills_with: tuple[str, ...] = ()  # pickle calls these with the items, ahead of the attributes
+    # Its attributes that do not pickle, each with what a copy gets instead: a literal such as
+    # "None", the name of a class to call, or "" if nothing will do.
+    unpicklable: dict[str, str] = field(default_factory=dict, hash=False)
     source: str = ""
 
 

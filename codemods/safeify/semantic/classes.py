@@ -118,19 +118,20 @@ class Class:
         ]
 
     @cached_property
-    def _base_entries(self) -> list[Base | None]:
+    def base_entries(self) -> list[Base | None]:
+        """What the catalog says of each of its library bases."""
         return [self.project.catalog.base(name) for name in self.library_bases]
 
     @property
     def inherited_pickling(self) -> BasePickling:
         """The least obliging way in which one of its library bases is pickled."""
-        ways = {entry.pickling if entry else "unknown" for entry in self._base_entries}
+        ways = {entry.pickling if entry else "unknown" for entry in self.base_entries}
         order: tuple[BasePickling, ...] = ("discards", "bypasses", "unknown", "restores")
         return next((way for way in order if way in ways), "plain")
 
     @property
     def is_exception(self) -> bool:
-        return any(entry and entry.is_exception for entry in self._base_entries)
+        return any(entry and entry.is_exception for entry in self.base_entries)
 
     # --- Members
 
@@ -303,7 +304,7 @@ class Class:
     @property
     def has_dict(self) -> bool:
         """Whether its instances have a `__dict__`."""
-        return any(entry is None or entry.has_dict for entry in self._base_entries) or any(
+        return any(entry is None or entry.has_dict for entry in self.base_entries) or any(
             "__dict__" in (each._declared_slots or ())
             if each.member("__slots__")
             else not each.has_generated_slots

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache
 from typing import Literal
 
 from safeify.analysis.model import Definition, Place
@@ -35,28 +35,44 @@ class Copies:
     def __init__(self, files: Files) -> None:
         self._files = files
         self._project = files.project
+        self._calls = cache(self._find_calls)
+        self._handed_on = cache(self._find_handed_on)
 
-    def of(self, *definitions: Definition) -> Found[Copy]:
+    def of(self, *definitions: Definition, kinds: tuple[CopyKind, ...] = _KINDS) -> Found[Copy]:
         """The calls that reach one of some functions, or an instance of one of some classes.
 
-        A deep copy reaches all that its argument holds. Incomplete if a call in a file that
-        knows one of them copies something that could not be resolved.
+        A deep copy reaches all that its argument holds. Incomplete if a file that knows one of
+        them copies something that could not be resolved, or hands the copying function on.
         """
+        project = self._project
         homes = {definition.place.path for definition in definitions}
-        found = (each for each in self._all if not each.definitions.isdisjoint(definitions))
-        unresolved = (each.place.path for each in self._all if not each.complete)
+        calls = [each for kind in kinds for each in self._calls(kind)]
+        found = (each for each in calls if not each.definitions.isdisjoint(definitions))
+        unresolved = [each.place.path for each in calls if not each.complete]
+        unresolved += [path for kind in kinds for path in self._handed_on(kind)]
         return Found(
             tuple(Copy(each.kind, each.name, self._files.site(each.place)) for each in found),
-            all(homes.isdisjoint([path, *self._project.imports(path)]) for path in unresolved),
+            all(homes.isdisjoint([path, *project.imports(path)]) for path in unresolved),
         )
 
-    @cached_property
-    def _all(self) -> list[_Reach]:
+    def _find_calls(self, kind: CopyKind) -> list[_Reach]:
+        calls = self._project.calls_to(*self._project.catalog.effects.calls(kind))
+        return [_Reach(kind, c.library[0], c.place, *self._reached(kind, c.place)) for c in calls]
+
+    def _find_handed_on(self, kind: CopyKind) -> list[str]:
+        """The files with a call such as `map(copy.copy, items)`."""
         project = self._project
+        names = [tuple(name.split(".")) for name in project.catalog.effects.calls(kind)]
+        spellings = {words[start:] for words in names for start in range(len(words))}
+        paths = dict.fromkeys(path for words in names for path in project.files_using(words[-1]))
         return [
-            _Reach(kind, call.library[0], call.place, *self._reached(kind, call.place))
-            for kind in _KINDS
-            for call in project.calls_to(*project.catalog.effects.calls(kind))
+            path
+            for path in paths
+            if any(
+                words in spellings and project.global_kinds(path).get(words[0]) == "import"
+                for code in self._files.code_in(path)
+                for words, _ in project.summary(code).passed
+            )
         ]
 
     def _reached(self, kind: CopyKind, place: Place) -> tuple[frozenset[Definition], bool]:
