@@ -75,14 +75,6 @@ class Boundary:
 
 
 @dataclass(frozen=True)
-class Pickler:
-    name: str
-    closures: bool = False  # takes lambdas, nested functions and local classes by value
-    accepts: tuple[str, ...] = ()  # kinds, or names of types, of the handles that it takes
-    source: str = ""
-
-
-@dataclass(frozen=True)
 class Holder:
     """A library object that keeps some of its arguments."""
 

@@ -61,6 +61,13 @@ class Handle:
     # The names of its type in pickle's errors; the first is shown to users.
     types: tuple[str, ...] = ()
     error: str = ""  # what pickle raises, if not "cannot pickle '<type>' object"
+    # The modes in which it has another type than the first, by the name of that type.
+    types_by_mode: dict[str, tuple[Constant, ...]] = field(default_factory=dict, hash=False)
+    # Other calls that make it, each only when given one of some keywords.
+    made_by: dict[str, tuple[str, ...]] = field(default_factory=dict, hash=False)
+    is_object: bool = False  # `call` names the object itself, which the library made on import
+    # It is no hazard in a project that gives one of these calls that keyword.
+    unless_given: dict[str, str] = field(default_factory=dict, hash=False)
     pickles: bool = False
     # What a forked child does with the one it inherits: go on using it, or open its own after
     # it has dropped, closed, or kept alive the old one.
@@ -94,3 +101,33 @@ class Handle:
     path_attribute: str = ""
     key_attribute: str = ""
     source: str = ""
+
+    def type_for(self, mode: object = None) -> str:
+        """The type that pickle names for one opened in `mode`, which is None if not known."""
+        named = (name for name, modes in self.types_by_mode.items() if mode in modes)
+        return next(named, self.types[0] if self.types else "")
+
+    def error_for(self, mode: object = None) -> str:
+        """What pickle raises for one opened in `mode`; empty if the entry does not say."""
+        name = self.type_for(mode)
+        return self.error or (name and f"TypeError: cannot pickle '{name}' object")
+
+
+@dataclass(frozen=True)
+class Pickler:
+    name: str
+    closures: bool = False  # takes lambdas, nested functions and local classes by value
+    accepts: tuple[str, ...] = ()  # the handles that it takes: by kind, call, or name of type
+    accepts_reading: tuple[str, ...] = ()  # types that it takes only if they are open for reading
+    rejects: tuple[str, ...] = ()  # calls whose handles it does not take, whatever their type
+    source: str = ""
+
+    def takes(self, handle: Handle, mode: object = None) -> bool:
+        """Whether it can send a handle that was opened in `mode`, which is None if not known."""
+        if not set(handle.call).isdisjoint(self.rejects):
+            return False
+        name = handle.type_for(mode)
+        if not {handle.kind, name, *handle.call}.isdisjoint(self.accepts):
+            return True
+        readable = (*handle.mode.reads, *handle.mode.updates) if handle.mode else ()
+        return name in self.accepts_reading and mode in readable

@@ -9,14 +9,14 @@ import re
 import sys
 import types
 import typing
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
 from safeify.catalog.classes import Base, ClassDecorator, Hook
 from safeify.catalog.effects import Effect, Effects
-from safeify.catalog.entries import Boundary, Holder, Passthrough, Pickler, SentBase
-from safeify.catalog.handles import Handle
+from safeify.catalog.entries import Boundary, Holder, Passthrough, SentBase
+from safeify.catalog.handles import Handle, Pickler
 from safeify.catalog.startup import Container, Launcher, ProcessState
 
 if sys.version_info >= (3, 11):
@@ -99,6 +99,19 @@ class Catalog:
                 raise CatalogError(_unknown("pickler", boundary.pickler, self.picklers))
             for name in dict.fromkeys(map(self.canonical, boundary.call)):
                 self.boundaries.setdefault(name, []).append(boundary)
+
+    def maker(self, name: str, keywords: Collection[str]) -> str:
+        """The name under which a call with these keywords is in `handles`, or else `name`."""
+        wanted, handle = self._made_by.get(name, ((), name))
+        return handle if any(keyword in keywords for keyword in wanted) else name
+
+    @functools.cached_property
+    def _made_by(self) -> dict[str, tuple[tuple[str, ...], str]]:
+        return {
+            self.canonical(call): (keywords, name)
+            for name, entry in self.handles.items()
+            for call, keywords in entry.made_by.items()
+        }
 
     def canonical(self, name: str) -> str:
         """`name`, with each alias that it starts with replaced."""
