@@ -4,11 +4,14 @@ Each sample makes a handle under the name that the catalog has for it. Nothing c
 """
 
 import contextlib
+import functools
 import os
 import pickle
 import pkgutil
 import sys
+import threading
 import wave
+import weakref
 
 import pytest
 
@@ -90,6 +93,7 @@ for _mode in ("r", "r+", "a", "rb", "ab", "r+b"):
 for _mode in ("rb", "rt"):
     for _name in ("gzip.open", "bz2.open", "lzma.open"):
         opened(_name, text_file, _mode)
+opened("io.FileIO", text_file)
 opened("numpy.load", npz_file)
 opened("wave.open", sound_file)
 opened("soundfile.SoundFile", sound_file)
@@ -164,6 +168,25 @@ def test_a_pickler_takes_what_the_catalog_says(pickler, name, mode, handle):
     entry = CATALOG.handles[name]
     expected = entry.pickles or CATALOG.picklers[pickler].takes(entry, mode)
     assert (failure(library(pickler), handle) is None) == expected
+
+
+@pytest.mark.parametrize("pickler", ["cloudpickle", "dill"])
+def test_a_pickler_takes_each_kind_that_it_accepts(pickler):
+    kinds = {
+        "module": sys,
+        "view": {}.keys(),
+        "code": compile("1", "", "eval"),
+        "memoryview": memoryview(b""),
+        "standard": sys.__stderr__,
+        "lock": threading.RLock(),
+        "_thread.lock": threading.Lock(),
+        "weakref": weakref.ref(os),
+        "functools._lru_cache_wrapper": functools.lru_cache()(lambda: 1),
+    }
+    for name in CATALOG.picklers[pickler].accepts:
+        if name not in CATALOG.handles and not name.startswith("_io."):  # those are samples
+            assert failure(library(pickler), kinds[name]) is None
+    assert failure(library(pickler), lambda: 7) is None
 
 
 def offsets():

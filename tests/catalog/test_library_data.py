@@ -1,11 +1,7 @@
 """The library entries agree with themselves, and with the libraries that are installed."""
 
-import functools
 import inspect
 import pkgutil
-import sys
-import threading
-import weakref
 from pathlib import Path
 
 import pytest
@@ -95,25 +91,3 @@ def test_positions_agree_with_the_installed_library(library):
         }
         assert keyword in positions, callee
         assert position in (-1, positions[keyword]), (callee, keyword)
-
-
-@pytest.mark.parametrize("pickler", ["cloudpickle", "dill"])
-def test_a_pickler_takes_what_its_entry_says(pickler):
-
-    library = pytest.importorskip(pickler)
-    with open(__file__, "rb") as binary, open(__file__, encoding="utf-8") as text:
-        samples = {
-            "module": sys,
-            "view": {}.keys(),
-            "code": compile("1", "", "eval"),
-            "memoryview": memoryview(b""),
-            "lock": threading.RLock(),
-            "_thread.lock": threading.Lock(),
-            "weakref": weakref.ref(Path),
-            "functools._lru_cache_wrapper": functools.lru_cache()(lambda: 1),
-            "_io.BufferedReader": binary,
-            "_io.TextIOWrapper": text,
-        }
-        for name in CATALOG.picklers[pickler].accepts:
-            assert library.loads(library.dumps(samples[name])) is not None
-    assert library.loads(library.dumps(lambda: 7))() == 7

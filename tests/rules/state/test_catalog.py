@@ -43,8 +43,8 @@ ARGUMENTS = {
     "ref": (TARGET,),
     "walk": (".",),
 }
-# These start processes, listen on a port, or need a display or a running loop.
-COSTLY = re.compile(r"^(multiprocessing|asyncio|tkinter)\.|ProcessPool|make_server")
+# These start processes, listen on a port, or need a display, a running loop or a C library.
+COSTLY = re.compile(r"^(multiprocessing|asyncio|tkinter|ctypes)\.|ProcessPool|make_server")
 NAMES = [
     name
     for name, entry in load_catalog().handles.items()
