@@ -9,7 +9,18 @@ import pytest
 SOURCE = Path(__file__).parents[1] / "codemods"
 # From the top down. The plain modules at the end are open to all.
 LAYERS = [
-    *("__main__", "cli", "bot", "command", "report", "pipeline", "rules", "rewrite", "evidence"),
+    *(
+        "__main__",
+        "cli",
+        "bot",
+        "command",
+        "observing",
+        "report",
+        "pipeline",
+        "rules",
+        "rewrite",
+        "evidence",
+    ),
     *("semantic", "analysis", "catalog", "options", "sources", "findings", "limits", "__init__"),
 ]
 FILES = {

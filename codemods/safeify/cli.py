@@ -89,10 +89,17 @@ class _Command(click.Command):
     "--from-error",
     metavar="FILE",
     callback=_file,
-    help="Fix what this traceback or log is about; - is stdin.",
+    help="Also fix what this traceback or log shows; - is stdin.",
 )
 @click.option("--trace", metavar="COMMAND", help="Run your program and watch what it sends.")
-@click.option("--trace-timeout", metavar="SECONDS", type=float, help="Stop it after this long.")
+@click.option(
+    "--verify",
+    metavar="COMMAND",
+    help="Run your program several times, before and after; keep only what does no harm.",
+)
+@click.option(
+    "--trace-timeout", metavar="SECONDS", type=float, help="Stop each run after this long."
+)
 @click.option(
     "--format",
     type=click.Choice(["text", "json", "sarif", "github"]),

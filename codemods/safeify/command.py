@@ -11,15 +11,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
+from safeify import observing
 from safeify.baselines import Baselines
-from safeify.findings import SYNTAX_ERROR, Finding, Notice, Unexamined
+from safeify.findings import SYNTAX_ERROR, Finding, Unexamined
 from safeify.options import Options
 from safeify.report.console import Console
 from safeify.report.printing import print_report
 from safeify.report.progress import Progress
 from safeify.report.remembered import recall, remember, run_key
 from safeify.report.result import Report, Result
-from safeify.sources.configuration import shown
 from safeify.sources.discovery import find_workspaces
 from safeify.sources.ignore_comments import misspelt_rules
 from safeify.sources.snapshot import Snapshot, take_snapshot
@@ -29,6 +29,7 @@ from safeify.sources.workspace import Workspace
 if TYPE_CHECKING:
     from safeify.analysis.project import Project
     from safeify.evidence import Evidence
+    from safeify.pipeline import Approve, Outcome
     from safeify.report.review import Review
 
 
@@ -37,18 +38,17 @@ def run(options: Options) -> int:
     workspaces = find_workspaces(options.paths or (".",), options.overrides)
     for workspace in workspaces:
         _check_catalog(workspace)
-    if options.has_evidence and len(roots := {w.root for w in workspaces}) > 1:
-        names = ", ".join(sorted(map(shown, roots)))
-        raise UsageProblem(f"--trace and --from-error take one project, not several: {names}")
+    observing.check_scope(workspaces, options)
+    if observing.settle_killed_runs(workspaces, options, stderr):
+        workspaces = find_workspaces(options.paths or (".",), options.overrides)
     baselines = Baselines(workspaces, to_update=options.update_baseline)
     results = list(map(_Diagnoser(options, baselines, stderr).result, workspaces))
     if options.update_baseline:
         report = baselines.update(results)
     else:
-        if options.writes:
+        if options.writes and options.verify is None:
             results = [_write(result) for result in results]
-        # Evidence narrows a run to what it names, so other entries go unmatched.
-        report = Report(results, () if options.has_evidence else baselines.stale(results))
+        report = Report(results, baselines.stale(results))
     print_report(report, options, Console(sys.stdout), stderr)
     return _exit_code(report.results, options)
 
@@ -81,6 +81,7 @@ class _Diagnoser:
 
     def result(self, workspace: Workspace) -> Result:
         options = self._options
+        workspace = observing.as_the_log_shows(workspace, self._error_log)
         snapshot = take_snapshot(workspace if workspace.targets else replace(workspace, files=()))
         workspace = snapshot.narrowed(workspace)
         is_repeatable = not (options.no_cache or options.has_evidence or options.interactive)
@@ -119,63 +120,57 @@ class _Diagnoser:
                 progress=self._progress.count,
             )
 
-    def _gather(self, project: Project) -> Evidence:
-        from safeify.evidence import EvidenceError, gather
-
-        options = self._options
-        try:
-            evidence = gather(
-                project,
-                error_log=self._error_log,
-                command=options.trace,
-                timeout=options.trace_timeout,
-                stdout_taken=options.diff or options.format != "text",
-            )
-        except EvidenceError as error:
-            raise UsageProblem(str(error)) from None
-        if evidence.unresolved or not options.quiet:
-            for note in evidence.notes:
-                headline, *details = note.split("\n")
-                self._stderr.labelled("note", headline)
-                for detail in details:
-                    self._stderr.paragraph("  ", text=detail.strip())
-        return evidence
-
     def _diagnose(self, project: Project, is_excused: Callable[[Finding], bool]) -> Result:
+        options, progress = self._options, self._progress
+        approve = self._review.approver(project, progress) if self._review else None
+        verdict = None
+        if options.verify is None:
+            outcome, unresolved = self._fix(project, approve, is_excused)
+        else:
+            outcome, verdict = observing.verified(
+                project, options, approve, is_excused, progress, self._stderr
+            )
+            unresolved = not verdict.passed
+        return Result(
+            project.workspace,
+            tuple(f if options.writes else replace(f, fixed=False) for f in outcome.findings),
+            tuple(outcome.changes),
+            tuple(outcome.groups),
+            tuple(outcome.notices),
+            tuple(outcome.failures),
+            unresolved=unresolved,
+            unexamined=tuple(outcome.unexamined),
+            unread=tuple(Unexamined(p, e.line, e.message) for p, e in project.unreadable.items()),
+            verdict=verdict,
+        )
+
+    def _fix(
+        self, project: Project, approve: Approve | None, is_excused: Callable[[Finding], bool]
+    ) -> tuple[Outcome, bool]:
+        """The outcome, and whether a log or a trace showed a fault that no finding covers."""
         from safeify import pipeline
 
         options, progress = self._options, self._progress
         if options.has_evidence and self._evidence is None:
-            self._evidence = self._gather(project)
+            self._evidence = observing.gathered(project, self._error_log, options, self._stderr)
         if evidence := self._evidence:
-            project = project.with_sightings(evidence.sightings, only=evidence.only)
+            project = project.with_sightings(evidence.sightings, only=False)
         with progress.timing("Following routes"):
             _ = project.crossings
-        approve = self._review.approver(project, progress) if self._review else None
         with progress.timing("Planning fixes"):
             outcome = pipeline.run(
                 project, approve=approve, check_only=options.check_only, is_excused=is_excused
             )
-        findings = evidence.completed(outcome.findings) if evidence else outcome.findings
-        notices = list(outcome.notices)
-        is_unexplained = bool(evidence and evidence.only and evidence.sightings and not findings)
-        if evidence and is_unexplained:
-            place = evidence.sightings[0].definition.place
-            message = "the log points here, but no rule objects; if it still fails, try --trace"
-            notices.append(Notice(place.path, place.line, message))
-        if not options.writes:
-            findings = [replace(finding, fixed=False) for finding in findings]
-        return Result(
-            project.workspace,
-            tuple(findings),
-            tuple(outcome.changes),
-            tuple(outcome.groups),
-            tuple(notices),
-            tuple(outcome.failures),
-            unresolved=is_unexplained or bool(evidence and evidence.unresolved),
-            unexamined=tuple(outcome.unexamined),
-            unread=tuple(Unexamined(p, e.line, e.message) for p, e in project.unreadable.items()),
-        )
+        if evidence is None:
+            return outcome, False
+        outcome.findings = evidence.completed(outcome.findings)
+        unexplained = evidence.unexplained(outcome.findings)
+        for notice in unexplained:
+            if notice.path in project.workspace.targets:
+                outcome.notices.append(notice)
+            else:
+                self._stderr.labelled("warning", notice.message)
+        return outcome, evidence.unresolved or bool(unexplained)
 
 
 def _stdin(option: str) -> TextIO:

@@ -27,6 +27,7 @@ class Options:
     exit_zero: bool = False
     from_error: str | None = None
     trace: str | None = None
+    verify: str | None = None
     trace_timeout: float | None = None
     format: str = "text"
     no_cache: bool = False
@@ -41,12 +42,16 @@ class Options:
             raise UsageProblem("-i reads your answers from stdin; give --from-error a file")
         if self.update_baseline and (self.diff or self.interactive or self.has_evidence):
             raise UsageProblem(
-                "--update-baseline does not go with --diff, -i, --trace or --from-error"
+                "--update-baseline does not go with --diff, -i, --trace, --from-error or --verify"
             )
         if self.quiet and self.verbose:
             raise UsageProblem("choose one of -q and -v")
-        if self.trace_timeout is not None and self.trace is None:
-            raise UsageProblem("--trace-timeout needs --trace")
+        if self.trace_timeout is not None and self.trace is None and self.verify is None:
+            raise UsageProblem("--trace-timeout needs --trace or --verify")
+        if self.verify is not None and self.diff:
+            raise UsageProblem("--verify runs the rewritten files, so it does not go with --diff")
+        if self.verify is not None and (self.trace is not None or self.from_error is not None):
+            raise UsageProblem("--verify traces its own runs; leave out --trace and --from-error")
         if self.trace_timeout is not None and not 0 < self.trace_timeout < math.inf:
             raise UsageProblem("--trace-timeout must be a positive number of seconds")
         if self.jobs is not None and self.jobs < 1:
@@ -68,7 +73,7 @@ class Options:
 
     @property
     def has_evidence(self) -> bool:
-        return self.from_error is not None or self.trace is not None
+        return any(each is not None for each in (self.from_error, self.trace, self.verify))
 
     @property
     def processes(self) -> int:

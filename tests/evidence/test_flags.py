@@ -128,8 +128,6 @@ def test_a_log_that_leads_to_no_finding_is_not_passed_over_in_silence(tmp_path, 
 def test_what_travels_with_a_hoisted_function_does_not_pass_for_cured(tmp_path, safeify, start):
     program = f"""
         import multiprocessing, threading
-        def other():
-            multiprocessing.Process(target=lambda: 2).start()
         {start}
             lock = threading.Lock()
             multiprocessing.Process(target=print, args=(lambda: 1, lock)).start()
@@ -139,7 +137,6 @@ def test_what_travels_with_a_hoisted_function_does_not_pass_for_cured(tmp_path, 
     log = f"Can't pickle <function {name} at 0x1>: it's not found as __main__.{name}"
     result = safeify("--from-error", "-", "--format=json", typed=log)
     assert found(result) == {("lambda", "observed", True), ("unpicklable-state", "certain", False)}
-    assert "lambda: 2" in (tmp_path / "main.py").read_text()
 
 
 @pytest.mark.parametrize(
@@ -189,3 +186,43 @@ def test_a_global_that_an_initializer_sets_holds_back_no_fix(tmp_path, safeify, 
     write_files(tmp_path, program)
     result = safeify("--trace", f"{python} main.py", "--format=json")
     assert found(result) == {("lambda", "observed", True)}
+
+
+def test_a_log_from_a_platform_without_fork_shows_what_the_pin_hides(tmp_path, safeify):
+    program = """
+        import multiprocessing
+        def main():
+            multiprocessing.get_context("fork").Process(target=lambda: 1).start()
+    """
+    write_files(tmp_path, program)
+    log = "ValueError: cannot find context for 'fork'"
+    result = safeify("--from-error", "-", "--format=json", typed=log)
+    assert (("lambda", "certain", True) in found(result), result.exit_code) == (True, 1)
+
+
+def test_a_trace_of_a_program_that_dies_starting_its_workers_is_no_all_clear(
+    tmp_path, safeify, python
+):
+    program = """
+        import concurrent.futures, multiprocessing, sys
+        if __name__ != "__main__":
+            sys.exit("this script cannot be imported")
+        else:
+            context = multiprocessing.get_context("spawn")
+            concurrent.futures.ProcessPoolExecutor(1, context).submit(abs, 1).result()
+    """
+    write_files(tmp_path, program)
+    result = safeify("--check", "--trace", f"{python} main.py")
+    assert result.exit_code == 1
+    assert "no hazard" not in result.stderr
+    assert "No problems" not in result.stderr
+
+
+def test_a_notebooks_traceback_leads_to_its_cell(tmp_path, safeify):
+    code = (
+        "import multiprocessing\ndef work(x):\n    return x\nmultiprocessing.Pool().map(work, [1])"
+    )
+    cell = {"cell_type": "code", "source": code, "metadata": {}, "outputs": []}
+    write_files(tmp_path, {"a.ipynb": json.dumps({"cells": [cell], "metadata": {}, "nbformat": 4})})
+    log = "AttributeError: Can't get attribute 'work' on <module '__main__' (built-in)>"
+    assert "points to `work` (a.ipynb" in safeify("--check", "--from-error", "-", typed=log).stderr

@@ -27,6 +27,7 @@ TWO_JOBS = {
     """
     for name in ("first", "second")
 }
+TOKENIZER_ERROR = "AttributeError: Can't pickle local object 'Tok.load.<locals>.split'"
 LOCK_ERROR = "TypeError: cannot pickle '_thread.lock' object"
 
 
@@ -36,7 +37,7 @@ def frame(file, line, function):
 
 def outcome_of(project, **source):
     evidence = gather(project, **source)
-    outcome = pipeline.run(project.with_sightings(evidence.sightings, only=evidence.only))
+    outcome = pipeline.run(project.with_sightings(evidence.sightings, only=False))
     return replace(outcome, findings=evidence.completed(outcome.findings))
 
 
@@ -55,13 +56,10 @@ def places(outcome):
         LOCK_ERROR + "\nwhen serializing second.Second object",
     ],
 )
-def test_only_the_hazard_and_what_travels_with_it_are_fixed(tmp_path, log):
+def test_the_logs_hazard_is_observed_and_the_rest_is_fixed_as_in_a_plain_run(tmp_path, log):
     outcome = outcome_of(make_project(tmp_path, TWO_JOBS), error_log=log)
-    assert sorted((f.path, f.rule) for f in outcome.findings) == [
-        ("second.py", "lambda"),
-        ("second.py", "unpicklable-state"),
-    ]
-    assert "observed" in {finding.confidence for finding in outcome.findings}
+    assert [finding.fixed for finding in outcome.findings] == [True] * 4
+    assert [f.path for f in outcome.findings if f.confidence == "observed"] == ["second.py"]
     assert b"key=lambda value: -value" in outcome.changes[0].after
 
 
@@ -75,23 +73,86 @@ def test_only_the_hazard_and_what_travels_with_it_are_fixed(tmp_path, log):
             "not",
         ),
         ("EOFError: Ran out of input", "after-effect"),
-        ("AttributeError: Can't pickle local object 'Tok.load.<locals>.split'", "dependency"),
-        ("TypeError: cannot pickle 'SwigPyObject' object", "dependency"),
+        (TOKENIZER_ERROR, "names nothing in this project"),
+        (frame("/env/site-packages/tok/a.py", 3, "load") + TOKENIZER_ERROR, "dependency `tok`"),
+        ("PicklingError: Can't pickle <x>: attribute lookup f on tok.a failed", "import tok as"),
+        ("TypeError: cannot pickle 'SwigPyObject' object", "fits nothing"),
         ("Cell In[3], line 2\nAttributeError: Can't get local object 'f.<locals>.g'", "notebook"),
         ("Cell In[3], line 2\n" + LOCK_ERROR, "notebook"),
-        (frame("/env/site-packages/other/first.py", 16, "run_first") + LOCK_ERROR, "dependency"),
+        (frame("/env/site-packages/other/first.py", 16, "run_first") + LOCK_ERROR, "`other`"),
+        (frame("/elsewhere/third.py", 16, "run") + LOCK_ERROR, "none of its frames"),
         (
             "AttributeError: Can't get attribute 'First' on <module '__main__' (built-in)>",
-            "notebook",
+            "a main module that workers cannot import",
+        ),
+        (
+            frame("second.py", 16, "run_second")
+            + frame("/env/site-packages/torch/utils/data/_utils/worker.py", 9, "_worker_loop")
+            + frame("second.py", 11, "work")
+            + "RuntimeError: Cannot re-initialize CUDA in forked subprocess. To use CUDA",
+            "is raised from second.py:11. A forked worker cannot use CUDA",
+        ),
+        (
+            frame("first.py", 15, "run_first") + "ValueError: cannot find context for 'fork'",
+            "asking for fork at first.py:15",
         ),
     ],
 )
-def test_a_cause_elsewhere_is_explained_and_changes_nothing(tmp_path, log, says):
-    project = make_project(tmp_path, TWO_JOBS)
-    evidence = gather(project, error_log=log)
-    assert evidence.unresolved
-    assert says in " ".join(evidence.notes)
-    assert outcome_of(project, error_log=log).changes == []
+def test_a_cause_that_no_fix_mends_is_explained(tmp_path, log, says):
+    evidence = gather(make_project(tmp_path, TWO_JOBS), error_log=log)
+    assert (evidence.unresolved, evidence.sightings) == (True, ())
+    notes = " ".join(evidence.notes)
+    assert says in notes
+    assert ("dependency" in notes) == ("--diff --from-error" in notes)
+
+
+def test_a_dependency_is_known_by_the_projects_import(tmp_path):
+    project = make_project(tmp_path, "from tok.models import Tok")
+    assert "dependency `tok`" in gather(project, error_log=TOKENIZER_ERROR).notes[0]
+
+
+def test_a_log_in_the_windows_code_page_keeps_its_names(tmp_path):
+    project = make_project(tmp_path, {"jobs.py": TWO_JOBS["first.py"].replace("First", "Première")})
+    log = "AttributeError: Can't pickle local object 'Première.__init__.<locals>.<lambda>'"
+    assert "points to `Première." in gather(project, error_log=log.encode("cp1252")).notes[0]
+
+
+@pytest.mark.parametrize(
+    ("opening", "error"),
+    [
+        ("h5py.File(path, 'r')", "OSError: Can't read data (wrong B-tree signature)"),
+        ("zipfile.ZipFile(path)", "zipfile.BadZipFile: Bad CRC-32 for file 'a'"),
+    ],
+)
+def test_damaged_data_leads_to_the_handles_of_its_library(tmp_path, opening, error):
+    program = f"""
+        import h5py, multiprocessing, zipfile
+
+        class Store:
+            def __init__(self, path):
+                self.data = {opening}
+                self.index = open(path + ".idx")
+
+        def main():
+            multiprocessing.Process(target=print, args=(Store("a"),)).start()
+    """
+    evidence = gather(make_project(tmp_path, program), error_log=error)
+    assert [sighting.attribute for sighting in evidence.sightings] == ["data"]
+
+
+def test_the_bootstrapping_error_needs_no_frames(tmp_path):
+    program = """
+        import multiprocessing
+        def main():
+            multiprocessing.Process(target=print).start()
+        main()
+    """
+    project = make_project(tmp_path, program)
+    log = "current process has finished its bootstrapping phase."
+    evidence, outcome = gather(project, error_log=log), outcome_of(project, error_log=log)
+    assert [(f.rule, f.fixed) for f in outcome.findings] == [("main-guard", True)]
+    assert (evidence.unresolved, evidence.unexplained(outcome.findings)) == (False, [])
+    assert evidence.unexplained([])
 
 
 def test_a_type_is_matched_with_the_one_class_that_could_hold_it(tmp_path, dynamic):
@@ -107,6 +168,18 @@ def test_a_type_that_several_unsent_classes_hold_is_not_guessed_at(tmp_path, dyn
 
 
 FAILING = {
+    "worker-global": """
+        import multiprocessing
+        def work(value):
+            return value * FACTOR
+        def main():
+            global FACTOR
+            FACTOR = len(__file__)
+            with multiprocessing.Pool(1) as pool:
+                pool.map(work, [1])
+        if __name__ == "__main__":
+            main()
+    """,
     "main-guard": """
         import multiprocessing
         worker = multiprocessing.Process(target=print)
@@ -150,51 +223,6 @@ def test_a_real_failure_leads_to_its_rule(tmp_path, rule):
     make_project(tmp_path, FAILING[rule])
     outcome = outcome_of(load(tmp_path), error_log=run_program(tmp_path, "spawn").stderr)
     assert places(outcome) == [("main.py", rule, "observed")]
-
-
-CONFIGURED = {
-    "sets.py": """
-        import zipfile
-        from torch.utils.data import Dataset
-
-        class Source(Dataset):
-            def __getitem__(self, name):
-                return self.archive.read(name)
-
-        class Photos(Source):
-            def __init__(self, path):
-                self.archive = zipfile.ZipFile(path)
-
-        class Scans(Source):
-            def __init__(self):
-                self.clean = lambda scan: scan
-
-        class Unrelated(Dataset):
-            def __init__(self):
-                self.clean = lambda text: text
-    """,
-    "train.py": """
-        from torch.utils.data import DataLoader
-
-        def train(build):
-            loader = DataLoader(build(), num_workers=2, collate_fn=lambda batch: batch)
-            for batch in loader:
-                print(batch)
-
-        def evaluate(build):
-            return list(DataLoader(build(), num_workers=2, collate_fn=lambda batch: batch[0]))
-    """,
-}
-
-
-def test_a_route_that_stops_at_a_dataset_takes_its_siblings_and_the_tracebacks_loader(tmp_path):
-    log = frame("train.py", 5, "train") + "TypeError: cannot pickle '_io.BufferedReader' object"
-    outcome = outcome_of(make_project(tmp_path, CONFIGURED), error_log=log)
-    assert {(f.symbol, f.confidence, f.fixed) for f in outcome.findings} == {
-        ("Photos.archive", "observed", True),
-        ("Scans.__init__.<locals>.<lambda>", "likely", True),
-        ("train.<locals>.<lambda>", "certain", True),
-    }
 
 
 def test_an_instance_that_is_not_sent_is_left_alone(tmp_path):

@@ -11,6 +11,7 @@ import pytest
 
 import safeify.evidence
 from safeify.evidence import EvidenceError
+from safeify.evidence.running import keeping_on_path
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs fork and /proc")
 
@@ -75,6 +76,18 @@ def test_a_command_may_set_pythonpath(trace, capfd):
     files = {"src/helper.py": "print('found')", "main.py": "import helper"}
     trace(files, command="A=1 PYTHONPATH=src {} main.py", stdout_taken=True)
     assert capfd.readouterr() == ("", "found\n")
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        ("set PYTHONPATH=src&& python a.py", "set PYTHONPATH=T;src&& python a.py"),
+        ('cd a & SET "pythonpath=src" & py a.py', 'cd a & SET "pythonpath=T;src" & py a.py'),
+        ("python a.py --set PYTHONPATH=src", "python a.py --set PYTHONPATH=src"),
+    ],
+)
+def test_a_line_for_cmd_exe_may_set_pythonpath(command, expected):
+    assert keeping_on_path(command, "T", "win32") == expected
 
 
 @pytest.mark.parametrize(

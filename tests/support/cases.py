@@ -75,21 +75,27 @@ class Case:
             assert found == sorted(as_list(self.findings)), f"{found}\n{messages}"
         if not any(finding.fixed for finding in result.findings):
             assert not result.changes, "it is rewritten, though nothing is fixed"
-        for words in as_list(self.says):
-            assert words in messages, messages
+        self.assert_says(messages)
         written = "\n".join(result.texts.values())
         for text in as_list(self.writes):
             assert text in written, written
         if self.unexamined is not None:
             places = [f"{place.path}:{place.line}" for place in result.unexamined]
             assert places == as_list(self.unexamined), result.unexamined
+        self.assert_outputs(folder, written)
+        return result
+
+    def assert_says(self, text):
+        for words in as_list(self.says):
+            assert words in text, text
+
+    def assert_outputs(self, folder, written=""):
         for method, output in self.outputs.items():
             self._skip_unless_runnable()
             run = run_program(folder, method)
             assert (run.returncode, run.stdout) == (0, output), (
                 f"under {method}:\n{run.stdout}{run.stderr}\n{written}"
             )
-        return result
 
     def _skip_unless_runnable(self):
         for module in as_list(self.needs):

@@ -16,6 +16,7 @@ from typing import Any, Literal
 from safeify.catalog.classes import Base, ClassDecorator, Hook
 from safeify.catalog.effects import Effect, Effects
 from safeify.catalog.entries import Boundary, Holder, Passthrough, SentBase
+from safeify.catalog.errors import Error
 from safeify.catalog.handles import Handle, Pickler
 from safeify.catalog.startup import Container, Launcher, ProcessState
 
@@ -37,6 +38,7 @@ ENTRY_TYPES: dict[str, type] = {
     "effect": Effect,
     "base": Base,
     "hook": Hook,
+    "error": Error,
     "class_decorator": ClassDecorator,
 }
 TABLE_NAMES = (*ENTRY_TYPES, "aliases", "modules")
@@ -74,6 +76,7 @@ class Catalog:
             for entry in _convert(table.get("effect", []), tuple[Effect, ...], "effect")
         )
         self._bases: dict[str, Base] = {n: entry for entry in entries["base"] for n in entry.name}
+        self.errors: list[Error] = entries["error"]
         self.hooks: list[Hook] = entries["hook"]
         self.class_decorators: dict[str, ClassDecorator] = self._by_call(entries["class_decorator"])
         self.picklers: dict[str, Pickler] = {entry.name: entry for entry in entries["pickler"]}

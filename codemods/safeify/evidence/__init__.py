@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from safeify.analysis.project import Project
 from safeify.evidence.from_log import evidence_from_log
-from safeify.evidence.from_trace import evidence_from_trace
+from safeify.evidence.from_trace import evidence_from_trace, require_watched
 from safeify.evidence.log import read_log
 from safeify.evidence.model import Evidence, EvidenceError
 from safeify.evidence.running import run_traced
 
-__all__ = ["Evidence", "EvidenceError", "gather"]
+__all__ = ["Evidence", "EvidenceError", "gather", "lacks_fork"]
 
 
 def gather(
@@ -26,16 +26,14 @@ def gather(
     """
     parts = []
     if error_log is not None:
-        parts.append(evidence_from_log(project, read_log(error_log)))
+        parts.append(evidence_from_log(project, read_log(error_log, project.catalog)))
     if command is not None:
         run = run_traced(command, timeout=timeout, stdout_taken=stdout_taken)
-        parts.append(evidence_from_trace(project, run, command))
-    return Evidence(
-        project,
-        sightings=tuple(sighting for part in parts for sighting in part.sightings),
-        hazards=tuple(hazard for part in parts for hazard in part.hazards),
-        symptoms=tuple(symptom for part in parts for symptom in part.symptoms),
-        notes=tuple(note for part in parts for note in part.notes),
-        only=command is None,
-        unresolved=any(part.unresolved for part in parts),
-    )
+        require_watched(run, command)
+        parts.append(evidence_from_trace(project, run))
+    return Evidence.joined(project, parts)
+
+
+def lacks_fork(error_log: str | bytes) -> bool:
+    """Whether a log shows that a pinned fork has to go, and with it all that it hides."""
+    return any(failure.kind == "no-fork" for failure in read_log(error_log).failures)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import re
 from collections.abc import Iterable
 from dataclasses import replace
@@ -10,48 +9,42 @@ from dataclasses import replace
 from safeify.analysis.model import Definition, LooseResource, Sighting
 from safeify.analysis.project import Project
 from safeify.evidence import sites
-from safeify.evidence.companions import Companions
+from safeify.evidence.blame import TRY_TRACE, blame, is_in_unimportable_main
 from safeify.evidence.decorators import by_their_names
 from safeify.evidence.known import narrowed
 from safeify.evidence.locating import Locator, is_standard, listed, plain
 from safeify.evidence.log import Failure, Frame, Log
-from safeify.evidence.model import ATTRIBUTE_RULES, Evidence, Symptom
+from safeify.evidence.model import ATTRIBUTE_RULES, Evidence, Lead, Symptom
 from safeify.evidence.suspects import Suspect, Suspects
 from safeify.findings import Route, Step
 
-# These errors have other causes too, so they count only where pickle or a worker was running.
-_NEEDS_CONTEXT = ("getattr", "exception", "private-method", "shared-archive")
-_CONTEXT = re.compile(
-    r"/multiprocessing/|/concurrent/futures/|pickle|/loky/|/utils/data/|^<string>"
-)
 _COMMON_TYPE = re.compile(r"^(?:_?thread|_io|weakref|dict_|generator|module)|^Buffered|^TextIO")
-_ONLY_THIS = "Taking up that, and what is sent with it. For the rest, run without --from-error."
 _NOT_IN_WORKER = re.compile("get attribute|has no attribute")
-_TRY_TRACE = 'To see what the program sends, run it with --trace "python ...".'
+# What multiprocessing and its kin call a worker's outermost frames.
+_WORKER_FRAMES = ("_bootstrap", "worker", "_process_worker", "_worker_loop")
+_STARTUP_RULES = ("worker-global", "main-guard")
 
 
 def evidence_from_log(project: Project, log: Log) -> Evidence:
     reader = _LogReader(project, log)
-    in_context = any(_CONTEXT.search(frame.file) for frame in log.frames)
     failures: dict[object, Failure] = {}
     for failure in log.failures:
-        plausible = in_context or failure.kind not in _NEEDS_CONTEXT or "state" in failure.text
-        if failure.kind not in ("echo", "other") and plausible:
-            # Each worker prints the same error, but for its addresses.
-            failures.setdefault(re.sub(r"0x\w+", "", failure.text), failure)
+        if failure.is_about_workers:
+            # Each worker prints the same error, but for its addresses. That of a missing guard
+            # spans several lines.
+            key = re.sub(r"0x\w+", "", failure.text)
+            failures.setdefault(failure.name if failure.kind == "main-guard" else key, failure)
     for failure in failures.values():
         reader.read(failure)
     if not failures:
         reader.give_up(_of_another_kind(log))
-    elif reader.sightings:
-        reader.notes.append(_ONLY_THIS)
-        reader.sightings += sites.lasting(reader.locator, reader.sightings)
+    reader.sightings += sites.companions(reader.locator, reader.sightings)
     return Evidence(
         project,
         sightings=tuple(dict.fromkeys(reader.sightings)),
         symptoms=tuple(reader.symptoms),
         notes=tuple(dict.fromkeys(reader.notes)),
-        only=True,
+        leads=tuple(reader.leads),
         unresolved=reader.unresolved,
     )
 
@@ -59,10 +52,7 @@ def evidence_from_log(project: Project, log: Log) -> Evidence:
 def _of_another_kind(log: Log) -> str:
     others = [failure for failure in log.failures if failure.kind != "echo"]
     if others:
-        return (
-            f"The log's error is not one of pickling or of starting workers: {others[-1].text}\n"
-            "If it happens only with workers, run safeify without --from-error."
-        )
+        return f"The log's error is not one of pickling or of starting workers: {others[-1].text}"
     if log.failures:
         return (
             f"The log has only an after-effect: {log.failures[0].text}\n"
@@ -76,6 +66,21 @@ def _is_telling(failure: Failure) -> bool:
     return bool(failure.holders) or not _COMMON_TYPE.search(failure.name)
 
 
+def _is_in_notebook(suspect: Suspect) -> bool:
+    return suspect.definition.place.path.endswith(".ipynb")
+
+
+def _ending_at(frame: Step) -> Step:
+    return replace(frame, note="the log's traceback ends here")
+
+
+def _rules_for(failure: Failure) -> tuple[str, ...]:
+    """The rules that can account for an error without having a sighting marked as observed."""
+    if failure.kind == "main-guard":
+        return ("main-guard",)
+    return ("main-guard", "not-importable") if _NOT_IN_WORKER.search(failure.text) else ()
+
+
 class _LogReader:
     def __init__(self, project: Project, log: Log) -> None:
         self.project = project
@@ -84,6 +89,7 @@ class _LogReader:
         self.sightings: list[Sighting] = []
         self.symptoms: list[Symptom] = []
         self.notes: list[str] = []
+        self.leads: list[Lead] = []
         self.unresolved = False
         self.frames = self._in_project(log.frames)
 
@@ -92,11 +98,59 @@ class _LogReader:
         self.unresolved = True
 
     def read(self, failure: Failure) -> None:
+        if failure.kind == "global":
+            self._read_missing_global(failure)
+        elif failure.kind == "no-fork":
+            self.give_up(self._explain_pinned_fork(failure))
+        elif failure.kind == "forked-state":
+            self.give_up(self._explain_forked_state(failure))
+        else:
+            self._read_sent(failure)
+
+    def _read_missing_global(self, failure: Failure) -> None:
+        inside = self._worker_frames(failure)
+        last = inside[-1] if inside else Step("", 0, "")
+        note = "named by the log's error"
+        for path in [last.path] if inside else self.locator.paths:
+            self.symptoms.append(Symptom(_STARTUP_RULES, Step(path, 1, note), failure.name))
+        # Reading may not know that the function runs in a worker.
+        for end in [frame for frame in self.frames if frame not in inside][-1:] if inside else ():
+            function = self.locator.around(inside[0].path, inside[0].line)
+            self.sightings += sites.tasks(self.locator, [function], _ending_at(end))
+        self.notes.append(f"{failure.text}\n  is how a fresh worker misses a global of its parent.")
+        advice = f"no rule finds that only the parent sets `{failure.name}`; pass it to the workers"
+        self.leads.append(Lead(advice, (), last.path, last.line))
+
+    def _worker_frames(self, failure: Failure) -> Route:
+        """The project's frames in the worker's part of a traceback."""
+        outermost = [
+            index
+            for index, frame in enumerate(failure.frames)
+            if frame.function in _WORKER_FRAMES and not self._in_project([frame])
+        ]
+        return self._in_project(failure.frames[max(outermost, default=0) :])
+
+    def _explain_pinned_fork(self, failure: Failure) -> str:
+        where = [f" at {each.path}:{each.line}" for each in self._in_project(failure.frames)[-1:]]
+        return (
+            f"{failure.text}\n  comes from asking for {failure.name}{''.join(where)}, which "
+            'Windows lacks. Ask for "spawn", or for no method. This run takes that as done, as '
+            "--assume-spawn does."
+        )
+
+    def _explain_forked_state(self, failure: Failure) -> str:
+        frames = self._worker_frames(failure) or self.frames
+        where = [f"is raised from {each.path}:{each.line}." for each in frames[-1:]]
+        advice = failure.entry.advice if failure.entry else ""
+        return f"{failure.text}\n  {' '.join([*where, advice])}"
+
+    def _read_sent(self, failure: Failure) -> None:
+        """An error about something that crosses, or about the script that starts workers."""
         # A pool's own traceback follows its worker's, and workers interleave theirs.
         frames = self._in_project(failure.frames) or self.frames
         suspects = Suspects(self.locator, frames)
-        if self._is_in_notebook(failure):
-            found = []
+        if is_in_unimportable_main(self.log, failure):
+            found = self._in_unimportable_main(failure, suspects)
         elif failure.kind == "main-guard":
             found = [Suspect(each) for each in self._scripts(failure)]
         elif failure.kind == "definition":
@@ -110,31 +164,34 @@ class _LogReader:
         elif failure.kind == "exception":
             found = suspects.classes(lambda cls: self._is_exception_named(cls, failure.name))
         else:
-            found = suspects.holding(failure, inherited=failure.kind == "shared-archive")
-            if failure.kind == "shared-archive" or (self.log.frames and not frames):
-                found = [each for each in found if each.passage]
+            found = suspects.holding(failure, inherited=failure.kind == "shared-handle")
+            if failure.kind == "shared-handle" or (self.log.frames and not frames):
+                found = [each for each in found if each.passage or self._runs(each, frames)]
             if not frames and self._is_raised_elsewhere() and not _is_telling(failure):
-                found = []
+                found = [each for each in found if self.log.from_notebook and _is_in_notebook(each)]
         if not found and (loose := self._loose(failure, suspects)):
             self._accept_loose(failure, loose)
         elif not found and (cure := self._cure(failure, suspects)):
             self.notes.append(f"{failure.text}\n  seems to be fixed already: {cure}.")
         elif not found:
-            self.give_up(self._not_found(failure, suspects))
+            self._not_found(failure, suspects)
         elif self._is_ambiguous(found):
             candidates = listed(dict.fromkeys(each.definition for each in found))
-            self.give_up(f"{failure.text}\n  may come from any of {candidates}. {_TRY_TRACE}")
+            self.give_up(f"{failure.text}\n  may come from any of {candidates}. {TRY_TRACE}")
         else:
             self._accept(failure, found, suspects)
 
+    def _runs(self, suspect: Suspect, frames: Route) -> bool:
+        """Whether a traceback passes through a method of a class."""
+        methods = (self.locator.around(frame.path, frame.line) for frame in frames)
+        return suspect.definition in map(self.project.enclosing, methods)
+
     def _is_raised_elsewhere(self) -> bool:
-        """With no frame in the project. A queue's own thread has only the standard library's."""
+        """Whether other code raised it. A queue's thread has only the standard library's frames."""
         return self.log.from_notebook or not all(is_standard(each.file) for each in self.log.frames)
 
     def _accept(self, failure: Failure, found: list[Suspect], suspects: Suspects) -> None:
-        site = tuple(
-            replace(step, note="the log's traceback ends here") for step in suspects.frames
-        )
+        site = tuple(map(_ending_at, suspects.frames))
         places = []
         for suspect in found:
             definition, holding = suspect.definition, suspect.holding
@@ -146,15 +203,15 @@ class _LogReader:
                 passage.route if passage else route,
                 attribute=holding.attribute if holding else None,
                 inherited=passage.inherited if passage else True,
-                pickled=failure.kind != "shared-archive" or not passage or passage.pickled,
+                pickled=failure.kind != "shared-handle" or not passage or passage.pickled,
             )
             sighting = narrowed(sighting, self.project.crossings)
             self.sightings += by_their_names(self.project, [sighting])
             guarded = "set_start_method" if failure.name == "context" else definition.symbol
             if failure.kind == "main-guard" or _NOT_IN_WORKER.search(failure.text):
                 self.symptoms.append(Symptom(("main-guard",), route[0], guarded))
-            if definition.kind != "module":
-                self.sightings += Companions(self.locator).of(passage, suspects.frames)
+            advice = "the log points here, but no rule objects; if it still fails, try --trace"
+            self.leads.append(Lead(advice, _rules_for(failure), place.path, place.line))
             if passage is None and definition.kind != "module":
                 for end in site[-1:]:
                     self.sightings += sites.tasks(self.locator, [definition], end)
@@ -171,21 +228,11 @@ class _LogReader:
 
     def _accept_loose(self, failure: Failure, found: list[LooseResource]) -> None:
         for loose in found:
-            made_at, end = loose.resource.made_at, loose.resource.passage.route[-1]
+            made_at = loose.resource.made_at
             step = Step(made_at.path, made_at.line, "named by the log's error")
             self.symptoms.append(Symptom(ATTRIBUTE_RULES, step))
-            self.sightings.append(sites.site(self.project, end))
             where = f"{made_at.path}:{made_at.line}"
             self.notes.append(f"{failure.text}\n  points to what {where} makes.")
-
-    def _holder(self, failure: Failure, suspects: Suspects) -> str | None:
-        """The innermost attribute of the project's in the notes of Python 3.14."""
-        for cls in suspects.holders(failure):
-            for key in failure.keys:
-                if any(self.locator.attribute_nodes(cls, key)):
-                    path, line = self.locator.store_of(cls, key)
-                    return f"`{cls.symbol}.{key}` ({path}:{line})"
-        return None
 
     def _carriers(
         self, failure: Failure, hazard: Definition, suspects: Suspects
@@ -213,7 +260,7 @@ class _LogReader:
     def _cure(self, failure: Failure, suspects: Suspects) -> str | None:
         """What shows that the code has changed since the log was written."""
         outer, nested, _ = failure.name.rpartition(".<locals>.")
-        if self._is_in_notebook(failure) or (self.log.frames and not suspects.frames):
+        if is_in_unimportable_main(self.log, failure) or (self.log.frames and not suspects.frames):
             return None
         if failure.kind == "definition" and nested:
             for each in suspects.named(replace(failure, name=outer)):
@@ -224,33 +271,19 @@ class _LogReader:
             return f"{listed([each.definition])} leaves its handle out when it is pickled"
         return None
 
-    def _not_found(self, failure: Failure, suspects: Suspects) -> str:
-        if self._is_in_notebook(failure) or (self.log.from_notebook and not self.frames):
-            cause = (
-                "comes from a notebook or an interactive session, which safeify does not rewrite. "
-                "Move what the workers need into a module, and import it."
-            )
-        elif holder := self._holder(failure, suspects):
-            cause = (
-                f"comes from a dependency's object in {holder}. Make it on first use in each "
-                "process, and leave it out in `__getstate__`."
-            )
-        elif failure.kind in _NEEDS_CONTEXT:
-            cause = "does not come from pickling one of this project's objects."
-        elif self.log.frames and not self.frames:
-            cause = "comes from a dependency or another project: none of its frames is in this one."
-        elif failure.kind == "definition" and failure.name:
-            cause = (
-                "names nothing in this project, so it comes from a dependency. Pass that library "
-                "a module-level function or class, or make the object in the worker."
-            )
+    def _not_found(self, failure: Failure, suspects: Suspects) -> None:
+        note = f"{failure.text}\n  {blame(self.locator, self.log, failure, suspects)}"
+        if failure.kind == "main-guard":
+            self.leads.append(Lead(note.replace("\n ", ""), ("main-guard",)))
+        elif failure.kind == "shared-handle":
+            self.leads.append(Lead(note.replace("\n ", ""), ATTRIBUTE_RULES[:2]))
         else:
-            cause = f"fits nothing that this project keeps; a dependency may hold it. {_TRY_TRACE}"
-        return f"{failure.text}\n  {cause}"
+            self.give_up(note)
 
-    def _is_in_notebook(self, failure: Failure) -> bool:
-        in_main = "__main__" in (failure.module, failure.name.partition(".")[0])
-        return self.log.from_notebook and in_main
+    def _in_unimportable_main(self, failure: Failure, suspects: Suspects) -> list[Suspect]:
+        """The project's definitions of that name that are in a notebook or a `__main__.py`."""
+        found = suspects.named(failure, lambda path: path.endswith((".ipynb", "__main__.py")))
+        return [each for each in found if not self.log.from_notebook or _is_in_notebook(each)]
 
     def _in_project(self, frames: Iterable[Frame]) -> Route:
         located = (
@@ -301,11 +334,7 @@ class _LogReader:
         return suspects.classes(lambda cls: self._defines(cls, "__getattr__"))
 
     def _defines(self, cls: Definition, name: str) -> bool:
-        return any(
-            name == getattr(statement, "name", None)
-            or (isinstance(statement, ast.Assign) and name in map(ast.unparse, statement.targets))
-            for statement in getattr(self.project.node(cls), "body", ())
-        )
+        return name in self.project.members(cls) or bool(self.project.children_named(cls, name))
 
     def _is_exception_named(self, cls: Definition, name: str) -> bool:
         """Before Python 3.10, the error does not say whose `__init__` it is."""

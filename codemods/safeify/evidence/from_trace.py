@@ -9,9 +9,11 @@ from safeify.analysis.model import Definition, Place, Sighting
 from safeify.analysis.project import Project
 from safeify.evidence import sites
 from safeify.evidence.decorators import by_their_names
+from safeify.evidence.from_log import evidence_from_log
 from safeify.evidence.known import narrowed
 from safeify.evidence.locating import Locator
-from safeify.evidence.model import ATTRIBUTE_RULES, Evidence, EvidenceError, Hazard, Symptom
+from safeify.evidence.log import read_log
+from safeify.evidence.model import ATTRIBUTE_RULES, Evidence, EvidenceError, Hazard, Lead, Symptom
 from safeify.evidence.running import Record, Run
 from safeify.findings import Finding, Route, Step
 
@@ -48,9 +50,14 @@ class _Seen:
         return label[1:] if label[1:].isidentifier() and label.startswith(".") else None
 
 
-def evidence_from_trace(project: Project, run: Run, command: str) -> Evidence:
+def require_watched(run: Run, command: str, stderr: str = "") -> None:
+    """Raise `EvidenceError` unless the command started a Python that was traced."""
     if not run.events("process"):
-        raise EvidenceError(_nothing_watched(run, command))
+        last_words = [f"It said: {line}" for line in stderr.strip().splitlines()[-1:]]
+        raise EvidenceError(" ".join([_nothing_watched(run, command), *last_words]))
+
+
+def evidence_from_trace(project: Project, run: Run) -> Evidence:
     reader = _TraceReader(project, run)
     # Shortest paths first, and in the same order whichever process was the quickest.
     for record in sorted(run.events("seen"), key=_order):
@@ -65,14 +72,31 @@ def evidence_from_trace(project: Project, run: Run, command: str) -> Evidence:
         "offset moved. That is harmless only if they never read it."
         for each in symptoms
     )
-    return Evidence(
+    evidence = Evidence(
         project,
         sightings=tuple(dict.fromkeys(sightings)),
         hazards=tuple(reader.hazards.values()),
         symptoms=(*symptoms, *dict.fromkeys(reader.symptoms)),
         notes=(*_run_notes(run, sorted(reader.lines.values())), *shared),
+        leads=tuple(_died_starting(reader.locator, run)),
         unresolved=died_early or reader.has_stray,
     )
+    # What a worker died of as it started is in no message, but its traceback tells.
+    deaths = [each["text"] for each in run.events("trouble") if each["stage"] == "start"]
+    if not deaths:
+        return evidence
+    log = read_log("\n".join(dict.fromkeys(deaths)), project.catalog)
+    return Evidence.joined(project, [evidence, evidence_from_log(project, log)])
+
+
+def _died_starting(locator: Locator, run: Run) -> Iterator[Lead]:
+    if run.ending == "exit" and run.status != 0 and not run.events("result"):
+        frames = (frame for record in run.events("child") for frame in record["site"])
+        located = ((path, line) for file, line in frames if (path := locator.file_here(file)))
+        path, line = next(located, ("", 0))
+        if run.events("crossing"):
+            advice = "the program failed before any worker gave a result, and no finding says why"
+            yield Lead(advice, ("main-guard", "worker-global"), path, line)
 
 
 def _order(record: Record) -> tuple[bool, bool, int, str]:
@@ -82,11 +106,11 @@ def _order(record: Record) -> tuple[bool, bool, int, str]:
 
 def _nothing_watched(run: Run, command: str) -> str:
     if run.met_old_python:
-        return "--trace needs the program to run on Python 3.8 or later; use --from-error instead"
+        return "The program must run on Python 3.8 or later to be watched; use --from-error."
     if run.ending != "exit":
-        return f"`{command}` was stopped before it started Python"
+        return f"`{command}` was stopped before it started Python."
     if run.status != 0:
-        return f"`{command}` ended with status {run.status} before any Python could be watched"
+        return f"`{command}` ended with status {run.status} before any Python could be watched."
     return (
         f"`{command}` started no Python that could be watched. The tracer gets in through "
         "PYTHONPATH, so not under -I, -E or -S, in a container, or where a script replaces it."
@@ -109,6 +133,8 @@ def _run_notes(run: Run, hazards: list[str]) -> list[str]:
     elif hazards:
         headline = f"The run showed {len(hazards)} hazard{'s' if hazards[1:] else ''}:"
         notes.append("\n".join([headline, *hazards]))
+    elif not run.events("result") and (run.status != 0 or run.events("trouble")):
+        notes.append("No worker gave a result, so the run shows little of what they need.")
     else:
         notes.append("The run showed no hazard in what it sent to other processes.")
     return notes

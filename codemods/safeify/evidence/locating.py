@@ -157,6 +157,15 @@ class Locator:
         return min(stores)[2:] if stores else (cls.place.path, cls.place.line)
 
 
+def installed_package(file: str) -> tuple[str, str] | None:
+    """The name and the path of the installed package that a file is part of, if any."""
+    installed = _INSTALLED.match(file)
+    if installed is None:
+        return None
+    top = file[installed.end() :].partition("/")[0]
+    return top.removesuffix(".py"), installed[0] + top
+
+
 def is_standard(file: str) -> bool:
     return file.startswith("<") or bool(
         _STANDARD_LIBRARY.search(file) and not _INSTALLED.match(file)

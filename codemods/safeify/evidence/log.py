@@ -5,9 +5,13 @@ from __future__ import annotations
 import codecs
 import html
 import re
-from dataclasses import dataclass
+import sys
+from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import Literal
+
+from safeify.catalog.errors import Error
+from safeify.catalog.loading import Catalog, load_catalog
 
 Kind = Literal[
     "definition",  # names a function or class that pickle cannot find
@@ -16,7 +20,10 @@ Kind = Literal[
     "exception",
     "private-method",
     "main-guard",
-    "shared-archive",
+    "global",  # names a variable that a worker lacks
+    "no-fork",  # the program asks for fork where there is none
+    "shared-handle",  # data that was damaged as forked workers read through one handle
+    "forked-state",  # a library does not work in a forked process
     "echo",  # what one process prints because another has failed
     "other",
 ]
@@ -38,13 +45,20 @@ class Failure:
     frames: tuple[Frame, ...] = ()  # those since the error before it, outermost first
     holders: tuple[str, ...] = ()  # the classes that Python 3.14 names, innermost first
     keys: tuple[str, ...] = ()  # and the attributes and dictionary keys
+    entry: Error | None = None  # the catalog's, for a library's error
+    # False if it has other causes too, and nothing shows that pickle or a worker was running.
+    is_plausible: bool = True
+
+    @property
+    def is_about_workers(self) -> bool:
+        return self.kind not in ("echo", "other") and self.is_plausible
 
 
 @dataclass(frozen=True)
 class Log:
     failures: tuple[Failure, ...]
     frames: tuple[Frame, ...]
-    from_notebook: bool
+    from_notebook: bool  # it has a notebook's or a prompt's frames
 
 
 # A web page swallows anything that looks like a tag, and Markdown turns `__x__` into `**x**`.
@@ -72,7 +86,6 @@ _WORDINGS: tuple[tuple[Kind, str], ...] = (
     ("type", rf"{_TYPE} objects? (?:cannot be|is not|are not) pickle?(?:d|able)"),
     ("type", r"Pickling an (?P<name>AuthenticationString) object is disallowed"),
     ("type", r"(?:no default \W*reduce\W* due to non-trivial|cannot be converted .* for pickling)"),
-    ("type", r"(?:Pickling client objects is explicitly not supported|Cowardly refusing to seri)"),
     ("getattr", r"RecursionError: maximum recursion depth exceeded"),
     ("getattr", r"KeyError: '[_*]*(?:[gs]etstate|getnewargs(?:_ex)?)[_*]*'"),
     (
@@ -80,15 +93,20 @@ _WORDINGS: tuple[tuple[Kind, str], ...] = (
         r"TypeError: \(?['\"]?(?:(?P<name>[\w.<>]+)\.)?[_*]*init[_*]*\(\) (?:miss|takes)",
     ),
     ("private-method", r"'(?P<module>\w+)' object has no attribute '(?P<name>__\w*[^\W_]_?)'"),
-    ("main-guard", r"An attempt has been made to start a new process before"),
+    ("main-guard", r"An attempt has been made to start a new|finished its bootstrapping phase"),
     ("main-guard", r"RuntimeError: (?P<name>context) has already been set"),
-    ("shared-archive", r"BadZipFile: (?:Bad CRC-32|Bad magic number for file|File name in dir)"),
-    ("shared-archive", r"zlib\.error: Error -3 while decompressing"),
+    ("global", rf"NameError: (?:global )?name {_QUOTE}(?P<name>\w+){_QUOTE} is not defined"),
+    ("no-fork", rf"cannot find context for {_QUOTE}(?P<name>fork(?:server)?)"),
     ("echo", r"EOFError: Ran out of input|pickle data was truncated|BrokenPipeError"),
-    ("echo", r"BrokenProcessPool|DataLoader worker \(pid.* exited unexpectedly"),
+    ("echo", r"BrokenProcessPool"),
     ("other", r"\b\w+(?:Error|Exception): \S"),
 )
-_ERRORS = [(kind, re.compile(wording)) for kind, wording in _WORDINGS]
+_Pattern = tuple[Kind, re.Pattern[str], Error | None]
+# These errors have other causes too, so they count only where pickle or a worker was running.
+_NEEDS_CONTEXT = ("getattr", "exception", "private-method", "global", "shared-handle")
+_CONTEXT = re.compile(
+    r"/multiprocessing/|/concurrent/futures/|pickle|/loky/|/utils/data/|^<string>"
+)
 _FRAMES = [
     re.compile(pattern)
     for pattern in (
@@ -102,8 +120,7 @@ _FRAMES = [
 _HOLDER = re.compile(r"when serializing (\S+) object")
 _KEY = re.compile(r"when serializing \S+ item '(\w+)'")
 _NOTEBOOK = re.compile(
-    r"(?:Cell|Input) In ?\[|<i?python-input-|ipykernel_\d+|\.ipynb\b|\"<stdin>\"|"
-    r"<module '__main__' \("
+    r"(?:Cell|Input) In ?\[|<i?python-input-|ipykernel_\d+|\.ipynb\b|\"<stdin>\""
 )
 _LINK = re.compile(r"\[([^\]\n]*)\]\((?:file|https?|vscode[\w-]*):[^)\n]*\)")
 _SPACED_NAME = re.compile(r"(?<=\.) (?=<(?:locals|lambda)>)|(?<=<locals>\.) | (?=\.<locals>)")
@@ -115,7 +132,8 @@ _PLAIN_MARKS = str.maketrans("\u2018\u2019\u201c\u201d\u00a0", "''\"\" ")
 _LONGEST_LINE = 4000
 
 
-def read_log(pasted: str | bytes) -> Log:
+def read_log(pasted: str | bytes, catalog: Catalog | None = None) -> Log:
+    patterns = _patterns(catalog or load_catalog())
     text = _clean(pasted)
     lines = [_shortened(line) for line in text.splitlines()]
     failures: list[Failure] = []
@@ -126,20 +144,46 @@ def read_log(pasted: str | bytes) -> Log:
         if found and found[0].re is _FRAMES[0]:
             found = list(_FRAMES[0].finditer(line))  # A paste may have lost its line breaks.
         frames += map(_frame, found)
-        if error := _match_error(line, lines[index + 1 : index + 2]):
-            kind, match = error
+        if error := _match_error(patterns, line, lines[index + 1 : index + 2]):
+            kind, match, entry = error
             own = tuple(frames[first_frame:])
-            failures.append(_failure(kind, match, own, _notes(lines, index)))
+            failures.append(replace(_failure(kind, match, own, _notes(lines, index)), entry=entry))
             if kind not in ("echo", "other"):  # Those may be another worker's, cutting in.
                 first_frame = len(frames)
+    if not any(_CONTEXT.search(frame.file) for frame in frames):
+        failures = [replace(each, is_plausible=_stands_alone(each, frames)) for each in failures]
     return Log(tuple(failures), tuple(frames), bool(_NOTEBOOK.search(text)))
+
+
+def _patterns(catalog: Catalog) -> list[_Pattern]:
+    libraries: list[_Pattern] = [
+        (entry.cause, re.compile(re.escape(text)), entry)
+        for entry in catalog.errors
+        for text in entry.text
+    ]
+    return libraries + [(kind, re.compile(wording), None) for kind, wording in _WORDINGS]
+
+
+def _stands_alone(failure: Failure, frames: list[Frame]) -> bool:
+    """Whether it counts without a frame of pickle's or of a worker's."""
+    if failure.kind in ("global", "shared-handle"):
+        return not frames  # People often paste the last line alone.
+    return failure.kind not in _NEEDS_CONTEXT or "state" in failure.text
+
+
+def decode_output(raw: bytes) -> str:
+    """A program's saved output. PowerShell's `>` writes UTF-16, and cmd.exe's the ANSI page."""
+    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return raw.decode("utf-16", "replace")
+    try:
+        return raw.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return raw.decode("mbcs" if sys.platform == "win32" else "cp1252", "replace")
 
 
 def _clean(pasted: str | bytes) -> str:
     if isinstance(pasted, bytes):
-        # PowerShell's `>` writes UTF-16.
-        wide = pasted.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        pasted = pasted.decode("utf-16" if wide else "utf-8-sig", errors="replace")
+        pasted = decode_output(pasted)
     text = html.unescape(_COLOUR.sub("", pasted)).translate(_PLAIN_MARKS)
     # An editor makes links of paths, and a translator puts spaces after dots.
     text = _SPACED_NAME.sub("", _LINK.sub(r"\1", text))
@@ -157,17 +201,19 @@ def _shortened(line: str) -> str:
     return line if len(line) <= _LONGEST_LINE else f"{line[:half]} {line[-half:]}"
 
 
-def _match_error(line: str, following: list[str]) -> tuple[Kind, re.Match[str]] | None:
+def _match_error(
+    patterns: list[_Pattern], line: str, following: list[str]
+) -> tuple[Kind, re.Match[str], Error | None] | None:
     if _SOURCE_LINE.search(line):
         return None
     # A terminal may have wrapped the message, between two words or inside one.
     readings = [line]
     if following and _UNFINISHED.search(line):
         readings += [f"{line.rstrip()} {following[0].strip()}", line + following[0]]
-    for kind, pattern in _ERRORS:
+    for kind, pattern, entry in patterns:
         for reading in readings:
             if match := pattern.search(reading):
-                return kind, match
+                return kind, match, entry
     return None
 
 

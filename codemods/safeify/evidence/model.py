@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -10,7 +9,8 @@ from functools import cached_property
 from safeify.analysis.model import Crossings, Definition, Sighting
 from safeify.analysis.project import Project
 from safeify.analysis.routes.sightings import Companion
-from safeify.findings import Finding, Route, Step
+from safeify.findings import Finding, Notice, Route, Step
+from safeify.sources.ignore_comments import ignore_comments
 
 ATTRIBUTE_RULES = ("eager-handle", "shared-handle", "unpicklable-state")
 
@@ -45,14 +45,44 @@ class Symptom:
 
 
 @dataclass(frozen=True)
+class Lead:
+    """A failure that some finding must account for, or else the run is no all-clear."""
+
+    advice: str  # what to tell the user if none does
+    rules: tuple[str, ...] = ()  # any finding of these does, as does any that is observed
+    path: str = ""
+    line: int = 0
+
+    def is_explained_by(self, finding: Finding) -> bool:
+        return finding.confidence == "observed" or finding.rule in self.rules
+
+
+@dataclass(frozen=True)
 class Evidence:
     project: Project = field(repr=False, compare=False)
     sightings: tuple[Sighting, ...] = ()
     hazards: tuple[Hazard, ...] = ()
     symptoms: tuple[Symptom, ...] = ()
     notes: tuple[str, ...] = ()  # each a line, with its details on further lines
-    only: bool = False  # the user asked about these sightings, not about the whole project
+    leads: tuple[Lead, ...] = ()
     unresolved: bool = False  # it shows a failure that has no place in the project
+
+    @classmethod
+    def joined(cls, project: Project, parts: Sequence[Evidence]) -> Evidence:
+        return cls(
+            project,
+            sightings=tuple(dict.fromkeys(each for part in parts for each in part.sightings)),
+            hazards=tuple(each for part in parts for each in part.hazards),
+            symptoms=tuple(each for part in parts for each in part.symptoms),
+            notes=tuple(each for part in parts for each in part.notes),
+            leads=tuple(each for part in parts for each in part.leads),
+            unresolved=any(part.unresolved for part in parts),
+        )
+
+    def unexplained(self, findings: Sequence[Finding]) -> list[Notice]:
+        """A warning for each failure that was seen, and that no finding accounts for."""
+        left = (lead for lead in self.leads if not any(map(lead.is_explained_by, findings)))
+        return [Notice(lead.path, lead.line, lead.advice) for lead in dict.fromkeys(left)]
 
     def completed(self, findings: Sequence[Finding]) -> list[Finding]:
         """The rules' findings, each with the confidence that it has earned, and the rest."""
@@ -78,11 +108,15 @@ class Evidence:
     @cached_property
     def _assumed_ends(self) -> set[Route]:
         """The search takes any sighting for certain, also one of a class that is only assumed."""
-        crossings = self.project.crossings if self.only else Crossings()
+        crossings = self.project.crossings if self._companion_ends else Crossings()
         routes = [each.passage for each in crossings.classes]
         routes += [each.passage for each in crossings.definitions]
         certain = {each.route[-1:] for each in routes if each.confidence == "certain"}
-        return {s.route[-1:] for s in self.sightings if type(s) is Companion} - certain
+        return self._companion_ends - certain
+
+    @cached_property
+    def _companion_ends(self) -> set[Route]:
+        return {each.route[-1:] for each in self.sightings if type(each) is Companion}
 
     def unreported(self, findings: Sequence[Finding]) -> list[Finding]:
         """Findings for the hazards that were seen, and that no rule has reported."""
@@ -97,14 +131,10 @@ class Evidence:
         finding = hazard.finding
         if finding.path not in self.project.workspace.targets:
             return False
-        if finding.rule not in self.project.settings.rules:
-            return False
-        lines = self.project.file(finding.path).lines[finding.line - 1 : finding.end_line]
-        for line in lines:
-            comment = re.search(r"#.*\bsafeify: *ignore(?:\[(.*?)\])?", line)
-            if comment and (not comment[1] or any(rule in comment[1] for rule in hazard.rules)):
-                return False
-        return True
+        return finding.rule in self.project.workspace.rules_for(finding.path) and not any(
+            finding.line <= line <= finding.end_line and (not rules or rules & set(hazard.rules))
+            for line, rules in ignore_comments(self.project.text(finding.path)).items()
+        )
 
     def _is_reported(self, hazard: Hazard, findings: Sequence[Finding]) -> bool:
         own = hazard.finding

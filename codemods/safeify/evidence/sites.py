@@ -1,30 +1,25 @@
-"""Ties evidence to the calls that send, which stay when the hazards are gone."""
+"""Adds what a sighting implies: what travels with it, and what runs in its workers."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from safeify.analysis.model import Crossings, Definition, Passage, Sighting
-from safeify.analysis.project import Project
-from safeify.analysis.routes.sightings import Companion, Site, Task, call_at, place_of
+from safeify.analysis.model import Definition, Sighting
+from safeify.analysis.routes.sightings import Companion, Task, call_at, place_of
 from safeify.evidence.locating import Locator
 from safeify.findings import Step
 
 _RUN_BY_WORKERS = ("__call__", "__getitem__", "__iter__", "run")
 
 
-def site(project: Project, end: Step) -> Site:
-    return Site(project.definitions(end.path)[0], (end,), inherited=False, pickled=False)
-
-
-def lasting(locator: Locator, sightings: Sequence[Sighting]) -> list[Sighting]:
-    """What keeps the rest in view after a hoist, when the function that led to it is no more."""
+def companions(locator: Locator, sightings: Sequence[Sighting]) -> list[Sighting]:
+    """The classes that travel with a sighted function. They stay in view once it is hoisted."""
     project = locator.project
     functions = [each for each in sightings if each.definition.kind not in ("class", "module")]
     if not functions:
         return []
     found = project.with_sightings(sightings, only=True).crossings
-    kept: list[Sighting] = [site(project, end) for end in _ends(found)]
+    kept: list[Sighting] = []
     unread = {each.route[-1] for each in functions if each.pickled}
     for sent in found.classes:
         if sent.passage.route[-1] in unread and not sent.passage.speculative:
@@ -33,7 +28,7 @@ def lasting(locator: Locator, sightings: Sequence[Sighting]) -> list[Sighting]:
 
 
 def tasks(locator: Locator, sent: Iterable[Definition], end: Step) -> Iterator[Task]:
-    """What may run in the workers, so that no fix lets it start without a global that it needs."""
+    """The functions that may run in the workers of a call which reading does not know of."""
     project = locator.project
     call = call_at(project.file(end.path), end.line)
     if call is None:
@@ -47,11 +42,3 @@ def tasks(locator: Locator, sent: Iterable[Definition], end: Step) -> Iterator[T
         for function in functions:
             if function not in known:
                 yield Task(function, (end,), None, False, False, place_of(end.path, call))
-
-
-def _ends(found: Crossings) -> list[Step]:
-    passages: list[Passage] = [each.resource.passage for each in found.loose]
-    for table in (found.definitions, found.classes, found.replaced, found.private_methods):
-        passages += [each.passage for each in table]
-    passages += [each.passage for each in found.workers]
-    return list(dict.fromkeys(passage.route[-1] for passage in passages))

@@ -44,8 +44,8 @@ class Suspects:
         self._frame_files = {frame.path for frame in frames}
         self._frame_functions = {locator.around(frame.path, frame.line) for frame in frames}
 
-    def named(self, failure: Failure) -> list[Suspect]:
-        """The functions and classes that go by the name in the error."""
+    def named(self, failure: Failure, may_hold: Callable[[str], bool] = bool) -> list[Suspect]:
+        """The functions and classes that go by the error's name, in the files that may hold it."""
         crossings = self.project.crossings
         sent = {each.function: each.passage for each in crossings.workers}
         for table in (crossings.classes, crossings.definitions, crossings.replaced):
@@ -61,7 +61,9 @@ class Suspects:
             found = [
                 Suspect(each, sent.get(each))
                 for each in self.locator.definitions
-                if each.kind != "module" and self._is_named(each, failure, spelling)
+                if each.kind != "module"
+                and may_hold(each.place.path)
+                and self._is_named(each, failure, spelling)
             ]
             if found:
                 kept = [each for each in found if each.passage or not self._is_consumed(each)]
@@ -93,8 +95,8 @@ class Suspects:
         if not module:
             return True
         if module.startswith(("_", "*")) and plain(module) in _MAIN_MODULES:
-            # A traceback starts in the main script, unless it is a worker's.
-            return not self.frames or path in self._frame_files
+            # A traceback starts in the main script, unless it is a worker's or a notebook's.
+            return not self.frames or path in self._frame_files or path.endswith(".ipynb")
         own = self.project.module_name(path)
         return f".{own}".endswith(f".{module}") or f".{module}".endswith(f".{own}")
 
@@ -239,8 +241,8 @@ class Suspects:
 
 
 def is_of_type(entry: Handle, failure: Failure) -> bool:
-    if failure.kind == "shared-archive":
-        return any(call.startswith("zipfile.") for call in entry.call)
+    if failure.kind == "shared-handle" and failure.entry:
+        return any(call.partition(".")[0] in failure.entry.library for call in entry.call)
     if any(name in failure.text for name in entry.types if " " in name or "<" in name):
         return True
     # The module's name comes and goes between versions of Python.

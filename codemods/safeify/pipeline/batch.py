@@ -165,6 +165,8 @@ class Batch:
             raise Rejected("its fix would change nothing")
         try:
             reading.encode(text, project.raw(path) if path in project.workspace.files else b"")
+        except reading.Unwritable as error:
+            raise Rejected(str(error)) from None
         except UnicodeError:
             raise Rejected("the file's encoding cannot hold the new text") from None
         return text

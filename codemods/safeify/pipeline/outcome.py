@@ -12,6 +12,7 @@ from safeify.pipeline.history import History, connected
 from safeify.pipeline.ledger import Entry
 from safeify.rules.context import Failure
 from safeify.sources.reading import encode
+from safeify.sources.syntax import python_needed
 
 if TYPE_CHECKING:
     from safeify.analysis.project import Project
@@ -83,7 +84,8 @@ def _syntax_errors(project: Project) -> list[Finding]:
             path,
             error.line,
             f"This file cannot be read as Python: {error.message.rstrip('.')}.",
-            "It is left out of the analysis. Repair it, or exclude it.",
+            "It is left out of the analysis."
+            + ("" if python_needed([error.message]) else " Repair it, or exclude it."),
         )
         for path, error in project.unreadable.items()
         if path in workspace.targets and SYNTAX_ERROR in workspace.rules_for(path)

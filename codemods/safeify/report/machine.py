@@ -10,16 +10,24 @@ from safeify.findings import Finding, Step, Unexamined
 from safeify.report.console import printable
 from safeify.report.locating import Sources, place_name
 from safeify.report.result import Report
+from safeify.report.verdict import verdict_sentences
 
 
 def as_json(report: Report) -> str:
-    document = {
+    document: dict[str, Any] = {
         "findings": [_record(finding, report.sources) for finding in report.findings],
         "unexamined": [
             _place(place, report.sources) | {"reason": place.reason}
             for place in (*report.unexamined, *report.unread)
         ],
     }
+    for result in report.results:
+        if verdict := result.verdict:
+            document["verification"] = {
+                when: {method: "passed" if run.passed else "failed" for method, run in runs.items()}
+                for when, runs in (("before", verdict.before), ("after", verdict.after))
+            }
+            document["verdict"] = verdict_sentences(verdict, result.locator)
     return json.dumps(document, indent=2) + "\n"
 
 

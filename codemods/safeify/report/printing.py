@@ -8,6 +8,7 @@ from safeify.report.console import Console
 from safeify.report.result import Report
 from safeify.report.summary import print_summary
 from safeify.report.text import FindingPrinter
+from safeify.report.verdict import print_verdict
 from safeify.report.warnings import print_warnings
 
 
@@ -22,6 +23,10 @@ def print_report(report: Report, options: Options, stdout: Console, stderr: Cons
     print_warnings(report, options, stderr)
     if not options.quiet and not stdout.is_broken:  # as in `safeify --check | head`
         print_summary(report, options, stderr)
+    for result in report.results:
+        verdict = result.verdict
+        if verdict and not (options.quiet and verdict.passed and not verdict.taken_back):
+            print_verdict(verdict, result.locator, stderr, verbose=options.verbose)
 
 
 def _for_machines(report: Report, name: str) -> str:

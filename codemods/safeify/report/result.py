@@ -15,6 +15,7 @@ from safeify.sources.workspace import Workspace
 
 if TYPE_CHECKING:
     from safeify.pipeline import Failure, FileChange
+    from safeify.pipeline.verify import Verdict
     from safeify.rewrite.writing import WriteFailure
 
 
@@ -34,6 +35,7 @@ class Result:
     unread: tuple[Unexamined, ...] = ()  # the files and folders that are left out
     accepted: tuple[Entry, ...] = ()  # the baseline's entries for the findings that it hides
     sources: Mapping[str, bytes] = field(default_factory=dict)  # as they were read
+    verdict: Verdict | None = None  # with `--verify`, which has written the changes itself
 
     def shown(self, path: str) -> str:
         return shown(self.workspace.root / path)

@@ -109,7 +109,7 @@ def _about_unexamined(report: Report, options: Options) -> _Line:
     numbers = {"place": places, "file": len(report.unread)}
     what = " and ".join(count(number, noun) for noun, number in numbers.items() if number)
     steps = [] if options.verbose else ["-v says where and why."]
-    if places:
+    if places and not options.verify:
         steps.append("`--trace COMMAND` watches what a real run sends.")
     if version := python_needed(place.reason for place in report.unread):
         steps.append(f"For newer syntax, run safeify under Python {version} or later.")

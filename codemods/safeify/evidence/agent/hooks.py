@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 
-from . import descriptors, modules, objects, record, snapshot
+from . import descriptors, health, modules, objects, record, snapshot, start_method
 from .examine import Message, examine, examine_failed
 from .walk import is_refusal
 
@@ -29,10 +29,11 @@ _boundaries_crossed: set[str] = set()
 
 def install() -> None:
     record.announce_process()
+    _guarded(start_method.buffer_lines)
     sys.meta_path.insert(0, _Finder())
     for name, patch in _PATCHES.items():
         if name in sys.modules:
-            patch(sys.modules[name])
+            _guarded(patch, sys.modules[name])
 
 
 class _Finder:
@@ -150,17 +151,19 @@ def _after_start(process: Any) -> None:
     _starting.pop(id(process), None)
     popen = objects.attributes(process).get("_popen")
     if popen is not None:
-        site = record.site_of(sys._getframe())
-        record.write({"event": "child", "pid": popen.pid, "site": site})
+        site, method = record.site_of(sys._getframe()), getattr(popen, "method", "")
+        record.write({"event": "child", "pid": popen.pid, "site": site, "method": method})
 
 
 def _read_bootstrap(frame: FrameType, process: Any, *_: Any, **__: Any) -> None:
     record.announce_process()
+    start_method.unshare_offsets()
     descriptors.inherited[:] = _starting.get(id(process), ())
 
 
 def _read_send(frame: FrameType, carrier: Any, obj: Any, *_: Any, **__: Any) -> Message | None:
     """Takes what pools wrap around their tasks and results off, so that paths are short."""
+    health.note_result()
     caller = frame.f_code.co_name
     module = frame.f_globals.get("__name__", "")
     if module == "multiprocessing.pool" and type(obj) is tuple:
@@ -194,10 +197,12 @@ def _pool_task(frame: FrameType, task: Any) -> Message:
 
 def _after_new_job(result: Any) -> None:
     _job_sites[result._job] = record.site_of(sys._getframe())
+    health.note_task(_job_sites[result._job])
     _job_sites.pop(result._job - _REMEMBERED_JOBS, None)
 
 
 def _read_submit(frame: FrameType, executor: Any, fn: Any, /, *args: Any, **kwargs: Any) -> Message:
+    health.note_task(record.site_of(frame))
     if objects.sort_of(type(fn)) == objects.PARTIAL:
         chunked = getattr(sys.modules.get("concurrent.futures.process"), "_process_chunk", None)
         if fn.func is chunked:
@@ -220,17 +225,25 @@ def _ignore(*_: Any, **__: Any) -> None:
     return None
 
 
+def _patch_context(module: Any) -> None:
+    _wrap(module.BaseContext, "get_context", _read_get_context)
+    start_method.set_default(module)
+
+
 def _patch_process(module: Any) -> None:
+    health.watch_process(module)
     _wrap(module.BaseProcess, "start", _read_start, _after_start)
     _wrap(module.BaseProcess, "_bootstrap", _read_bootstrap, lambda _: descriptors.report_moved())
 
 
 def _patch_queues(module: Any) -> None:
+    health.watch_queues(module)
     for cls in (module.Queue, module.JoinableQueue, module.SimpleQueue):
         _wrap(cls, "put", _read_send)
 
 
 def _patch_pool(module: Any) -> None:
+    health.watch_pool(module)
     for cls in (module.ApplyResult, module.IMapIterator):
         _wrap(cls, "__init__", _ignore, _after_new_job)
 
@@ -240,7 +253,9 @@ def _patch_executor(module: Any) -> None:
 
 
 _PATCHES: dict[str, Callable[[Any], None]] = {
-    "multiprocessing.context": lambda m: _wrap(m.BaseContext, "get_context", _read_get_context),
+    "multiprocessing.context": _patch_context,
+    "multiprocessing.spawn": health.watch_spawn,
+    "multiprocessing.popen_fork": start_method.silence_fork_warning,
     "multiprocessing.process": _patch_process,
     "multiprocessing.connection": lambda m: _wrap(m._ConnectionBase, "send", _read_send),
     "multiprocessing.queues": _patch_queues,

@@ -43,7 +43,11 @@ def announce_process() -> None:
             started = int(status.read().rpartition(b")")[2].split()[19])
     except (OSError, ValueError, IndexError):
         started = 0
-    write({"event": "process", "pid": os.getpid(), "started": started})
+    write({"event": "process"})
+    try:  # noqa: SIM105
+        open(os.path.join(FOLDER, f"{os.getpid()}-{started}.process"), "wb").close()
+    except OSError:
+        pass
 
 
 def is_library(file: str) -> bool:

@@ -31,11 +31,24 @@ _FORBIDDEN_EVENTS = (
 active = False
 
 
-class _ThisModule:
-    """Stands for a pattern in a warnings filter, since `re` may not be imported here."""
+class NoForkWarning:
+    """Silences one module's forks, which warn from Python 3.12 if there are threads."""
+
+    def __init__(self, module: str) -> None:
+        self._module = module
+        self._filters = getattr(sys.modules.get("warnings"), "filters", [])
+        self._filter = ("ignore", None, DeprecationWarning, self, 0)
 
     def match(self, module: str) -> bool:
-        return module == __name__
+        """Stands for the filter's pattern, since `re` may not be imported here."""
+        return module == self._module
+
+    def __enter__(self) -> None:
+        self._filters.insert(0, self._filter)
+
+    def __exit__(self, *_: object) -> None:
+        if self._filter in self._filters:
+            self._filters.remove(self._filter)
 
 
 def run(work: Callable[[], None]) -> bool:
@@ -44,7 +57,8 @@ def run(work: Callable[[], None]) -> bool:
     if sys.platform == "win32":
         return False
     try:
-        pid = _fork_quietly()
+        with NoForkWarning(__name__):
+            pid = os.fork()
     except (OSError, RuntimeError):
         return False
     if pid == 0:
@@ -66,18 +80,6 @@ def run(work: Callable[[], None]) -> bool:
         return os.waitpid(pid, 0)[1] == 0
     except ChildProcessError:  # The program reaps all its children.
         return True
-
-
-def _fork_quietly() -> int:
-    """From Python 3.12, a fork among threads warns. The program has not asked for this one."""
-    filters = getattr(sys.modules.get("warnings"), "filters", [])
-    ignored = ("ignore", None, DeprecationWarning, _ThisModule(), 0)
-    filters.insert(0, ignored)
-    try:
-        return os.fork()
-    finally:
-        if ignored in filters:
-            filters.remove(ignored)
 
 
 def heartbeat() -> None:

@@ -1,0 +1,65 @@
+"""For `--verify`: makes a start method the platform's default, and keeps runs comparable."""
+
+from __future__ import annotations
+
+import os
+import stat
+import sys
+
+from . import record, snapshot
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+# A file, since a program may clear the environment of its children.
+try:
+    with open(os.path.join(record.FOLDER, "start-method"), encoding="ascii") as _file:
+        _wanted, _, _variant = _file.read().partition(" ")
+except OSError:
+    _wanted = _variant = ""
+
+
+def set_default(module: Any) -> None:
+    """The program can still choose another, as it can on any platform."""
+    if _wanted:
+        default = module._default_context
+        default._default_context = module._concrete_contexts[_wanted]
+        default._actual_context = None  # The environment's `sitecustomize` may have set it.
+
+
+def buffer_lines() -> None:
+    """As on a terminal: a stopped process loses no line, and two processes do not mix theirs."""
+    reconfigure = getattr(sys.stdout, "reconfigure", None)
+    if _wanted and reconfigure is not None:
+        reconfigure(line_buffering=True, write_through=False)
+
+
+def silence_fork_warning(module: Any) -> None:
+    """pytest prints Python's warning about threads, which no other start method would repeat."""
+    launch = module.Popen._launch
+
+    def _launch(popen: Any, process: Any) -> Any:
+        with snapshot.NoForkWarning(module.__name__):
+            return launch(popen, process)
+
+    if _wanted:
+        module.Popen._launch = _launch
+
+
+def unshare_offsets() -> None:
+    """If asked, give a forked worker its own offset in each inherited file. Linux only."""
+    if _variant != "unshared" or sys.platform != "linux":
+        return
+    import fcntl
+
+    for number in map(int, os.listdir("/proc/self/fd")):
+        try:
+            is_read_only = fcntl.fcntl(number, fcntl.F_GETFL) & os.O_ACCMODE == os.O_RDONLY
+            if is_read_only and stat.S_ISREG(os.fstat(number).st_mode):
+                own = os.open(f"/proc/self/fd/{number}", os.O_RDONLY)
+                os.lseek(own, os.lseek(number, 0, os.SEEK_CUR), os.SEEK_SET)
+                os.dup2(own, number, os.get_inheritable(number))
+                os.close(own)
+        except OSError:
+            continue  # The listing's own descriptor is closed by now.

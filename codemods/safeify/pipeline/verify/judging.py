@@ -1,0 +1,96 @@
+"""Decides whether a run passed, and if not, why."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from safeify.evidence.log import Failure, read_log
+from safeify.pipeline.verify.output import missing_line, other_difference
+from safeify.pipeline.verify.runner import Execution, Runner
+from safeify.pipeline.verify.verdict import RunResult, State
+
+_LINES_SHOWN = 6
+_LONGEST_ERROR = 200
+# A run that is stopped at the limit hangs, if it used to finish within this share of it.
+_USUAL_SHARE_OF_THE_LIMIT = 1 / 3
+
+
+def deliberate_errors(first: Execution) -> frozenset[str]:
+    """The errors of workers that a run outlived, and that no start method causes."""
+    return frozenset(
+        trouble.signature
+        for trouble in (first.troubles if first.ended_well else ())
+        if trouble.stage == "run"
+        and not any(each.is_about_workers for each in read_log(trouble.traceback).failures)
+    )
+
+
+def judge(
+    runner: Runner, execution: Execution, references: Sequence[Execution], peer: Execution | None
+) -> RunResult:
+    """It must repeat the output of `references`. `peer` ran the same files, by another method."""
+    if error := _error(runner, execution):
+        printed = execution.stderr.strip() or execution.stdout
+        if execution.run.ending == "given-up" and execution.troubles:
+            printed = execution.troubles[0].traceback or printed  # The log ends in mid-sentence.
+        tail = tuple(line.rstrip() for line in printed.splitlines() if line.strip())
+        state: State = "unrelated" if _is_unrelated(runner, execution, peer) else "failed"
+        return RunResult(state, execution.log, _shortened(error), tail[-_LINES_SHOWN:])
+    if references:
+        expected = [reference.output for reference in references]
+        difference = missing_line(expected, execution.output)
+        if difference is None and execution.start_method == "fork":
+            difference = other_difference(expected, execution.output)
+        if difference:
+            return RunResult("differs", execution.log, difference)
+    return RunResult("passed" if execution.run.ending == "exit" else "stopped", execution.log)
+
+
+def _error(runner: Runner, execution: Execution) -> str | None:
+    run = execution.run
+    troubles = [each for each in execution.troubles if each.signature not in runner.tolerated]
+    if run.ending == "given-up":
+        return "; ".join([execution.given_up_because, *map(str, troubles[:1])])
+    if run.ending == "exit" and run.status != 0:
+        failure = _main_failure(execution)
+        if troubles and (failure is None or failure.kind == "echo" or troubles[0].stage == "start"):
+            return str(troubles[0])
+        return failure.text if failure else f"it exited with status {run.status}"
+    if troubles:
+        return str(troubles[0])
+    if run.ending == "timeout":
+        usual = runner.usual_seconds(execution.start_method)
+        if usual is not None and usual < run.seconds * _USUAL_SHARE_OF_THE_LIMIT:
+            return f"it hangs: it reached the time limit, and used to finish in {usual:.1f} s"
+        if not execution.ended_well:
+            step = "gave a result" if run.events("child") else "started"
+            return f"it reached the time limit before any worker {step}; it may need a longer one"
+    return None
+
+
+def _main_failure(execution: Execution) -> Failure | None:
+    """The first error that is about workers, or else the last one."""
+    failures = execution.errors.failures
+    about_workers = [each for each in failures if each.is_about_workers]
+    others = [each for each in failures if each.kind != "echo"] or failures
+    return next(iter([*about_workers, *others[-1:]]), None)
+
+
+def _is_unrelated(runner: Runner, execution: Execution, peer: Execution | None) -> bool:
+    """Whether it fails with no sign of workers' trouble, and fails alike under another method."""
+    run = execution.run
+    if run.ending == "given-up" or any(t.stage != "run" for t in execution.troubles):
+        return False
+    if any(each.is_about_workers or each.kind == "echo" for each in execution.errors.failures):
+        return False
+    if run.events("moved") and execution.start_method == "fork":
+        return False  # Its workers shared a file's offset.
+    if run.ending == "timeout":
+        return False
+    if peer is None:
+        return not run.events("crossing")
+    return _error(runner, peer) == _error(runner, execution)
+
+
+def _shortened(error: str) -> str:
+    return error if len(error) <= _LONGEST_ERROR else f"{error[: _LONGEST_ERROR - 3]}..."

@@ -1,0 +1,250 @@
+"""The steps of `--verify`: run, fix, run again, and take back what does harm."""
+
+from __future__ import annotations
+
+import sys
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from safeify.analysis.project import Project
+from safeify.evidence.from_trace import require_watched
+from safeify.findings import Finding, FindingKey
+from safeify.pipeline.outcome import Approve, FileChange, Outcome
+from safeify.pipeline.verify.fixer import Fixer
+from safeify.pipeline.verify.judging import deliberate_errors, judge
+from safeify.pipeline.verify.runner import Command, Execution, Runner
+from safeify.pipeline.verify.verdict import RunResult, TakenBack, Verdict
+from safeify.pipeline.verify.worktree import Worktree
+from safeify.rules.diagnosis import Refusal
+
+START_METHODS = ("spawn",) if sys.platform == "win32" else ("fork", "spawn", "forkserver")
+_MOST_ROUNDS_OF_EVIDENCE = 10
+_HANDLE_RULES = ("shared-handle", "eager-handle")
+_ORIGINAL, _REWRITTEN = "the original", "the rewritten code"
+
+
+def verify(
+    project: Project,
+    command: Command,
+    *,
+    approve: Approve | None = None,
+    check_only: bool = False,
+    is_excused: Callable[[Finding], bool] = lambda finding: False,
+) -> tuple[Outcome, Verdict]:
+    """Run the command, and unless `check_only`, leave the outcome's changes on disk.
+
+    If it raises, as on Ctrl-C, the files are as they were. `EvidenceError` says that the command
+    cannot be run or watched.
+    """
+    worktree = Worktree(project.workspace.root)
+    fixer = Fixer(project, approve, is_excused)
+    verification = _Verification(command, Runner(command, worktree, project.catalog), fixer)
+    with worktree.on_trial():
+        verification.run_original(check_only)
+        outcome = fixer.fix(check_only=True) if check_only else verification.fix()
+        outcome = fixer.completed(outcome)
+        verdict = verification.verdict(outcome, check_only)
+        worktree.check_out(outcome.changes)
+    return outcome, verdict
+
+
+class _Verification:
+    def __init__(self, command: Command, runner: Runner, fixer: Fixer) -> None:
+        self._command = command
+        self._runner = runner
+        self._fixer = fixer
+        self._originals: list[Execution] = []  # under fork; none if any of them failed
+        self._references: list[Execution] = []  # the same, unless a shared handle was mended
+        self._accepted: set[FindingKey] = set()  # the fixes that the references ran with
+        self._double_checked: set[str] = set()
+        self._taken_back: list[TakenBack] = []
+        self._rounds = 0
+        self._notes: list[str] = []
+
+    def run_original(self, check_only: bool) -> None:
+        first = self._runner.run([], START_METHODS[0], _ORIGINAL)
+        require_watched(first.run, self._command.line, first.stderr)
+        self._runner.tolerated = deliberate_errors(first)
+        runs = len(START_METHODS) * (1 if check_only else 2) + ("fork" in START_METHODS)
+        self._command.announce(_estimate(first.run.seconds, runs, check_only))
+        if first.start_method == "fork" and self._judge([], "fork", ()).passed:
+            self._references = self._originals
+            self._originals.append(first)
+            self._run_original_under_fork_again()
+        others = [self._runner.result([], method, _ORIGINAL) for method in START_METHODS]
+        self._fixer.observations.add({}, dict.fromkeys([first, *others]))
+
+    def _run_original_under_fork_again(self) -> None:
+        execution = self._runner.run([], "fork", f"{_ORIGINAL} again")
+        if self._judge([], "fork", ()).passed:
+            self._originals.append(execution)
+        else:
+            self._originals.clear()
+            self._notes.append(
+                "The original passed under fork and then failed, so its output is no reference."
+            )
+
+    def fix(self) -> Outcome:
+        """Fix until spawn passes or no fix is left, with no start method the worse for it."""
+        outcome = self._fixer.fix()
+        while True:
+            outcome = self._fix_what_spawn_shows(outcome)
+            method = next((m for m in START_METHODS if self._does_harm(outcome, m)), None)
+            if method is None:
+                return outcome
+            if method not in self._double_checked:
+                self._double_check(outcome, method)
+                continue
+            guilty, trial = self._bisect(outcome, method)
+            result = self._judge(trial.changes, method, self._references)
+            if result.state == "differs" and self._has_mended_shared_handle(guilty, outcome):
+                self._accept_new_output(guilty, trial, result)
+            else:
+                self._take_back(guilty, method, result)
+                outcome = self._fixer.fix()
+
+    def _fix_what_spawn_shows(self, outcome: Outcome) -> Outcome:
+        while outcome.changes and not self._judge(outcome.changes, "spawn", ()).passed:
+            if self._rounds >= _MOST_ROUNDS_OF_EVIDENCE:
+                self._notes.append(f"Stopped after {self._rounds} rounds of fixes; run it again.")
+                break
+            failed = self._runner.result(outcome.changes, "spawn", _REWRITTEN)
+            self._fixer.observations.add(outcome.texts, [failed])
+            earlier, outcome = outcome, self._fixer.fix()
+            if outcome.texts == earlier.texts:
+                break
+            self._rounds += 1
+        return outcome
+
+    def _judge(
+        self,
+        changes: Sequence[FileChange],
+        method: str,
+        references: Sequence[Execution],
+        what: str = _REWRITTEN,
+    ) -> RunResult:
+        execution = self._runner.result(changes, method, what if changes else _ORIGINAL)
+        peer = self._runner.known(changes, "spawn" if method == "fork" else "fork")
+        return judge(self._runner, execution, references, peer)
+
+    def _does_harm(self, outcome: Outcome, method: str, what: str = _REWRITTEN) -> bool:
+        before = self._judge([], method, self._originals)
+        after = self._judge(outcome.changes, method, self._references, what)
+        return bool(outcome.changes) and after.is_worse_than(before)
+
+    def _double_check(self, outcome: Outcome, method: str) -> None:
+        """Run the original once more before a fix is blamed: the command may be unsteady."""
+        self._double_checked.add(method)
+        differs = self._judge(outcome.changes, method, self._references).state == "differs"
+        if self._originals and (differs or method == "fork"):
+            self._run_original_under_fork_again()
+        if method != "fork" and self._judge([], method, self._originals).passed:
+            self._runner.run([], method, f"{_ORIGINAL} again")
+
+    def _bisect(self, outcome: Outcome, method: str) -> tuple[Finding, Outcome]:
+        """The first fix that does harm, with the outcome of it and of those before it."""
+        fixed = {each.key: each for change in outcome.changes for each in change.findings}
+        # Until a shared handle is mended, the output may vary. Unsafe fixes take the blame first.
+        suspects = sorted(
+            (each for key, each in fixed.items() if key not in self._accepted),
+            key=lambda each: (each.rule not in _HANDLE_RULES, each.safety == "unsafe", each.key),
+        ) or sorted(fixed.values(), key=lambda each: each.key)
+        trials = {len(suspects) - 1: outcome}
+
+        def does_harm(last: int) -> bool:
+            trials[last] = self._fixer.fix(without=suspects[last + 1 :])
+            return self._does_harm(trials[last], method, f"{last + 1} of {len(suspects)} fixes")
+
+        index = bisect_left(range(len(suspects) - 1), True, key=does_harm)
+        return suspects[index], trials[index]
+
+    def _has_mended_shared_handle(self, guilty: Finding, outcome: Outcome) -> bool:
+        """Whether the output changed because the original was wrong, and all methods now agree."""
+        if guilty.rule not in _HANDLE_RULES or guilty.key in self._accepted:
+            return False
+        if not self._agree(outcome.changes):
+            return False
+        if guilty.rule == "shared-handle":
+            return True
+        # Any eager handle is inherited under fork. The question is whether that mattered.
+        if sys.platform != "linux":
+            return any(each.run.events("moved") for each in self._originals)
+        unshared = self._runner.run_with_unshared_offsets()
+        return judge(self._runner, unshared, self._originals, None).state == "differs"
+
+    def _agree(self, changes: Sequence[FileChange]) -> bool:
+        references = self._twice_under_fork(changes)
+        return all(self._judge(changes, method, references).passed for method in START_METHODS)
+
+    def _twice_under_fork(self, changes: Sequence[FileChange]) -> list[Execution]:
+        first = self._runner.result(changes, "fork", _REWRITTEN)
+        return [first, self._runner.run(changes, "fork", f"{_REWRITTEN} again")]
+
+    def _accept_new_output(self, guilty: Finding, trial: Outcome, result: RunResult) -> None:
+        self._references = self._twice_under_fork(trial.changes)
+        self._accepted = {each.key for change in trial.changes for each in change.findings}
+        self._accepted.add(guilty.key)
+        self._notes.append(
+            f"The output changed: {result.error}. Forked workers shared `{guilty.symbol}`, "
+            "which made the original wrong, and all start methods now agree."
+        )
+
+    def _take_back(self, guilty: Finding, method: str, result: RunResult) -> None:
+        cause = result.error if result.state == "differs" else f"it failed: {result.error}"
+        self._taken_back.append(TakenBack(guilty, method, cause))
+        self._fixer.taken_back[guilty.key] = Refusal(
+            f"its fix was tried, and taken back: under {method}, {cause}",
+            "make the change by hand",
+        )
+        if guilty.key in self._accepted:
+            self._references, self._accepted = self._originals, set()
+
+    def verdict(self, outcome: Outcome, check_only: bool) -> Verdict:
+        changes, references = outcome.changes, self._references
+        before = {method: self._judge([], method, self._originals) for method in START_METHODS}
+        # With no original to go by, the start methods must at least agree with each other.
+        has_fork = "fork" in START_METHODS
+        if has_fork and changes and not references and self._judge(changes, "fork", ()).passed:
+            references = self._twice_under_fork(changes)
+        references = references if changes else self._originals
+        runs = {method: self._runner.result(changes, method, _REWRITTEN) for method in before}
+        observations = self._fixer.observations
+        left = [each for each in outcome.findings if not each.fixed]
+        final = {}
+        for method, execution in runs.items():
+            final[method] = result = self._judge(changes, method, references)
+            if result.state in ("failed", "differs"):
+                nearest = observations.nearest(outcome.texts, execution, left)
+                final[method] = replace(result, nearest=nearest)
+        sites = (
+            observations.sites({}, (self._runner.result([], m, _ORIGINAL) for m in before)),
+            observations.sites(outcome.texts, runs.values()),
+        )
+        fixed = [each for each in outcome.findings if each.fixed]
+        is_exercised = {each: observations.is_exercised(each, *sites) for each in fixed}
+        return Verdict(
+            self._command.line,
+            before=final if check_only else before,
+            after={} if check_only else final,
+            exercised=tuple(each for each in fixed if is_exercised[each]),
+            unexercised=tuple(each for each in fixed if not is_exercised[each]),
+            taken_back=tuple(self._taken_back),
+            notes=tuple(dict.fromkeys([*self._notes, *_limits(runs["spawn"], final["spawn"])])),
+        )
+
+
+def _limits(execution: Execution, result: RunResult) -> Iterator[str]:
+    """What a pass under spawn does not show."""
+    methods = {record["method"] for record in execution.run.events("child")}
+    if result.passed and not methods:
+        yield "The command started no worker that safeify can see, so it tests no start method."
+    for method in sorted(methods & {"fork", "forkserver"}):
+        yield f"The program asks for {method} by name, which was left alone. Windows lacks it."
+
+
+def _estimate(seconds: float, runs: int, check_only: bool) -> str:
+    total = max(seconds * runs, 1)
+    duration = f"{total:.0f} s" if total < 120 else f"{total / 60:.0f} minutes"
+    more = "" if check_only else ", and more for each round of fixes or fix taken back"
+    return f"The first run took {seconds:.1f} s. Expect {runs} runs, about {duration}{more}."
