@@ -2,7 +2,7 @@ import textwrap
 from dataclasses import dataclass
 
 from safeify import pipeline
-from safeify.sources.reading import decode
+from safeify.sources.reading import decode, read
 from safeify.sources.settings import Settings
 from safeify.sources.workspace import Workspace
 
@@ -19,7 +19,8 @@ def write_files(folder, files):
 def load(folder, *, targets=None, **settings):
     from safeify.analysis.project import load_project
 
-    paths = tuple(sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*.py")))
+    files = [*folder.rglob("*.py"), *folder.rglob("*.ipynb")]
+    paths = tuple(sorted(path.relative_to(folder).as_posix() for path in files))
     return load_project(Workspace(folder, paths, frozenset(targets or paths), Settings(**settings)))
 
 
@@ -46,5 +47,5 @@ def rewrite(folder, files=None, *, approve=None, **settings):
     for change in outcome.changes:
         (folder / change.path).write_bytes(change.after)
     readable = (path for path in project.workspace.files if path not in project.unreadable)
-    texts = {path: decode((folder / path).read_bytes()) for path in readable}
+    texts = {path: decode(read(folder / path)) for path in readable}
     return Rewritten(**vars(outcome) | {"texts": outcome.texts | texts})

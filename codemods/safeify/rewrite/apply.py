@@ -26,6 +26,7 @@ def apply_edits(
     `is_exported` tells which of the module's names other files use, so that their imports stay.
     """
     edits = list(dict.fromkeys(edits))
+    takes_moved_code = any(isinstance(edit, Block) and edit.moved for edit in edits)
     try:
         file = _edit(original, edits, line_length)
         for wanted in sorted((edit for edit in edits if isinstance(edit, Import)), key=repr):
@@ -38,14 +39,17 @@ def apply_edits(
         }
         if unused:
             file = _edit(file, remove_imports(file, unused), line_length)
-        if (text := keep_formatted(original, file, line_length)) != file.text:
+        if (
+            not takes_moved_code
+            and (text := keep_formatted(original, file, line_length)) != file.text
+        ):
             file = ParsedFile(file.path, text)
     except UnreadableSource as error:
         raise Rejected(f"the result would not compile ({error.message})") from None
     except OverlappingEdits as error:
         raise Rejected(f"it would change line {error} in two ways") from None
     carried = [span(original, edit) for edit in edits if isinstance(edit, Block) and edit.carried]
-    check(original, file, [original.text[start:end] for start, end in carried])
+    check(original, file, [original.text[start:end] for start, end in carried], takes_moved_code)
     return file.text
 
 

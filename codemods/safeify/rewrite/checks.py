@@ -11,6 +11,7 @@ from typing import Any
 from pyflakes import checker, messages
 
 from safeify.rewrite.text import comments_in
+from safeify.sources.entry_points import is_notebook
 from safeify.sources.parsed import ParsedFile
 from safeify.sources.reading import parse
 
@@ -21,14 +22,25 @@ class Rejected(Exception):
     """A fix that must not be applied. The argument is a clause that says why."""
 
 
-def check(before: ParsedFile, after: ParsedFile, carried: Iterable[str] = ()) -> None:
-    """`carried` is the code that has gone to another file with its comments."""
+def check(
+    before: ParsedFile,
+    after: ParsedFile,
+    carried: Iterable[str] = (),
+    takes_moved_code: bool = False,
+) -> None:
+    """`carried` is the code that has gone to another file with its comments.
+
+    Code that comes from another file brings its own warnings, but must find all its names.
+    """
     if (error := _compile_error(after.text)) and error != _compile_error(before.text):
         raise Rejected(f"the result would not compile ({error})")
     elsewhere = Counter(comment for code in carried for comment in comments_in(code))
     if lost := _comments(before) - _comments(after) - elsewhere:
         raise Rejected(f"the comment `{next(iter(lost))}` would be lost")
-    if gained := _gained(before, after):
+    gained = _gained(before, after)
+    if takes_moved_code:
+        gained = [message for message in gained if isinstance(message, messages.UndefinedName)]
+    if gained:
         first = gained[0]
         raise Rejected(f"pyflakes would report: {first.message % first.message_args}")
 
@@ -76,7 +88,10 @@ def _gained(before: ParsedFile, after: ParsedFile) -> list[Any]:
     gained = []
     for message in _pyflakes(after.path, after.text):
         is_unused = isinstance(message, messages.UnusedImport)
-        if is_unused and after.lines[message.lineno - 1].endswith(KEPT_UNUSED):
+        # In a notebook, magics and people use names that no code does.
+        if is_unused and (
+            is_notebook(after.path) or after.lines[message.lineno - 1].endswith(KEPT_UNUSED)
+        ):
             continue
         if known[key(message)] <= 0:
             gained.append(message)
