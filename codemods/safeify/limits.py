@@ -21,6 +21,8 @@ FUNCTIONS_BELOW = 1500
 FUNCTIONS_ABOVE = 400
 # Expressions through which one value is followed.
 STEPS_OF_A_VALUE = 3000
+# Expressions that one value is traced back to.
+ORIGINS_OF_A_VALUE = 600
 # Attributes and items, one inside the other, that are told apart. Deeper ones count as the fourth.
 KEYS_OF_A_PART = 4
 # Files that are parsed to look for one attribute, one global, or the uses of one special method.

@@ -348,6 +348,18 @@ class Calls:
                 found += [outer for outer in self.outwards(caller) if guesses or not outer.guessed]
         return Found(tuple(found))
 
+    def meetings(self, first: Site, second: Site) -> Found[tuple[Caller, Caller]]:
+        """The pairs of places, each in one function or module, that lead to two others.
+
+        Their order there is the order in which the two run.
+        """
+        firsts, seconds = self.above(first), self.above(second)
+        by_code: dict[Definition, list[Caller]] = {}
+        for caller in seconds:
+            by_code.setdefault(caller.inside, []).append(caller)
+        pairs = ((one, other) for one in firsts for other in by_code.get(one.inside, ()))
+        return Found(tuple(pairs), firsts.complete and seconds.complete)
+
     def outwards(self, caller: Caller) -> Iterator[Caller]:
         """One step of `above`: the places that run the code which a caller is in."""
         for edge in self.callers(caller.inside):

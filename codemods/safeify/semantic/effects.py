@@ -50,6 +50,16 @@ class CallEffects:
         """Whether its result is dropped."""
         return isinstance(self.file.parent(self.node), ast.Expr)
 
+    @property
+    def operands(self) -> list[ast.expr]:
+        """The object that it is called on, unless that is imported, and then its arguments."""
+        receiver = getattr(self.node.func, "value", None)
+        steps = list(nodes.chain(receiver)) if isinstance(receiver, ast.expr) else []
+        root = steps[-1] if steps and ast.Call not in map(type, steps) else None
+        is_imported = isinstance(root, ast.Name) and self.file.variable(root).is_import
+        given = [*self.node.args, *(keyword.value for keyword in self.node.keywords)]
+        return given if is_imported else [*steps[:1], *given]
+
     def find(self, does: Does) -> Effect | None:
         arguments = len(self.node.args) + len(self.node.keywords)
         word = "" if self.is_own else self.word

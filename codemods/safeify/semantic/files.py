@@ -133,6 +133,31 @@ class File:
         values = [nodes.assigned_value(self, binding) for binding in bindings]
         return Found(tuple(filter(None, values)), bool(values) and all(values))
 
+    def source_of(self, target: ast.AST) -> ast.expr | None:
+        """The expression that gives a target its value, or that the value is an item of."""
+        if value := nodes.assigned_value(self, target):
+            return value
+        parent = self.parent(target)
+        if isinstance(parent, ast.Tuple | ast.List | ast.Starred):
+            return self.source_of(parent)
+        if isinstance(parent, ast.For | ast.AsyncFor | ast.comprehension):
+            return parent.iter if parent.target is target else None
+        return parent.value if isinstance(parent, ast.AugAssign) else None
+
+    def added_to(self, container: ast.AST) -> ast.expr | None:
+        """What one mention of a container puts into it, as in `rows.append(row)`."""
+        parent, call = self.parent(container), nodes.method_call(self, container)
+        if isinstance(parent, ast.Subscript) and parent.value is container:
+            return self.source_of(parent) if isinstance(parent.ctx, ast.Store) else None
+        if (
+            call
+            and call.args
+            and self.project.catalog.effects.method("adds", nodes.last_name(call))
+        ):
+            return call.args[-1]
+        is_updated = isinstance(parent, ast.AugAssign) and parent.target is container
+        return self.source_of(container) if is_updated else None
+
     def loads_after(self, binding: ast.AST) -> list[ast.Name]:
         """The places in this file that may read the value which a binding gives."""
         variable = self.variable(binding)

@@ -16,6 +16,7 @@ from safeify.semantic.copies import Copies
 from safeify.semantic.effects import CallEffects
 from safeify.semantic.files import File, Files, Site
 from safeify.semantic.globals import Globals
+from safeify.semantic.origins import Origins
 from safeify.semantic.pickling import Pickling
 from safeify.semantic.references import References
 from safeify.semantic.uses import Uses
@@ -37,6 +38,7 @@ class Model:
         references = References(self.classes, self.attributes)
         uses = Uses(self.classes, self.attributes, references, self.calls)
         self.uses = uses.of
+        self.origins = Origins(self.classes, self.attributes, references, self.calls).of
         self.globals = Globals(self.files, references, uses)
         self.copies = Copies(self.files).of
         self.pickling = cache(Pickling)
