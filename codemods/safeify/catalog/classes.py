@@ -25,6 +25,7 @@ class Base:
     keeps_args: bool = False  # an exception whose constructor only puts its arguments in `args`
     is_dict: bool = False  # it is `dict`, or keeps its items in the same way
     sets: tuple[str, ...] = ()  # attributes that its constructor sets, and that subclasses read
+    private: tuple[str, ...] | None = None  # all its names with one underscore, if they are known
     fills_with: tuple[str, ...] = ()  # pickle calls these with the items, ahead of the attributes
     # Its attributes that do not pickle, each with what a copy gets instead: a literal such as
     # "None", the name of a class to call, or "" if nothing will do.

@@ -36,6 +36,15 @@ Does = Literal[
     "copies",  # makes an object that lives in one process
     "shares",  # makes an object whose pickled copies all reach the same data
     "views",  # makes a view of shared memory, which pickle turns into a private copy
+    # To functions and classes.
+    "reads-signature",  # and sees through a partial
+    "copies-names",  # gives a wrapper the name and the docstring of a function
+    "tests-callable",  # gives the same answer for a function and for a partial
+    "tests-yielding",  # asks for a generator or coroutine function; sees through partials from 3.8
+    "only-wraps",  # is a decorator that keeps no state, and passes every argument on
+    "makes-class",
+    "makes-type",  # gives an object for annotations, which pickle looks up by its name
+    "loads-module",  # from a path, under a name that the caller chooses
     # To files.
     "opens",  # takes a mode, which may be a writer's
     "writes-file",
