@@ -104,3 +104,8 @@ def test_results_of_methods(program):
 def test_the_limit_is_said(program, monkeypatch):
     monkeypatch.setattr(limits, "STEPS_OF_A_VALUE", 3)
     assert not uses_of(program, "a = make(); b = a; c = b; d = c; e = d; e()").complete
+
+
+def test_a_function_of_a_module_keeps_nothing(program):
+    uses = uses_of(program, "import numpy; numpy.add(1, 2, out=make())")
+    assert [use.kind for use in uses] == ["change"]

@@ -81,7 +81,7 @@ class Copies:
             return frozenset((*given.instances, *given.functions)), not given.unknown
         site = self._files.site(place)
         call = site.node
-        if isinstance(call, ast.Call) and isinstance(site.parent, ast.expr | ast.stmt):
+        if isinstance(call, ast.Call):
             given_nodes = [*call.args, *(keyword.value for keyword in call.keywords)]
             if given_nodes and call not in getattr(site.parent, "decorator_list", ()):
                 return self._project.held_by(place.path, given_nodes[0])

@@ -259,11 +259,16 @@ class Flow:
         graph, origin = self._graph(scope), self._points([self._anchor(first, scope)], scope)
         goal = self._points([self._anchor(use, scope)], scope)
         between = set(graph.after(origin, origin)) & set(graph.before(goal, origin)) - origin
+        if goal == origin:  # A loop that leads back to the statement runs `first` again.
+            between = set()
         for binding in bindings:
             if self._own_scope(binding) is not scope:
                 if self._own_scope(binding) is not variable.scope:
                     return binding  # It has `global` or `nonlocal`, and may run at any time.
-            elif not between.isdisjoint(graph.points[self._anchor(binding, scope)]):
+                continue
+            points = graph.points[self._anchor(binding, scope)]
+            is_inline = isinstance(self._file.parent(binding), ast.NamedExpr)
+            if not between.isdisjoint(points) or (is_inline and not goal.isdisjoint(points)):
                 return binding
         return None
 

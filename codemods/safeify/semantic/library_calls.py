@@ -190,7 +190,9 @@ class LibraryCall:
             return
         if call.does("gets-item") and self._position == 1:
             yield self._result
-        if call.does("adds"):
+        # `numpy.add(a, b)` is a function of a module, which keeps nothing.
+        owner = call.file.resolve(receiver).library
+        if call.does("adds") and not (owner and all(map(str.isidentifier, owner))):
             is_merged = call.word.startswith(("extend", "update")) and not self._keyword
             key = self._keyword or (self._key(0) if call.does("gets-item") else None)
             yield self._use("store")

@@ -11,7 +11,8 @@ from safeify.analysis.model import Definition, Passage, SentDefinition, SentMeth
 from safeify.rules.context import Context
 from safeify.rules.diagnosis import Diagnosis, Fix, Refusal
 from safeify.rules.helpers import place_helpers
-from safeify.rules.hoisting.classes import Classes, LocalClass
+from safeify.rules.hoisting.class_checks import LocalClass
+from safeify.rules.hoisting.classes import Classes
 from safeify.rules.hoisting.decorators import add_wraps
 from safeify.rules.hoisting.functions import Functions
 from safeify.rules.hoisting.invented import invented_modules
@@ -19,7 +20,7 @@ from safeify.rules.hoisting.misnamed import bind_with_partial, replaced_by_decor
 from safeify.rules.hoisting.naming import Names
 from safeify.rules.hoisting.rebuilding import pickles_itself
 from safeify.rules.hoisting.source import Source
-from safeify.rules.syntax import Function
+from safeify.semantic.nodes import Function
 
 _RULES = {"function": "local-function", "lambda": "lambda"}
 _Sent = TypeVar("_Sent", SentDefinition, SentMethod)

@@ -18,12 +18,12 @@ from safeify.rules.hoisting.naming import Names
 from safeify.rules.hoisting.partials import partial_class
 from safeify.rules.hoisting.plan import Member
 from safeify.rules.hoisting.relocation import check_renamable
-from safeify.rules.hoisting.scopes import Variable
 from safeify.rules.hoisting.signature import Annotator
 from safeify.rules.hoisting.source import Source
 from safeify.rules.hoisting.tasks import join_arguments
 from safeify.rules.hoisting.traits import NAMES
-from safeify.rules.syntax import Def, positional
+from safeify.semantic.nodes import Def, positional
+from safeify.semantic.scopes import Variable
 
 
 class Binder:
@@ -41,7 +41,7 @@ class Binder:
         closure = member.closure
         arguments = [member.name, *(spellings.get(name, name.name) for name in member.captures)]
         for arg, value in closure.late_defaults:
-            text = self._source.file.source(value)
+            text = self._source.parsed.source(value)
             if isinstance(value, ast.NamedExpr | ast.Yield | ast.YieldFrom):
                 text = f"({text})"
             leads = closure.defaults_lead and arg in positional(closure.node)
@@ -92,7 +92,7 @@ class Binder:
         lines = [f"{node.name}.{key} = {text}" for key, text in attributes]
         decorated = node.name if lines else value
         for decorator in () if member.moves_decorators else reversed(node.decorator_list):
-            text = self._source.file.source(decorator)
+            text = self._source.parsed.source(decorator)
             is_primary = isinstance(decorator, ast.Name | ast.Attribute | ast.Call | ast.Subscript)
             decorated = f"{text if is_primary else f'({text})'}({decorated})"
         if not lines:

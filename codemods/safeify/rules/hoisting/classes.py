@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import sys
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from safeify.analysis.model import Passage
 from safeify.rewrite.edits import DeleteStatement, Edit, Import, InsertBefore, ReplaceExpression
@@ -12,19 +12,17 @@ from safeify.rewrite.edits.functions import CopyStatement
 from safeify.rewrite.text import shares_line
 from safeify.rules.diagnosis import Fix, Refusal, Refused
 from safeify.rules.hoisting import class_checks
-from safeify.rules.hoisting.class_checks import ADVICE
+from safeify.rules.hoisting.captures import check_blockers, check_globals
+from safeify.rules.hoisting.class_checks import ADVICE, LocalClass
 from safeify.rules.hoisting.closure import describe, functions_bound_to
 from safeify.rules.hoisting.defaults import is_constant
-from safeify.rules.hoisting.effects import check_blockers, check_globals
 from safeify.rules.hoisting.functions import Functions
 from safeify.rules.hoisting.naming import Names
 from safeify.rules.hoisting.rebuilding import rebuild, rebuild_mixture
-from safeify.rules.hoisting.scopes import Variable, line_of, position
 from safeify.rules.hoisting.source import Source
-from safeify.rules.syntax import Function, last_name
-
-LocalClass = ast.ClassDef | ast.Call
-_FACTORIES = ("namedtuple", "NamedTuple", "Enum", "IntEnum", "Flag", "IntFlag", "type")
+from safeify.semantic.effects import CallEffects
+from safeify.semantic.nodes import Function, executed, last_name, line_of, start
+from safeify.semantic.scopes import Variable
 
 
 @dataclass
@@ -35,6 +33,7 @@ class _Move:
     imports: list[Import] = field(default_factory=list)
     helpers: list[Function] = field(default_factory=list)
     constants: list[ast.Assign] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
 
 
 class Classes:
@@ -45,7 +44,7 @@ class Classes:
     def remedies(self, wanted: dict[LocalClass, Passage]) -> dict[LocalClass, Fix | Refusal]:
         found: dict[LocalClass, Fix | Refusal] = {}
         # A class goes first if others go with it, so that they share its fix.
-        for node in sorted(wanted, key=position, reverse=True):
+        for node in sorted(wanted, key=start, reverse=True):
             if node not in found:
                 try:
                     remedy, moved = self._remedy(node, wanted[node])
@@ -61,29 +60,33 @@ class Classes:
         imported = {n.name for n in local if all(isinstance(b, ast.alias) for b in n.bindings)}
         check_blockers(source, node, imported)
         check_globals(source, node, {name: free[name] for name in free if name not in local})
-        class_checks.check_no_state(source, node, self._variable(node))
+        class_checks.check_no_state(source, node)
+        move = _Move()
         try:
-            move = _Move()
             self._gather(node, passage, move)
             if move.helpers:
-                return self._hoist_helpers(move.helpers, passage), [node]
-            return self._hoist(move), move.classes
+                fix = self._hoist_helpers(move.helpers, passage)
+                doubt = fix.doubt or next(iter(move.doubts), None)
+                return replace(fix, doubt=doubt), [node]
+            if not move.doubts or not (rebuilt := self._rebuild(node, local)):
+                return self._hoist(move), move.classes
         except Refused:
-            if isinstance(node, ast.ClassDef):
-                fix = rebuild(source, self._names, node, local)
-            else:
-                fix = rebuild_mixture(source, self._names, node)
-            if fix is None:
+            if not (rebuilt := self._rebuild(node, local)):
                 raise
-            return fix, [node]
+        return rebuilt, [node]
+
+    def _rebuild(self, node: LocalClass, local: list[Variable]) -> Fix | None:
+        if isinstance(node, ast.ClassDef):
+            return rebuild(self._source, self._names, node, local)
+        return rebuild_mixture(self._source, self._names, node)
 
     def _variable(self, node: LocalClass) -> Variable | None:
         source = self._source
         is_call = isinstance(node, ast.Call)
-        return source.assigned_variable(node) if is_call else source.scopes.variable(node)
+        return source.file.assigned_variable(node) if is_call else source.scopes.variable(node)
 
     def _free(self, node: LocalClass) -> dict[Variable, list[ast.AST]]:
-        free, own = self._source.free_variables(node, [node]), self._variable(node)
+        free, own = self._source.file.free_variables(node, [node]), self._variable(node)
         return {name: mentions for name, mentions in free.items() if name is not own}
 
     def _name(self, node: LocalClass) -> str:
@@ -100,11 +103,12 @@ class Classes:
             return
         move.classes.append(node)
         self._check_name(node)
-        class_checks.check_made_once(source, node)
-        class_checks.check_no_state(source, node, self._variable(node))
+        move.doubts += class_checks.doubts_of_making_once(source, node)
+        class_checks.check_no_registration(source, node)
+        class_checks.check_no_state(source, node)
         if isinstance(node, ast.ClassDef):
             class_checks.check_qualified_name(source, node, passage)
-        at_once = set(class_checks.evaluated_with(node))
+        at_once = set(executed([node]))
         for name, mentions in self._free(node).items():
             if not source.is_local(name):
                 for mention in mentions:
@@ -159,25 +163,27 @@ class Classes:
             and variable.only_binding is not None
             and variable.name == self._name(node)
             and variable.scope.kind != "class"
-            and not shares_line(self._source.file, self._source.file.statement(node))
+            and not shares_line(self._source.parsed, self._source.file.statement(node))
         )
 
     def _class_bound_to(self, name: Variable) -> LocalClass | None:
         if isinstance(name.only_binding, ast.ClassDef):
             return name.only_binding
-        value = self._source.assigned_value(name)
-        is_class = isinstance(value, ast.Call) and last_name(value) in _FACTORIES
+        value = self._source.file.only_value(name)
+        is_class = isinstance(value, ast.Call) and CallEffects(self._source.file, value).does(
+            "makes-class"
+        )
         if is_class and isinstance(value, ast.Call) and len(value.args) > 1:
             return value if self._is_statement(value) else None
         return None
 
     def _constant(self, name: Variable) -> ast.Assign | None:
         """The statement `name = literal`, if it means the same at module level."""
-        source, value = self._source, self._source.assigned_value(name)
+        source, value = self._source, self._source.file.only_value(name)
         if value is None or source.scopes.mentions([value]):
             return None
         statement = source.file.statement(value)
-        if not isinstance(statement, ast.Assign) or shares_line(source.file, statement):
+        if not isinstance(statement, ast.Assign) or shares_line(source.parsed, statement):
             return None
         is_literal = is_constant(source, value, source.owner(value))
         return statement if is_literal and self._names.can_keep(name.name, name, value) else None
@@ -211,15 +217,15 @@ class Classes:
         if isinstance(remedy, Refusal):
             raise Refused(remedy.reason, remedy.advice)
         summary = "Hoist it to module level, with the functions that it calls."
-        return Fix(summary, remedy.edits, remedy.claims)
+        return Fix(summary, remedy.edits, remedy.claims, remedy.doubt)
 
     def _hoist(self, move: _Move) -> Fix:
         source = self._source
         path, claims = source.path, set()
         edits: list[Edit] = list(move.imports)
         for node in (
-            *sorted(set(move.constants), key=position),
-            *sorted(move.classes, key=position),
+            *sorted(set(move.constants), key=start),
+            *sorted(move.classes, key=start),
         ):
             owner, statement = source.owner(node), source.file.statement(node)
             name = last_name(node.targets[0]) if isinstance(node, ast.Assign) else self._name(node)
@@ -228,10 +234,15 @@ class Classes:
                 edits.append(CopyStatement(path, statement, owner))
                 edits.append(DeleteStatement(path, statement, with_comments=True))
             else:
-                code = f"{name} = {source.file.source(node)}"
+                code = f"{name} = {source.parsed.source(node)}"
                 edits.append(
                     InsertBefore(path, owner, code, blank_after=2 * (owner is not statement))
                 )
                 edits.append(ReplaceExpression(path, node, name))
-        moved = ", ".join(f"`{self._name(node)}`" for node in sorted(move.classes, key=position))
-        return Fix(f"Define {moved} at module level.", tuple(edits), frozenset(claims))
+        moved = ", ".join(f"`{self._name(node)}`" for node in sorted(move.classes, key=start))
+        return Fix(
+            f"Define {moved} at module level.",
+            tuple(edits),
+            frozenset(claims),
+            next(iter(move.doubts), None),
+        )

@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 
 from safeify.rules.diagnosis import Refused
 from safeify.rules.hoisting.defaults import late_defaults, may_be_passed_by_position
-from safeify.rules.hoisting.scopes import Scope, Variable, annotations_of, line_of
 from safeify.rules.hoisting.source import Source
 from safeify.rules.hoisting.timing import problem_at
 from safeify.rules.hoisting.traits import Traits, traits_of
-from safeify.rules.syntax import Def, Function, body_of
+from safeify.semantic import nodes
+from safeify.semantic.nodes import Def, Function, annotations_of, body_of, line_of
+from safeify.semantic.scopes import Scope, Variable
 
 _TYPE_PARTS = ast.Name | ast.Attribute | ast.Subscript | ast.Tuple | ast.List | ast.Constant
 
@@ -32,6 +33,9 @@ class Closure:
     # The nested functions among `values`, which must become picklable too.
     helpers: dict[Variable, list[Function]] = field(default_factory=dict)
     lingers: bool = False  # what a call returns can still read its captures
+    # The variables whose objects travel with it, with their reads; also by a default, as `out=out`.
+    carried: dict[Variable, list[ast.Name]] = field(default_factory=dict)
+    doubts: list[str] = field(default_factory=list)  # why hoisting it is not shown to be safe
 
     @property
     def title(self) -> str:
@@ -48,22 +52,29 @@ class Closure:
 
 def describe(source: Source, node: Function) -> Closure:
     scopes = source.scopes
-    variable = scopes.variable(node) if isinstance(node, Def) else source.assigned_variable(node)
-    late = late_defaults(source, node)
-    closure = Closure(
-        node, scopes.opened_by(node), variable, traits_of(source, node, variable), late
+    variable = (
+        scopes.variable(node) if isinstance(node, Def) else source.file.assigned_variable(node)
     )
-    closure.defaults_lead = may_be_passed_by_position(source, node, variable, late)
+    late = late_defaults(source, node)
+    traits = traits_of(source, node)
+    closure = Closure(node, scopes.opened_by(node), variable, traits, late)
+    closure.defaults_lead = may_be_passed_by_position(source, node, late, bool(traits.binds))
     if isinstance(node, Def) and scopes.around(node).kind == "class":
         raise Refused(
             "it is a method of a class that pickle cannot find", "move the class to module level"
         )
-    for name in source.free_variables(node, list(annotations_of(node))):
+    for name in source.file.free_variables(node, list(annotations_of(node))):
         if value := _type_alias(source, name):
             closure.aliases[name] = value
-    for name, mentions in source.free_variables(node, body_of(node)).items():
+    for name, mentions in source.file.free_variables(node, body_of(node)).items():
         _classify(source, closure, name, mentions)
     closure.lingers = _lingers(source, closure)
+    for name, mentions in closure.values.items():
+        if loads := [n for n in mentions if isinstance(n, ast.Name) and not nodes.bound_name(n)]:
+            closure.carried[name] = loads
+    for parameter, default in late:
+        if isinstance(default, ast.Name) and (loads := scopes.variable(parameter).loads):
+            closure.carried.setdefault(scopes.variable(default), []).extend(loads)
     return closure
 
 
@@ -105,13 +116,13 @@ def _is_captured(source: Source, closure: Closure, name: Variable) -> bool:
 
 def functions_bound_to(source: Source, name: Variable) -> list[Function]:
     values = (getattr(source.file.parent(binding), "value", None) for binding in name.bindings)
-    lambdas = [v for v in values if isinstance(v, ast.Lambda) and source.assigned_variable(v)]
+    lambdas = [v for v in values if isinstance(v, ast.Lambda) and source.file.assigned_variable(v)]
     return [*(binding for binding in name.bindings if isinstance(binding, Def)), *lambdas]
 
 
 def is_repeatable_import(source: Source, name: Variable) -> bool:
     """Whether only imports bind it, and running them again gives the same thing."""
-    if not name.bindings or not all(isinstance(binding, ast.alias) for binding in name.bindings):
+    if not name.is_import:
         return False
     statements = [source.file.statement(binding) for binding in name.bindings]
     if any(source.flow.block(s) is not source.flow.block(statements[0]) for s in statements):
@@ -147,7 +158,7 @@ def check_import(source: Source, node: ast.AST, name: Variable) -> None:
 
 
 def _type_alias(source: Source, name: Variable) -> ast.expr | None:
-    value = source.assigned_value(name) if name.scope.kind != "module" else None
+    value = source.file.only_value(name) if name.scope.kind != "module" else None
     if value is None or isinstance(value, ast.Constant):
         return None
     parts = (node for node in ast.walk(value) if isinstance(node, ast.expr))
@@ -186,6 +197,8 @@ def _lingers(source: Source, closure: Closure) -> bool:
 def _outlives(source: Source, comprehension: ast.AST) -> bool:
     parent = source.file.parent(comprehension)
     exhausted = isinstance(parent, ast.Call) and (
-        source.is_builtin(parent.func, "sum", "min", "max", "any", "all", "list", "tuple", "sorted")
+        source.file.is_builtin(
+            parent.func, "sum", "min", "max", "any", "all", "list", "tuple", "sorted"
+        )
     )
     return isinstance(comprehension, ast.GeneratorExp) and not exhausted

@@ -7,17 +7,10 @@ import ast
 from safeify.rewrite.edits import AddDecorator, Edit, InsertAfter, readable, ref
 from safeify.rules.diagnosis import Fix, Refusal, Refused
 from safeify.rules.hoisting.defaults import is_constant
-from safeify.rules.hoisting.scopes import Variable, docstring
 from safeify.rules.hoisting.source import Source
-from safeify.rules.syntax import Def, Function, all_parameters, body_of, last_name
-
-# Library decorators that keep no state and pass every argument on.
-_TRANSPARENT = (
-    *("contextmanager", "asynccontextmanager", "no_type_check", "errstate"),
-    *("no_grad", "enable_grad", "inference_mode", "autocast"),
-)
-_COMPILERS = ("jit", "njit", "vectorize")
-_CACHES = ("lru_cache", "cache")
+from safeify.rules.hoisting.traits import traits_of
+from safeify.semantic.nodes import Def, Function, all_parameters, body_of, docstring, last_name
+from safeify.semantic.scopes import Variable
 
 
 def has_wraps(function: ast.AST) -> bool:
@@ -62,18 +55,20 @@ def _can_move(source: Source, decorator: ast.expr, node: Def, captures: bool, na
         if not _only_wraps(definition):
             return False
         return not captures or (not named and _only_forwards(other, definition))
-    name = last_name(decorator)
-    if name in _CACHES:
+    names = source.resolve(callee).library
+    if source.effects.find("memoises", names, last_name(decorator)):
         return not captures and source.runs_once(node)
-    return name in _TRANSPARENT or (name in _COMPILERS and not captures)
+    is_compiled = source.effects.find("compiles", names) and not captures
+    return bool(is_compiled or source.effects.find("only-wraps", names))
 
 
 def _project_function(source: Source, decorator: ast.expr) -> tuple[Source, Def] | None:
     callee = source.resolve(decorator.func if isinstance(decorator, ast.Call) else decorator)
     if len(callee.functions) != 1 or callee.unknown or callee.library:
         return None
-    node = source.project.node(callee.functions[0])
-    return (source.other(callee.functions[0].place.path), node) if isinstance(node, Def) else None
+    site = source.model.site(callee.functions[0])
+    home = source if site.file is source.file else Source(source.context, site.path)
+    return (home, site.node) if isinstance(site.node, Def) else None
 
 
 def _wrappers(decorator: Def) -> list[Def]:
@@ -115,12 +110,12 @@ def wrapped_function(source: Source, wrapper: Function) -> Variable | None:
     """The parameter of an enclosing function that holds what a wrapper wraps."""
     candidates = [
         variable
-        for variable in source.free_variables(wrapper, body_of(wrapper))
+        for variable in source.file.free_variables(wrapper, body_of(wrapper))
         if isinstance(variable.scope.node, Def)
         and variable.only_binding in _first_parameter(variable.scope.node)
         and any(_may_be_function(source, load) for load in variable.loads)
     ]
-    nearest = next(source.enclosing_defs(wrapper), None)
+    nearest = next(iter(source.enclosing_defs(wrapper)), None)
     return next((variable for variable in candidates if variable.scope.node is nearest), None)
 
 
@@ -134,26 +129,18 @@ def _first_parameter(function: Def) -> list[ast.arg]:
 
 def _decorated_by(source: Source, decorator: Def, *, top_level_only: bool = False) -> str | None:
     """A place where the project rebinds a function's name to what the decorator returns."""
-    name = decorator.name
-    if name in ("__call__", "__init__"):
-        name = getattr(source.scopes.around(decorator).node, "name", name)
-    for path in sorted({source.path, *source.project.files_using(name)}):
-        other = source.other(path)
-        spellings = {name} | {
-            node.asname
-            for node in ast.walk(other.file.tree)
-            if isinstance(node, ast.alias) and node.name == name
-        }
-        for node in ast.walk(other.file.tree):
-            applied: list[ast.expr] = node.decorator_list if isinstance(node, Def) else []
-            if isinstance(node, ast.Assign) and isinstance(node.value, ast.Call):
-                target = last_name(node.targets[0])
-                rebinds = target and target in map(last_name, node.value.args)
-                if rebinds and other.scopes.around(node).kind != "function":
-                    applied = [node.value]
-            found = next((use for use in applied if last_name(use) in spellings), None)
-            if found and not (top_level_only and any(other.enclosing_defs(node))):
-                return f"{path}:{found.lineno}"
+    for edge in source.model.calls.callers(source.definition(decorator)):
+        site = source.model.files.site_near(edge.place)
+        outer, is_nested = site.parent, site.file.function_around(site.node) is not None
+        if site.node in getattr(outer, "decorator_list", ()) and isinstance(outer, Def):
+            is_rebound = not (top_level_only and is_nested)
+        elif isinstance(outer, ast.Assign) and isinstance(site.node, ast.Call):
+            target = last_name(outer.targets[0])
+            is_rebound = not is_nested and bool(target) and target in map(last_name, site.node.args)
+        else:
+            is_rebound = False
+        if is_rebound:
+            return site.where
     return None
 
 
@@ -194,16 +181,11 @@ def add_wraps(source: Source, wrapper: ast.AST, stands_for: str) -> Fix | Refusa
             f"it stands in for `{stands_for}`, but wraps something with another name",
             f"give every decorator of `{stands_for}` a `functools.wraps`",
         )
-    for use in source.project.uses(source.definition(wrapper)):
-        if use.kind == "inspected" and not use.detail.endswith(("wraps", "update_wrapper")):
-            return Refusal(
-                f"`{use.detail}` at {use.path}:{use.line} would see through the wrapper",
-                f"add `@functools.wraps({wrapped.name})` if that is what you want",
-            )
+    signature = traits_of(source, wrapper).signature
     code = f"{ref('functools.wraps')}({wrapped.name})"
     edits: list[Edit] = [AddDecorator(source.path, wrapper, code, outermost=True)]
-    if not _keeps_signature(source, wrapper, wrapped):
-        own = f"del {wrapper.name}.__wrapped__  # It takes other arguments than `{wrapped.name}`."
+    if signature or not _keeps_signature(source, wrapper, wrapped):
+        own = f"del {wrapper.name}.__wrapped__  # Its signature is its own."
         edits.append(InsertAfter(source.path, wrapper, own, blank_before=1))
     summary = f"Add `@{readable(code)}`, so that pickle finds it as `{stands_for}`."
     return Fix(summary, tuple(edits))

@@ -12,7 +12,8 @@ from safeify.rules.hoisting.source import Source
 from safeify.rules.hoisting.tasks import join_arguments
 from safeify.rules.hoisting.timing import problem_at
 from safeify.rules.hoisting.traits import Traits
-from safeify.rules.syntax import Def, all_parameters, last_name
+from safeify.semantic import nodes
+from safeify.semantic.nodes import Def, all_parameters, last_name
 
 _EMPTY = {"0": "int", "0.0": "float", "''": "str", "[]": "list", "{}": "dict", "False": "bool"}
 _NEED_THEIR_CALLER = ("super", "locals", "globals", "vars", "dir", "eval", "exec")
@@ -24,7 +25,7 @@ def equivalent(source: Source, closure: Closure) -> tuple[str, list[Edit]] | Non
     if not isinstance(node, ast.Lambda) or closure.traits != Traits() or closure.imports:
         return None
     own = all_parameters(node)
-    if own != node.args.args or node.args.defaults or comments_in(source.file.source(node)):
+    if own != node.args.args or node.args.defaults or comments_in(source.parsed.source(node)):
         return None
     parts = _as_partial(source, closure, node.body) if isinstance(node.body, ast.Call) else []
     callee, *bound = parts or [_as_getter(source, node)]
@@ -52,7 +53,7 @@ def _as_getter(source: Source, node: ast.Lambda) -> str:
     if isinstance(body, ast.Attribute):
         return "" if body.attr.startswith("__") else f'{ref("operator.attrgetter")}("{body.attr}")'
     is_fixed = _is_literal(body.slice)
-    return f"{ref('operator.itemgetter')}({source.file.source(body.slice)})" if is_fixed else ""
+    return f"{ref('operator.itemgetter')}({source.parsed.source(body.slice)})" if is_fixed else ""
 
 
 def _is_named(node: ast.expr, parameter: ast.arg) -> bool:
@@ -71,27 +72,21 @@ def _is_factory(source: Source, node: ast.Lambda) -> bool:
 
 
 def _is_called_by_keyword(source: Source, node: ast.Lambda) -> bool:
-    project, definition = source.project, source.definition(node)
-    own = {arg.arg for arg in node.args.args} | {None, "kwargs", "kwds"}
-    places = [call.place for call in project.callers(definition)]
-    places += [
-        entry.boundary for entry in project.crossings.workers if entry.function == definition
-    ]
-    calls = [project.node_at(place) for place in places]
-    calls += [
-        call
-        for other in source.files_on_route(node)
-        for call in ast.walk(other.file.tree)
-        if isinstance(call, ast.Call)
-        and any(keyword.arg in own for keyword in call.keywords)
-        and definition in other.resolve(call.func).functions
-    ]
-    return any(
+    """Whether a caller may name a parameter, which the equivalent calls something else."""
+    uses = source.uses(node, parts=False)
+    own = {*nodes.parameter_names(node), None, "kwargs", "kwds"}
+    calls = (use.call for use in uses if use.call and use.kind in ("call", "send", "store"))
+    return not uses.complete or any(
         any(keyword.arg in own for keyword in call.keywords)
         or any(isinstance(argument, ast.Dict) for argument in call.args)
         for call in calls
-        if isinstance(call, ast.Call)
     )
+
+
+def _is_sent_at_once(source: Source, node: ast.AST) -> bool:
+    """Whether only workers call it, so that no test can patch its callee in the meantime."""
+    uses = [use for use in source.uses(node, parts=False) if not use.value.in_worker]
+    return not any(use.kind == "call" or use.value.detached for use in uses)
 
 
 def _as_partial(source: Source, closure: Closure, call: ast.Call) -> list[str]:
@@ -109,10 +104,17 @@ def _as_partial(source: Source, closure: Closure, call: ast.Call) -> list[str]:
         return []
     if not (_is_fixed(source, closure, call.func) and _pickles(source, closure, call.func)):
         return []
-    parts = [source.file.source(part) for part in (call.func, *call.args[:split])]
+    is_global = not source.is_local(source.scopes.variable(nodes.root_of(call.func)))
+    if (
+        is_global
+        and not source.resolve(call.func).library
+        and not _is_sent_at_once(source, closure.node)
+    ):
+        return []
+    parts = [source.parsed.source(part) for part in (call.func, *call.args[:split])]
     for keyword in call.keywords:
         is_written = hasattr(keyword, "lineno")
-        value = source.file.source(keyword if is_written else keyword.value)
+        value = source.parsed.source(keyword if is_written else keyword.value)
         parts.append(value if is_written else f"{keyword.arg}={value}")
     return parts
 
@@ -158,7 +160,10 @@ def _pickles(source: Source, closure: Closure, node: ast.expr) -> bool:
     if value.unknown or value.instances or value.constants or value.modules:
         return False
     if value.library:
-        return all(name.startswith("collections.") and "(" not in name for name in value.library)
+        return all(
+            source.effects.method("makes-container", name.rpartition(".")[2])
+            for name in value.library
+        )
     named = [*value.functions, *value.classes]
     return (
         len(named) == 1

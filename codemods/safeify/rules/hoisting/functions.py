@@ -3,27 +3,30 @@
 from __future__ import annotations
 
 import ast
+import dataclasses
 from collections import defaultdict
 
-from safeify.analysis.model import Passage, Use
+from safeify.analysis.model import Passage
 from safeify.rewrite.edits import Edit
 from safeify.rewrite.text import comments_in, has_comments
 from safeify.rules.diagnosis import Fix, Refusal, Refused
 from safeify.rules.hoisting import sharing
 from safeify.rules.hoisting.binding import Binder
+from safeify.rules.hoisting.captures import check_captures
 from safeify.rules.hoisting.closure import Closure, describe
 from safeify.rules.hoisting.decorators import check_wrapper, may_wrap_methods
-from safeify.rules.hoisting.effects import check_effects
 from safeify.rules.hoisting.equivalents import equivalent
+from safeify.rules.hoisting.lost_writes import check_lost_writes
 from safeify.rules.hoisting.moving import Mover, is_def_in_disguise
 from safeify.rules.hoisting.naming import Names, receiver_names, role_of
 from safeify.rules.hoisting.plan import Member, Planner
 from safeify.rules.hoisting.relocation import leave_class
-from safeify.rules.hoisting.scopes import Scope, Variable, line_of, position
 from safeify.rules.hoisting.signature import Annotator, annotate
 from safeify.rules.hoisting.source import Source
 from safeify.rules.hoisting.timing import Problem
-from safeify.rules.syntax import Def, Function
+from safeify.rules.hoisting.traits import Need
+from safeify.semantic.nodes import Def, Function, line_of, start
+from safeify.semantic.scopes import Scope, Variable
 
 
 class Functions:
@@ -43,16 +46,18 @@ class Functions:
         while not self._try_plans(plans := self._plans(list(wanted))):
             pass
         found: dict[Function, Fix | Refusal] = {}
-        unready = [member for planner, _ in plans for member in planner.members.values()]
-        first_steps = self._first_steps([p for member in unready for p in member.problems])
-        for planner, nodes in plans:
+        first_steps = self._first_steps([list(planner.members.values()) for planner, _ in plans])
+        for planner, sent in plans:
             members = list(planner.members.values())
             problem = next((problem for member in members for problem in member.problems), None)
             try:
-                remedy = first_steps[problem.variable.scope] if problem else self._hoist(members)
-                found.update(dict.fromkeys(nodes, remedy))
+                if problem:
+                    remedy = first_steps[problem.variable.scope, _doubt(members)]
+                else:
+                    remedy = dataclasses.replace(self._hoist(members), doubt=_doubt(members))
+                found.update(dict.fromkeys(sent, remedy))
             except Refused as refused:
-                found.update(dict.fromkeys(nodes, refused.refusal))
+                found.update(dict.fromkeys(sent, refused.refusal))
         return {node: self._refused.get(node) or found[node] for node in wanted}
 
     def _describe(self, node: Function, passage: Passage) -> None:
@@ -66,8 +71,10 @@ class Functions:
             closure = self._closures[node] = describe(source, node)
             check_wrapper(source, node)
             if source.context.settings.everywhere and may_wrap_methods(source, node):
-                closure.traits.note(Use("method", "", source.path, node.lineno))
-            check_effects(source, closure, passage)
+                closure.traits.binds = Need("method", source.file.site(node).where)
+            closure.doubts += check_captures(source, closure)
+            if not passage.inherited:
+                closure.doubts += check_lost_writes(source, closure)
             self._check_classes(closure)
         except Refused as refused:
             self._refused[node] = refused.refusal
@@ -78,7 +85,7 @@ class Functions:
 
     def _check_classes(self, closure: Closure) -> None:
         for name in closure.values:
-            cls = self._source.assigned_value(name) or name.only_binding
+            cls = self._source.file.only_value(name) or name.only_binding
             if cls is not None and (refusal := self._staying_classes.get(cls)):
                 reason = f"it needs the class `{name.name}`, which stays because {refusal.reason}"
                 raise Refused(reason, refusal.advice)
@@ -95,22 +102,25 @@ class Functions:
 
     def _plans(self, wanted: list[Function]) -> list[tuple[Planner, list[Function]]]:
         """One plan for functions that share helpers, unless one of them holds another."""
-        groups: list[tuple[list[Function], list[Function]]] = []
-        for node in sorted(wanted, key=position):
-            needs = self._needs(node)
+        groups: dict[int, tuple[list[Function], list[Function]]] = {}
+        groups_of: dict[Function, list[int]] = defaultdict(list)
+        for index, node in enumerate(sorted(wanted, key=start)):
+            needs, sent = self._needs(node), [node]
             blocked = next((other for other in needs if other in self._refused), None)
             if blocked is not None:
                 self._refused.setdefault(node, self._blocked_by(blocked))
                 continue
-            nodes = [node]
-            for group in [group for group in groups if set(group[0]) & set(needs)]:
-                if not any(self._are_nested(one, other) for one in group[0] for other in needs):
-                    groups.remove(group)
-                    needs, nodes = list(dict.fromkeys(group[0] + needs)), group[1] + nodes
-            groups.append((needs, nodes))
+            for key in sorted({key for need in needs for key in groups_of[need]} & groups.keys()):
+                others, others_sent = groups[key]
+                if not any(self._are_nested(one, other) for one in others for other in needs):
+                    del groups[key]
+                    needs, sent = list(dict.fromkeys(others + needs)), others_sent + sent
+            groups[index] = needs, sent
+            for need in needs:
+                groups_of[need] = [*(key for key in groups_of[need] if key in groups), index]
         return [
-            (Planner(self._source, [self._closures[node] for node in needs]), nodes)
-            for needs, nodes in groups
+            (Planner(self._source, self._names, [self._closures[node] for node in needs]), sent)
+            for needs, sent in groups.values()
         ]
 
     def _are_nested(self, one: Function, other: Function) -> bool:
@@ -134,11 +144,7 @@ class Functions:
                 try:
                     if node in planner.failed:
                         raise planner.failed[node]
-                    member.problems = [
-                        p for p in member.problems if not self._fails_anyway(member, p)
-                    ]
-                    for problem in member.problems:
-                        self._check_problem(member, problem)
+                    member.problems = [p for p in member.problems if self._must_mend(member, p)]
                 except Refused as refused:
                     self._refused[node] = refused.refusal
         return len(self._refused) == known
@@ -150,20 +156,21 @@ class Functions:
             return False
         if member.closure.lingers or not sharing.is_bound_earlier(problem):
             return False
-        definition = source.definition(node)
         is_started_here = any(
-            entry.function == definition
-            and entry.boundary.path == source.path
+            entry.boundary.path == source.path
             and source.flow.contains(source.project.node_at(entry.boundary), problem.node)
             and entry.passage.inherited
-            for entry in source.project.crossings.workers
+            for entry in source.entries(node)
         )
         return is_started_here and sharing.is_always_read(source, node, problem.variable)
 
-    def _check_problem(self, member: Member, problem: Problem) -> None:
+    def _must_mend(self, member: Member, problem: Problem) -> bool:
+        """Whether a first step deals with a problem. If none can, the hoist is in doubt."""
         source = self._source
+        if self._fails_anyway(member, problem):
+            return False
         if sharing.can_start_as_none(source, problem):
-            return
+            return True
         name = problem.variable
         if name.only_binding is member.node and member.closure.late_defaults:
             raise Refused(
@@ -181,17 +188,21 @@ class Functions:
                 "and a worker would assign only its own copy",
                 "return the value from the function, and collect it in the parent",
             )
-        sharing.check_sharable(source, problem)
+        if doubt := sharing.why_unsharable(source, problem):
+            member.closure.doubts.append(doubt)
+        return doubt is None
 
-    def _first_steps(self, problems: list[Problem]) -> dict[Scope, Fix]:
+    def _first_steps(self, plans: list[list[Member]]) -> dict[tuple[Scope, str | None], Fix]:
+        """For each scope, and each doubt about what follows, the fix that readies its variables."""
         source = self._source
-        by_scope: dict[Scope, dict[Variable, bool]] = defaultdict(dict)
-        for problem in problems:
-            shared = by_scope[problem.variable.scope]
-            is_shared = not sharing.can_start_as_none(source, problem)
-            shared[problem.variable] = shared.get(problem.variable) or is_shared
+        by_scope: dict[tuple[Scope, str | None], dict[Variable, bool]] = defaultdict(dict)
+        for members in plans:
+            for problem in (problem for member in members for problem in member.problems):
+                shared = by_scope[problem.variable.scope, _doubt(members)]
+                is_shared = not sharing.can_start_as_none(source, problem)
+                shared[problem.variable] = shared.get(problem.variable) or is_shared
         fixes = {}
-        for scope, variables in by_scope.items():
+        for (scope, doubt), variables in by_scope.items():
             if shared_names := [name for name, is_shared in variables.items() if is_shared]:
                 box, edits = sharing.share(source, self._names, scope, shared_names)
                 step = f"Keep {_listed([n.name for n in shared_names])} in a namespace, `{box}`"
@@ -199,7 +210,8 @@ class Functions:
                 edits = [sharing.start_as_none(source, name) for name in variables]
                 step = f"Start {_listed([name.name for name in variables])} as None"
             summary = f"{step}, and hoist the function to module level."
-            fixes[scope] = Fix(summary, tuple(edits), frozenset({source.claim(scope.node)}))
+            claims = frozenset({source.claim(scope.node)})
+            fixes[scope, doubt] = Fix(summary, tuple(edits), claims, doubt)
         return fixes
 
     def _hoist(self, members: list[Member]) -> Fix:
@@ -265,8 +277,8 @@ class Functions:
         if others or not isinstance(node, ast.Lambda) or closure.imports or closure.helpers:
             return ""
         statement = source.file.statement(node)
-        is_described = member.uses is not None and has_comments(source.file, statement)
-        if is_described or comments_in(source.file.source(node)) or closure.late_defaults:
+        is_described = member.uses is not None and has_comments(source.parsed, statement)
+        if is_described or comments_in(source.parsed.source(node)) or closure.late_defaults:
             return ""
         if any(leave_class(source, node)):
             return ""
@@ -296,6 +308,10 @@ class Functions:
                 return self._names.keep(node.name)
         leaving = variable if member.uses is not None else None
         return self._names.new(self._names.candidates(node), leaving)
+
+
+def _doubt(members: list[Member]) -> str | None:
+    return next((doubt for member in members for doubt in member.closure.doubts), None)
 
 
 def _listed(names: list[str]) -> str:

@@ -10,17 +10,13 @@ from safeify.catalog.entries import Boundary
 from safeify.findings import Step
 from safeify.rules.context import Context
 from safeify.rules.diagnosis import Diagnosis, Refusal
-from safeify.rules.hoisting.source import Source
-from safeify.rules.syntax import last_name
-
-_LOADERS = ("importlib.util.module_from_spec", "imp.load_source")
-_MEMBERS = tuple(f"{loader}()." for loader in _LOADERS)
+from safeify.semantic.nodes import last_name
 
 
 def invented_modules(context: Context) -> Iterator[Diagnosis]:
     project = context.project
     # Where fork is pinned, no worker starts afresh.
-    loads = project.calls_to(*_LOADERS) if project.crossings.starts else []
+    loads = project.calls_to(*_loaders(context)) if project.crossings.starts else []
     if not loads or any(_is_run_by_workers(context, load) for load in loads):
         return
     for call in project.calls_to(*project.catalog.boundaries):
@@ -30,13 +26,19 @@ def invented_modules(context: Context) -> Iterator[Diagnosis]:
             keywords = {keyword.arg: keyword.value for keyword in node.keywords}
             task = node.args[part] if isinstance(part, int) else keywords[part]
             load = next((c for c in loads if c.place.path == call.place.path), loads[0])
-            yield _diagnosis(Source(context, call.place.path), call, task, load)
+            yield _diagnosis(context, call, task, load)
+
+
+def _loaders(context: Context) -> list[str]:
+    return context.project.catalog.effects.calls("loads-module")
 
 
 def _is_run_by_workers(context: Context, load: Call) -> bool:
     """A worker that loads the module itself, as it imports or starts, may know the name."""
     project = context.project
-    if not any(sign in project.text(load.place.path) for sign in ("sys.modules", "load_source")):
+    summary = project.summary(load.inside)
+    registers = {"modules", "load_source"} & (summary.attributes | summary.changed | summary.names)
+    if not registers:
         return False
     if load.inside.kind == "module":
         return _runs_on_import(context, load)
@@ -50,17 +52,18 @@ def _is_run_by_workers(context: Context, load: Call) -> bool:
 def _runs_on_import(context: Context, call: Call) -> bool:
     if call.inside.kind != "module":
         return False
-    return not Source(context, call.place.path).is_guarded(context.project.node_at(call.place))
+    return not context.project.is_under_main_guard(call.place)
 
 
 def _loaded_task(context: Context, call: Call) -> int | str | None:
     """The position or keyword of a task that is a member of such a module."""
     catalog = context.project.catalog
+    members = tuple(f"{loader}()." for loader in _loaders(context))
     for boundary in (entry for name in call.library for entry in catalog.boundaries.get(name, ())):
         if not catalog.picklers[boundary.pickler].closures:
             for part in _task_parts(boundary):
                 value = context.project.resolve_in_call(call.place, part)
-                is_member = value.library and all(n.startswith(_MEMBERS) for n in value.library)
+                is_member = value.library and all(n.startswith(members) for n in value.library)
                 if is_member and not value.functions:
                     return part
     return None
@@ -72,15 +75,15 @@ def _task_parts(boundary: Boundary) -> Iterator[int | str]:
         yield boundary.sends.get(name, -1)
 
 
-def _diagnosis(source: Source, call: Call, task: ast.expr, load: Call) -> Diagnosis:
-    text, callee = ast.unparse(task), last_name(source.project.node_at(call.place))
+def _diagnosis(context: Context, call: Call, task: ast.expr, load: Call) -> Diagnosis:
+    text, callee = ast.unparse(task), last_name(context.project.node_at(call.place))
     route = (
         Step(load.place.path, load.place.line, "a module is loaded from a path"),
-        Step(source.path, call.place.line, f"sent to workers by `{callee}`"),
+        Step(call.place.path, call.place.line, f"sent to workers by `{callee}`"),
     )
     return Diagnosis(
         "local-function",
-        source.path,
+        call.place.path,
         task.lineno,
         task.end_lineno or task.lineno,
         text,

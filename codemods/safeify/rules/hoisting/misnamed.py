@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import re
 
 from safeify.analysis.model import SentMethod
 from safeify.rewrite.edits import Edit, Rename, ReplaceExpression, ref
@@ -11,7 +10,7 @@ from safeify.rules.context import Context
 from safeify.rules.diagnosis import Fix, Refusal, Refused
 from safeify.rules.hoisting.relocation import check_renamable
 from safeify.rules.hoisting.source import Source
-from safeify.rules.syntax import Def
+from safeify.semantic.nodes import Def, last_name, mangle, string
 
 
 def unmangle(source: Source, method: ast.AST) -> Fix | Refusal:
@@ -22,20 +21,24 @@ def unmangle(source: Source, method: ast.AST) -> Fix | Refusal:
     advice = f"rename it, for example to `{new}`, or send a public method that calls it"
     if not isinstance(cls, ast.ClassDef):
         return Refusal("it is defined under a condition", advice)
-    project, definition = source.project, source.definition(cls)
-    for name in (new, f"_{cls.name.lstrip('_')}{old}"):
-        for path in project.files_using(name):
-            if re.search(rf"\b{name}\b", project.file(path).text):
+    owner = source.model.cls(source.definition(cls))
+    for name in (new, mangle(old, cls.name)):
+        for path in source.project.files_using(name):
+            written = source.project.file(path).walk_naming(name)
+            if any(name in (last_name(node), string(node)) for node in written):
                 return Refusal(f"{path} uses the name `{name}`", advice)
-    for relative in (*project.mro(definition), *project.subclasses(definition)):
-        if isinstance(relative, str):
-            if _may_have(relative, new):
-                return Refusal(f"its base `{relative}` may have a `{new}` of its own", advice)
-        elif (
-            new
-            in source.other(relative.place.path).scopes.opened_by(project.node(relative)).variables
-        ):
+    for relative in owner.relatives:
+        if new in relative.names:
             return Refusal(f"`{relative.name}` has a `{new}` already", advice)
+    doubt = None
+    for base in owner.library_bases:
+        entry = source.project.catalog.base(base)
+        if entry and new in (entry.private or ()):
+            return Refusal(f"its base `{base}` has a `{new}` of its own", advice)
+        if not base.startswith("builtins.") and (
+            not entry or (entry.private is None and entry.has_dict)
+        ):
+            doubt = f"its base `{base}` may have a `{new}` of its own"
     edits: list[Edit] = []
     for node in ast.walk(cls):
         inner = next((n for n in source.file.ancestors(node) if isinstance(n, ast.ClassDef)), None)
@@ -49,13 +52,7 @@ def unmangle(source: Source, method: ast.AST) -> Fix | Refusal:
             except Refused as refused:
                 return refused.refusal
             edits.append(Rename(source.path, node, new))
-    return Fix(f"Rename it to `{new}`.", tuple(edits))
-
-
-def _may_have(base: str, attribute: str) -> bool:
-    if base.startswith("multiprocessing."):
-        return attribute in ("_target", "_args", "_kwargs", "_name", "_bootstrap", "_config")
-    return not base.startswith(("abc.", "typing.", "builtins."))
+    return Fix(f"Rename it to `{new}`.", tuple(edits), doubt=doubt)
 
 
 def _spells(source: Source, node: ast.Attribute | ast.Name, name: str) -> bool:
@@ -77,14 +74,19 @@ def bind_with_partial(context: Context, method: SentMethod) -> Fix | Refusal:
     ]
     if not sites:
         return Refusal("a class holds it under another name", advice)
-    for path, _ in sites:
-        if word := re.search(r"\b(__self__|__func__|ismethod)\b", project.file(path).text):
-            return Refusal(f"{path} uses `{word[0]}`, which needs a bound method", advice)
-    for use in project.uses(definition):
-        if use.kind in ("attribute", "inspected"):
-            return Refusal(f"{use.path}:{use.line} reads its `{use.detail}`", advice)
+    doubt = None
+    for path, node in sites:
+        uses = context.model.uses(context.model.file(path).site(node), parts=False)
+        for use in (use for use in uses if not use.inside):
+            if use.kind == "inspect" or (use.kind == "read" and use.keys):
+                what = next(iter(use.keys), use.name)
+                return Refusal(f"{use.site.where} uses `{what}`, which needs a method", advice)
+            if use.kind == "escape" and use.call:
+                doubt = f"`{use.name}` at {use.site.where} may need a method, not a partial"
     edits = [ReplaceExpression(path, node.func, ref("functools.partial")) for path, node in sites]
-    return Fix("Bind it with `functools.partial` instead of `MethodType`.", tuple(edits))
+    return Fix(
+        "Bind it with `functools.partial` instead of `MethodType`.", tuple(edits), doubt=doubt
+    )
 
 
 def replaced_by_decorator(function: ast.AST) -> Refusal:

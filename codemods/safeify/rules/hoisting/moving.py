@@ -21,9 +21,9 @@ from safeify.rules.hoisting.closure import fallback_import
 from safeify.rules.hoisting.naming import receiver_names
 from safeify.rules.hoisting.plan import Member
 from safeify.rules.hoisting.relocation import check_renamable, import_lines, leave_class
-from safeify.rules.hoisting.scopes import Variable
 from safeify.rules.hoisting.source import Source
-from safeify.rules.syntax import Def, body_of, last_name, own_nodes, positional
+from safeify.semantic.nodes import Def, body_of, last_name, own_nodes, positional
+from safeify.semantic.scopes import Variable
 
 
 class Mover:
@@ -100,7 +100,7 @@ class Mover:
         for name, value in closure.aliases.items():
             for load in name.loads:
                 if source.flow.contains(closure.node, load):
-                    yield ReplaceExpression(source.path, load, source.file.source(value))
+                    yield ReplaceExpression(source.path, load, source.parsed.source(value))
         if isinstance(closure.node, Def) and not member.moves_decorators:
             yield from (DropDecorator(source.path, node) for node in closure.node.decorator_list)
 
@@ -115,7 +115,7 @@ class Mover:
             return
         name, declared = self._unused("result"), [returns.code]
         for part in own:
-            if not isinstance(part, ast.Return) or shares_line(source.file, part):
+            if not isinstance(part, ast.Return) or shares_line(source.parsed, part):
                 continue
             if part.value and not self._annotator.types.of(part.value):
                 yield NameResult(source.path, part, name, declared.pop() if declared else None)
@@ -135,7 +135,7 @@ class Mover:
             clashes = name.name in spellings.values() or (
                 any(inner) and (name not in self._closure.values or bool(self._member.direct))
             )
-            is_fixed = reader or any(is_echoed(source.file, load) for load in name.loads)
+            is_fixed = reader or any(is_echoed(source.parsed, load) for load in name.loads)
             better = [] if is_fixed else receiver_names(source, name)
             if better:
                 free = next((word for word in better if word not in self._taken), better[0])
@@ -181,7 +181,7 @@ class Mover:
             if (
                 all(alias in aliases for alias in statement.names)
                 and all(source.flow.contains(closure.node, load) for load in loads)
-                and not shares_line(source.file, statement)
+                and not shares_line(source.parsed, statement)
             ):
                 repeated.append(statement)
                 gone.append(statement)
@@ -200,7 +200,7 @@ def is_def_in_disguise(source: Source, member: Member) -> bool:
     statement = source.file.statement(node)
     if not isinstance(node, ast.Lambda) or variable is None or not variable.only_binding:
         return False
-    if not isinstance(statement, ast.Assign) or shares_line(source.file, statement):
+    if not isinstance(statement, ast.Assign) or shares_line(source.parsed, statement):
         return False
     parent = source.file.parent(statement)
     in_class = isinstance(parent, ast.ClassDef) and parent in source.top_level

@@ -11,10 +11,17 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from safeify.rewrite.names import identifiers
-from safeify.rules.hoisting.lifetime import parameter_for
-from safeify.rules.hoisting.scopes import Variable, defaults
 from safeify.rules.hoisting.source import Source
-from safeify.rules.syntax import Def, Function, all_parameters, last_name, positional, string
+from safeify.semantic.nodes import (
+    Def,
+    Function,
+    all_parameters,
+    defaults,
+    last_name,
+    positional,
+    string,
+)
+from safeify.semantic.scopes import Variable
 
 # Words that say only "a function".
 _VAGUE = (
@@ -68,6 +75,12 @@ class Names:
                 return False
         return name.startswith("_") or not self._is_star_imported(name)
 
+    def reserve(self, name: str, leaving: Variable | None, at: ast.AST) -> bool:
+        """Let a definition keep its own name at module level, if that is free."""
+        if (at, False) not in self.chosen and self.can_keep(name, leaving, at):
+            self.chosen[at, False] = self.keep(name)
+        return self.chosen.get((at, False)) == name
+
     def keep(self, name: str) -> str:
         self._given.add(name)
         return name
@@ -79,7 +92,7 @@ class Names:
             if leaving and leaving.name == name:
                 if self.can_keep(name, leaving, leaving.bindings[0]):
                     return self.keep(name)
-            elif name not in self._given and name not in identifiers(source.file):
+            elif name not in self._given and name not in identifiers(source.parsed):
                 return self.keep(source.context.free_name(source.path, name))
         return self.keep(source.context.free_name(source.path, candidates[0]))
 
@@ -147,7 +160,7 @@ class Names:
             return [action, *(f"{owner}_{action}" for owner in owners)]
         details = _details(node)
         if not role:
-            noun = "task" if source.is_task(node) else "fn"
+            noun = "task" if source.entries(node) else "fn"
             names = [action, *(f"{action}_{word}" for word in details if action)][:2]
             if _is_telling(result := _result_name(source, node) if noun == "task" else ""):
                 names.append(f"compute_{result}")
@@ -257,7 +270,7 @@ def _roles(source: Source, node: ast.AST) -> Iterator[str]:
         assert isinstance(function, Function)
         yield from (arg.arg for arg, default in defaults(function) if default is node)
     elif isinstance(parent, ast.Return):
-        maker = next(source.enclosing_defs(parent)).name.strip("_")
+        maker = next(iter(source.enclosing_defs(parent))).name.strip("_")
         made = _MAKERS.sub("", maker)
         if _is_telling(made):
             yield made if made != maker or made.endswith(("fn", "func")) else f"{made}_fn"
@@ -275,10 +288,9 @@ def _argument_roles(source: Source, call: ast.Call, node: ast.AST) -> Iterator[s
         yield "default_value"
     if call.args[0] is not node:
         yield string(call.args[0]) or ""
-    function, _ = source.callee(call)
-    if function and (parameter := parameter_for(function, call, node, True)):
-        yield parameter.arg
-    if len(call.args) == 1 and not call.keywords and not source.is_task(node):
+    if parameter := source.types.parameter_for(call, node):
+        yield getattr(parameter.node, "arg", "")
+    if len(call.args) == 1 and not call.keywords and not source.entries(node):
         yield from _roles(source, call)  # It is a wrapper, such as `staticmethod`.
 
 

@@ -11,7 +11,6 @@ from safeify.rewrite.edits import Edit, ref
 from safeify.rewrite.edits.helpers import DefineHelper
 from safeify.rules.hoisting.naming import Names
 from safeify.rules.hoisting.plan import Member
-from safeify.rules.hoisting.signature import python_of
 from safeify.rules.hoisting.source import Source
 
 PARTIAL = ref("functools.partial")
@@ -76,7 +75,7 @@ def _generic_base(source: Source, name: str) -> tuple[str, str]:
     """The statements that a typed subclass needs above it, and its base."""
     result = f"{name.removesuffix('Partial')}Result"
     opening = f'{result} = {ref("typing.TypeVar")}("{result}")\n\n\n'
-    if python_of(source) >= (3, 9):
+    if source.python >= (3, 9):
         return opening, f"{PARTIAL}[{result}]"
     # Before Python 3.9 a partial cannot be subscripted at run time.
     return (

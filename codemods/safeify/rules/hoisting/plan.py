@@ -5,16 +5,17 @@ from __future__ import annotations
 import ast
 from dataclasses import dataclass, field
 
-from safeify.analysis.model import Use
 from safeify.rules.diagnosis import Refused
+from safeify.rules.hoisting.captures import unseen_copy
 from safeify.rules.hoisting.closure import Closure
 from safeify.rules.hoisting.decorators import decorators_move, has_wraps
-from safeify.rules.hoisting.scopes import Variable, docstring, position
+from safeify.rules.hoisting.naming import Names
 from safeify.rules.hoisting.source import Source
 from safeify.rules.hoisting.tasks import joined_call
 from safeify.rules.hoisting.timing import Problem, is_bound_at, problem_at
-from safeify.rules.hoisting.traits import NAMES, Traits, where
-from safeify.rules.syntax import Def, Function, body_of
+from safeify.rules.hoisting.traits import NAMES, Traits
+from safeify.semantic.nodes import Def, Function, body_of, start
+from safeify.semantic.scopes import Variable
 
 
 @dataclass(eq=False)
@@ -56,9 +57,10 @@ class Member:
 
 
 class Planner:
-    def __init__(self, source: Source, closures: list[Closure]) -> None:
+    def __init__(self, source: Source, names: Names, closures: list[Closure]) -> None:
         self._source = source
-        self.members = {c.node: Member(c) for c in sorted(closures, key=lambda c: position(c.node))}
+        self._names = names
+        self.members = {c.node: Member(c) for c in sorted(closures, key=lambda c: start(c.node))}
         self.failed: dict[Function, Refused] = {}
 
     def plan(self) -> None:
@@ -67,6 +69,8 @@ class Planner:
                 self._choose_decorators(member)
             except Refused as refused:
                 self.failed[member.node] = refused
+        for member in self.members.values():
+            self._take_care(member)
         for member in self.members.values():
             self._choose_direct(member)
         for member in self.members.values():
@@ -107,8 +111,21 @@ class Planner:
             )
             if not member.moves_decorators and not has_wraps(node):
                 # Decorators read these so often that a search which finds no read is not trusted.
-                for key in ("__name__", "__doc__") if docstring(node) else ("__name__",):
-                    closure.traits.note(Use("attribute", key, self._source.path, node.lineno))
+                closure.traits.keep_names(node, self._source.file.site(node).where)
+
+    def _take_care(self, member: Member) -> None:
+        """Where not all of its uses are known, keep what can be kept of the function."""
+        closure, traits, source = member.closure, member.closure.traits, self._source
+        is_partial = self._needs_values(member) or closure.late_defaults or traits.distinct
+        if traits.escapes and is_partial:
+            callee, where = traits.escapes.what or "a function", traits.escapes.where
+            closure.doubts.append(f"`{callee}` at {where} may need a function, not a partial")
+        if (traits.escapes and isinstance(member.node, Def)) or (
+            is_partial and (traits.escapes or traits.is_lost)
+        ):
+            traits.keep_names(member.node, source.file.site(member.node).where)
+        if is_partial and not traits.deep_copied:
+            traits.deep_copied = unseen_copy(source, closure)
 
     def _can_lose_variable(self, member: Member) -> bool:
         """Whether each use of its name can spell out the function instead."""
@@ -125,7 +142,16 @@ class Planner:
             return False
         if any(variable.name in source.scopes.around(n).declared for n in variable.loads):
             return False
-        return not (traits.reads and self._needs_values(member)) and not traits.reads_name
+        if traits.reads and self._needs_values(member):
+            return False
+        # A function can keep its name only by taking it to module level.
+        return not traits.reads_name or (
+            "__qualname__" not in traits.reads and self._can_keep_name(member)
+        )
+
+    def _can_keep_name(self, member: Member) -> bool:
+        node, variable = member.node, member.closure.variable
+        return isinstance(node, Def) and self._names.reserve(node.name, variable, node)
 
     def _choose_direct(self, member: Member) -> None:
         for name, nodes in member.closure.helpers.items():
@@ -147,7 +173,7 @@ class Planner:
             for name in other.closure.values
             if name not in other.direct
         }
-        member.captures = sorted(names, key=lambda name: position((*name.bindings, *name.loads)[0]))
+        member.captures = sorted(names, key=lambda name: start((*name.bindings, *name.loads)[0]))
 
     def _problems(self, member: Member, site: ast.AST) -> list[Problem]:
         lingers = any(other.closure.lingers for other in self._reach(member, direct=True))
@@ -215,7 +241,9 @@ class Planner:
     def _fits(self, member: Member, use: ast.Name) -> bool:
         source = self._source
         added = "functools.partial(_)" + "".join(f", {name.name}" for name in member.captures)
-        return len(source.file.lines[use.lineno - 1] + added) <= source.context.settings.line_length
+        return (
+            len(source.parsed.lines[use.lineno - 1] + added) <= source.context.settings.line_length
+        )
 
     def _holder(self, use: ast.AST) -> Member | None:
         """The member whose body holds a node."""
@@ -233,14 +261,17 @@ class Planner:
         stays_function = not (member.captures or closure.late_defaults or traits.distinct)
         if traits.function_only and (traits.reads_name or not stays_function):
             use = traits.function_only
-            raise Refused(f"`{use.detail}` at {where(use)} needs a function, not a partial", advice)
+            raise Refused(
+                f"`{use.what.rpartition('.')[2]}` at {use.where} needs a function, not a partial",
+                advice,
+            )
         is_lambda = isinstance(member.node, ast.Lambda)
         for key, use in traits.reads.items():
             if is_lambda and key != "__name__" and (key in NAMES or not stays_function):
-                raise Refused(f"{where(use)} reads its `{key}`", "write it as a `def`")
+                raise Refused(f"{use.where} reads its `{key}`", "write it as a `def`")
         if traits.signature and closure.late_defaults:
             raise Refused(
-                f"{where(traits.signature)} reads its signature, which bound defaults change",
+                f"{traits.signature.where} reads its signature, which bound defaults change",
                 advice,
             )
         if member.direct and (call := self._source.reads_by_name(closure.scope)):

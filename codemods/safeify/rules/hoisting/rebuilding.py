@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import re
 
 from safeify.rewrite.annotations import is_fully_annotated
 from safeify.rewrite.edits import (
@@ -15,23 +14,21 @@ from safeify.rewrite.edits import (
 )
 from safeify.rewrite.edits.functions import CopyIntoFactory, Parameter
 from safeify.rules.diagnosis import Fix, Refused
-from safeify.rules.hoisting.class_checks import ADVICE, check_no_registration
+from safeify.rules.hoisting.class_checks import ADVICE, check_no_registration, instance_uses
 from safeify.rules.hoisting.closure import check_import, is_repeatable_import
 from safeify.rules.hoisting.naming import Names, snake_case
 from safeify.rules.hoisting.relocation import import_lines
-from safeify.rules.hoisting.scopes import Variable, docstring, position
 from safeify.rules.hoisting.signature import ANY, Annotator
 from safeify.rules.hoisting.source import Source
 from safeify.rules.hoisting.tasks import packed
 from safeify.rules.hoisting.timing import problem_at
-from safeify.rules.syntax import Def, all_parameters, last_name
+from safeify.semantic.nodes import Def, all_parameters, docstring, last_name, start
+from safeify.semantic.scopes import Variable
 
 _OWN_WAY = ("__reduce__", "__reduce_ex__", "__new__", "__getnewargs__", "__getnewargs_ex__")
 _COMPARES = ("__eq__", "__lt__", "__le__", "__gt__", "__ge__")
 _HAS_STATE_METHODS = ("__getstate__", "__setstate__", "__slots__")
-_BUILT_FROM_ARGUMENTS = re.compile(
-    r"^(builtins\.(?!object$|dict$|list$)|enum\.|collections\.)|Named"
-)
+_FILLED_LATER = ("builtins.object", "builtins.dict", "builtins.list")
 
 _NOTE = "# Pickle cannot find this class by name, so say how to make it again."
 _ANY = ANY.code
@@ -82,7 +79,7 @@ def _move_to_factory(
     source: Source, node: ast.ClassDef, free: list[Variable], factory: str, blank: str
 ) -> list[Edit]:
     imports = [name for name in free if is_repeatable_import(source, name)]
-    captures = sorted((n for n in free if n not in imports), key=lambda n: position(n.bindings[0]))
+    captures = sorted((n for n in free if n not in imports), key=lambda n: start(n.bindings[0]))
     for name in imports:
         check_import(source, node, name)
     for name in captures:
@@ -105,36 +102,30 @@ def _move_to_factory(
 
 
 def _add_method(source: Source, node: ast.ClassDef, blank: str, arguments: list[str]) -> Edit:
-    bases = _bases(source, node)
-    is_plain = not node.bases or all(isinstance(base, ast.ClassDef) for base in bases)
-    is_plain = is_plain and not _defines(bases, _HAS_STATE_METHODS)
+    cls = source.model.cls(source.definition(node))
+    is_plain = not cls.library_bases and not cls.has(*_HAS_STATE_METHODS)
     method = "\n".join(_reducer(source, blank, arguments, is_plain or "protocol" in arguments))
     if len(node.body) == 1 and isinstance(node.body[0], ast.Pass):
         return ReplaceStatement(source.path, node.body[0], method)
     return AppendToBody(source.path, node, method)
 
 
-def _bases(source: Source, node: ast.AST) -> list[ast.AST | str]:
-    mro = source.project.mro(source.definition(node))
-    return [base if isinstance(base, str) else source.project.node(base) for base in mro]
-
-
-def _defines(bases: list[ast.AST | str], names: tuple[str, ...]) -> bool:
-    return any(
-        getattr(statement, "name", "") in names
-        or (isinstance(statement, ast.Assign) and last_name(statement.targets[0]) in names)
-        for base in bases
-        if isinstance(base, ast.ClassDef)
-        for statement in base.body
-    )
-
-
 def _can_be_blank(source: Source, node: ast.AST) -> bool:
-    bases = _bases(source, node)
-    return not _defines(bases, (*_OWN_WAY, *_COMPARES)) and not any(
-        _BUILT_FROM_ARGUMENTS.search(base) if isinstance(base, str) else isinstance(base, ast.Call)
-        for base in bases[1:]
-    )
+    """Whether an instance can be made without arguments, and is not compared by its class."""
+    lineage = source.project.mro(source.definition(node))
+    classes = source.model.classes.all_of(lineage)
+    if any(not cls.names.isdisjoint((*_OWN_WAY, *_COMPARES)) for cls in classes):
+        return False
+    for base in lineage[1:]:
+        if not isinstance(base, str):
+            if base.kind == "factory":
+                return False
+        elif base not in _FILLED_LATER:
+            entry = source.project.catalog.base(base)
+            has_own_way = entry is not None and entry.pickling in ("bypasses", "discards")
+            if has_own_way or base.startswith("builtins.") or "namedtuple" in base.lower():
+                return False
+    return True
 
 
 def _is_interchangeable(source: Source, node: ast.ClassDef, variable: Variable) -> bool:
@@ -158,31 +149,19 @@ def _is_interchangeable(source: Source, node: ast.ClassDef, variable: Variable) 
 
 
 def _is_class_tested(source: Source, node: ast.ClassDef) -> bool:
-    """Whether code on its route asks if an object is of this very class."""
-    definition = source.definition(node)
-    for other in source.files_on_route(node):
-        for test in ast.walk(other.file.tree):
-            for operand in _tested_classes(test):
-                if instance := _instance_in(operand):
-                    if definition in other.resolve(instance).instances:
-                        return True
-                elif last_name(test) and definition in other.resolve(operand).classes:
-                    return True
-    return False
+    """Whether code asks if an object is of this very class."""
+    for use in source.uses(node, parts=False):
+        if use.kind in ("compare", "inspect") and use.name != "__get__" and not use.inside[1:]:
+            return True
+    return any(
+        use.kind in ("compare", "inspect") and _is_class_of(use.site.node)
+        for use in instance_uses(source, node)
+    )
 
 
-def _tested_classes(test: ast.AST) -> list[ast.expr]:
-    if isinstance(test, ast.Compare):
-        return [test.left, *test.comparators]
-    is_test = isinstance(test, ast.Call) and last_name(test) in ("isinstance", "issubclass")
-    return test.args[1:] if isinstance(test, ast.Call) and is_test else []
-
-
-def _instance_in(node: ast.expr) -> ast.expr | None:
-    """The `x` of `type(x)` and `x.__class__`."""
-    if isinstance(node, ast.Call) and last_name(node) == "type" and len(node.args) == 1:
-        return node.args[0]
-    return node.value if isinstance(node, ast.Attribute) and node.attr == "__class__" else None
+def _is_class_of(node: ast.AST) -> bool:
+    """Whether it is `type(x)` or `x.__class__`."""
+    return last_name(node) == ("type" if isinstance(node, ast.Call) else "__class__")
 
 
 def _only_makes(source: Source, function: ast.FunctionDef, node: ast.ClassDef) -> bool:
@@ -211,7 +190,7 @@ def pickles_itself(node: ast.AST) -> bool:
 
 def rebuild_mixture(source: Source, names: Names, node: ast.Call) -> Fix | None:
     """For `type(name, bases, {})`, whose name and bases can travel with each instance."""
-    if not source.is_builtin(node.func, "type") or len(node.args) != 3 or node.keywords:
+    if not source.file.is_builtin(node.func, "type") or len(node.args) != 3 or node.keywords:
         return None
     namespace = node.args[2]
     if not isinstance(namespace, ast.Dict) or namespace.keys or not _can_be_blank(source, node):
@@ -226,7 +205,7 @@ def rebuild_mixture(source: Source, names: Names, node: ast.Call) -> Fix | None:
         method[0] = method[0].replace("(self,", "(self: object,")
     made = 'return type(name, bases, {"__reduce_ex__": __reduce_ex__})'
     code = "\n    ".join([f"def {factory}{header}:", *method, made])
-    call = f"{factory}({', '.join(map(source.file.source, node.args[:2]))})"
+    call = f"{factory}({', '.join(map(source.parsed.source, node.args[:2]))})"
     edits = (
         InsertBefore(source.path, source.owner(node), code),
         InsertBefore(source.path, source.owner(node), _blank_function(source, blank, factory)),

@@ -8,13 +8,13 @@ from collections.abc import Iterator
 from safeify.rewrite.edits import Edit, Rename, ReplaceExpression
 from safeify.rewrite.text import is_echoed
 from safeify.rules.diagnosis import Refused
-from safeify.rules.hoisting.scopes import Scope, line_of
 from safeify.rules.hoisting.source import Source
-from safeify.rules.syntax import Function, body_of, last_name, positional
+from safeify.semantic.nodes import Function, body_of, last_name, line_of, positional
+from safeify.semantic.scopes import Scope
 
 
 def check_renamable(source: Source, node: ast.Name | ast.Attribute) -> None:
-    if is_echoed(source.file, node):
+    if is_echoed(source.parsed, node):
         raise Refused(
             f"`{last_name(node)}` would be renamed inside the f-string on line {node.lineno}",
             "compute that field before the string",
@@ -37,7 +37,11 @@ def leave_class(source: Source, node: Function) -> Iterator[Edit]:
         if name == "__class__" and isinstance(part, ast.Name):
             check_renamable(source, part)
             yield ReplaceExpression(path, part, _class_name(source, home, part))
-        elif source.is_builtin(part, "super") and (call := source.call_of(part)) and not call.args:
+        elif (
+            source.file.is_builtin(part, "super")
+            and (call := source.call_of(part))
+            and not call.args
+        ):
             code = f"super({_class_name(source, home, part)}, {_instance(source, call)})"
             yield ReplaceExpression(path, call, code)
         elif (

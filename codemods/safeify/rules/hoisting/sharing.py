@@ -11,11 +11,11 @@ from safeify.rewrite.edits.functions import DeclareClass, DropAnnotation, Parame
 from safeify.rules.diagnosis import Refused
 from safeify.rules.hoisting.naming import Names
 from safeify.rules.hoisting.relocation import check_renamable
-from safeify.rules.hoisting.scopes import Scope, Variable, docstring, line_of
 from safeify.rules.hoisting.signature import ANY, Annotator
 from safeify.rules.hoisting.source import Source
 from safeify.rules.hoisting.timing import Problem, is_bound_at
-from safeify.rules.syntax import Def, last_name
+from safeify.semantic.nodes import Def, docstring, last_name, line_of
+from safeify.semantic.scopes import Scope, Variable
 
 _REJECT_NONE = ("len", "range", "sum", "min", "max", "abs", "zip", "startswith", "endswith")
 
@@ -64,8 +64,11 @@ def start_as_none(source: Source, variable: Variable) -> Edit:
     return InsertBefore(source.path, statement, f"{variable.name}{declared} = None")
 
 
-def check_sharable(source: Source, problem: Problem) -> None:
-    """Refuse unless the variable can become an attribute of one shared object."""
+def why_unsharable(source: Source, problem: Problem) -> str | None:
+    """What a partial may get wrong, if the variable cannot become an attribute of a shared object.
+
+    Raises `Refused` where a partial surely would.
+    """
     variable = problem.variable
     name, line = f"`{variable.name}`", line_of(problem.node)
     why = {
@@ -73,7 +76,7 @@ def check_sharable(source: Source, problem: Problem) -> None:
         "rebound": f"{name} is bound again on line {line}, after the function is made",
         "nonlocal": f"{name} is declared nonlocal on line {line}",
     }[problem.kind]
-    advice = f"pass {name} as an argument"
+    is_sharable = isinstance(variable.scope.node, Def) and not source.reads_by_name(variable.scope)
     for binding in variable.bindings:
         statement = source.file.statement(binding)
         is_loop = variable.scope.kind == "comprehension" or (
@@ -81,19 +84,20 @@ def check_sharable(source: Source, problem: Problem) -> None:
             and source.flow.contains(statement.target, binding)
         )
         if is_loop and problem.kind == "rebound":
-            raise Refused(
-                f"{name} changes with each turn of the loop on line {line_of(binding)}, "
-                "and every function made there sees only its last value",
-                f"if each should keep its own, add the parameter `{variable.name}={variable.name}`",
+            return (
+                f"{name} changes with each turn of the loop on line {line_of(binding)}: a function "
+                "that outlasts its turn sees the last value, and a partial would keep its own"
             )
         is_walrus = isinstance(source.file.parent(binding), ast.NamedExpr)
-        if is_loop or is_walrus or not isinstance(binding, ast.Name | ast.arg):
-            raise Refused(why, advice)
-    if not isinstance(variable.scope.node, Def) or source.reads_by_name(variable.scope):
-        raise Refused(why, advice)
+        is_sharable &= not (is_loop or is_walrus) and isinstance(binding, ast.Name | ast.arg)
+    if not is_sharable:
+        if problem.kind == "nonlocal" or not problem.may_have_value:
+            raise Refused(why, f"pass {name} as an argument")
+        return why
     for mention in (*variable.bindings, *variable.loads):
         if isinstance(mention, ast.Name):
             check_renamable(source, mention)
+    return None
 
 
 def share(
@@ -124,7 +128,7 @@ def share(
         fields = [f"{name}={name}" for name in passed]
         if start := _opening_assignment(source, first, variables):
             mentions.remove(start[0])
-            fields.append(f"{start[0].id}={source.file.source(start[1])}")
+            fields.append(f"{start[0].id}={source.parsed.source(start[1])}")
         code = f"{box} = {ref('types.SimpleNamespace')}({', '.join(fields)})"
     if start:
         edits.append(ReplaceExpression(path, first, code))
@@ -158,7 +162,7 @@ def _opening_assignment(
 ) -> tuple[ast.Name, ast.expr] | None:
     if not isinstance(statement, ast.Assign) or statement.lineno != statement.end_lineno:
         return None
-    variable = source.assigned_variable(statement.value)
+    variable = source.file.assigned_variable(statement.value)
     target = statement.targets[0]
     if variable not in variables or not isinstance(target, ast.Name):
         return None

@@ -11,28 +11,22 @@ from safeify.rewrite.annotations import (
     has_annotations,
     is_annotated,
     is_fully_annotated,
-    oldest_python,
     postpones_annotations,
 )
 from safeify.rewrite.edits import REFERENCE_MARK, ref
 from safeify.rewrite.edits.functions import Annotation
 from safeify.rules.diagnosis import Refused
 from safeify.rules.hoisting.closure import Closure
-from safeify.rules.hoisting.inference import Type, Types, named, unquoted, without_none
-from safeify.rules.hoisting.scopes import Variable, defaults
 from safeify.rules.hoisting.source import Source
-from safeify.rules.hoisting.traits import where
-from safeify.rules.syntax import Def, Function, all_parameters, is_none, positional
+from safeify.semantic.nodes import Def, Function, all_parameters, defaults, is_none, positional
+from safeify.semantic.scopes import Variable
+from safeify.semantic.types import Type, named, unquoted, without_none
 
 ANY = Annotation(ref("typing.Any"))
 
 
-def python_of(source: Source) -> tuple[int, int]:
-    return oldest_python(source.file, source.context.settings.oldest_python)
-
-
 def can_use_slash(source: Source, node: Function) -> bool:
-    return bool(node.args.posonlyargs) or python_of(source) >= (3, 8)
+    return bool(node.args.posonlyargs) or source.python >= (3, 8)
 
 
 def new_defaults(closure: Closure) -> dict[str, str | None]:
@@ -56,7 +50,7 @@ class Annotator:
     def __init__(self, source: Source, node: ast.AST) -> None:
         self._source = source
         self._node = node
-        self.types = Types(source)
+        self.types = source.types
         self._owner = source.owner(node)
         # Only where every function is annotated does a checker ask for `Any` in place of nothing.
         self.is_strict = is_fully_annotated(source.file.tree)
@@ -66,7 +60,7 @@ class Annotator:
     def is_wanted(self) -> bool:
         if isinstance(self._node, Def):
             return has_annotations(self._node)
-        holder = next(self._source.enclosing_defs(self._node), None)
+        holder = next(iter(self._source.enclosing_defs(self._node)), None)
         return has_annotations(holder) if holder else is_annotated(self._source.file.tree)
 
     def spell(self, wanted: Type) -> Annotation | None:
@@ -80,7 +74,7 @@ class Annotator:
                 continue
             variable = source.scopes.lookup(node.id, source.scopes.around(self._node))
             if node.id == "Callable" and not variable.bindings:
-                module = "collections.abc" if python_of(source) >= (3, 9) else "typing"
+                module = "collections.abc" if source.python >= (3, 9) else "typing"
                 node.id = ref(f"{module}.Callable")
             elif source.is_local(variable) or (
                 not variable.bindings and not hasattr(builtins, node.id)
@@ -94,7 +88,7 @@ class Annotator:
         if not self.is_wanted:
             return None
         source = self._source
-        function = source.assigned_value(variable) or next(iter(variable.bindings), None)
+        function = source.file.only_value(variable) or next(iter(variable.bindings), None)
         if isinstance(function, Function):
             return self.of_function(function) or self.unknown
         declared = self.types.of_variable(variable)
@@ -171,7 +165,7 @@ def _detached(
             continue
         aliases = {
             load: closure.aliases[variable]
-            for variable, loads in source.free_variables(node, [annotation]).items()
+            for variable, loads in source.file.free_variables(node, [annotation]).items()
             for load in loads
             if variable in closure.aliases
         }
@@ -183,13 +177,14 @@ def _detached(
             source.is_static(p, source.owner(node)) for p in aliases.values() or [annotation]
         )
         if spelt and (
-            postpones_annotations(source.file) or (is_ready and not spelt.forward and not runs_code)
+            postpones_annotations(source.parsed)
+            or (is_ready and not spelt.forward and not runs_code)
         ):
             changed |= {name: spelt} if aliases else {}
             continue
         if use := closure.traits.reads_annotations:
             raise Refused(
-                f"{where(use)} reads its annotations, and `{ast.unparse(annotation)}` "
+                f"{use.where} reads its annotations, and `{ast.unparse(annotation)}` "
                 "is not defined where the function would go",
                 "define that name at module level, above the function",
             )

@@ -7,7 +7,8 @@ import ast
 from safeify.catalog.entries import Boundary
 from safeify.rewrite.edits import AddArgument, AddElement, Edit
 from safeify.rules.hoisting.source import Source
-from safeify.rules.syntax import argument, has_unpacking
+from safeify.semantic.arguments import argument
+from safeify.semantic.nodes import has_unpacking
 
 
 def packed(values: list[str]) -> str:

@@ -6,10 +6,11 @@ import ast
 from dataclasses import dataclass
 from typing import Literal
 
-from safeify.rules.hoisting.lifetime import Lifetime
-from safeify.rules.hoisting.scopes import Variable
+from safeify.rules.hoisting.lifetime import is_brief
 from safeify.rules.hoisting.source import Source
-from safeify.rules.syntax import Def
+from safeify.semantic import nodes
+from safeify.semantic.nodes import Def
+from safeify.semantic.scopes import Variable
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,7 @@ class Problem:
     kind: Literal["unbound", "rebound", "nonlocal"]
     variable: Variable
     node: ast.AST
+    may_have_value: bool = True  # where the function is made
 
 
 def problem_at(source: Source, variable: Variable, site: ast.AST, lingers: bool) -> Problem | None:
@@ -24,18 +26,21 @@ def problem_at(source: Source, variable: Variable, site: ast.AST, lingers: bool)
 
     `lingers` says that what a call returns can still read the variable, as a generator does.
     """
-    for mention in (*variable.bindings, *variable.loads):
-        scope = source.scopes.around(mention)
-        declaration = scope.declared.get(variable.name)
-        if isinstance(declaration, ast.Nonlocal):
-            return Problem("nonlocal", variable, declaration)
-    if not Lifetime(source, variable, lingers).is_brief(site):
-        for point in _points(source, variable, site):
-            if rebinding := source.flow.rebinding_after(variable, point):
-                return Problem("rebound", variable, rebinding)
+    if declaration := source.nonlocal_of(variable):
+        return Problem("nonlocal", variable, declaration)
+    points = _points(source, variable, site)
+    rebinding = next(filter(None, (source.flow.rebinding_after(variable, p) for p in points)), None)
+    if rebinding and not is_brief(source, site, variable, lingers):
+        return Problem("rebound", variable, rebinding, _may_be_bound(source, variable, site))
     if not is_bound_at(source, variable, site):
-        return Problem("unbound", variable, site)
+        return Problem("unbound", variable, site, _may_be_bound(source, variable, site))
     return None
+
+
+def _may_be_bound(source: Source, variable: Variable, site: ast.AST) -> bool:
+    return any(
+        isinstance(b, ast.arg) or nodes.start(b) < nodes.start(site) for b in variable.bindings
+    )
 
 
 def is_bound_at(source: Source, variable: Variable, site: ast.AST) -> bool:

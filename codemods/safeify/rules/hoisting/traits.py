@@ -1,162 +1,159 @@
-"""What the project expects of a function object, beyond being able to call it."""
+"""What the project expects of a function object, beyond being able to call it.
+
+A hoist is safe if every use of the function is a call, a store or a send. Each other use asks for
+a more careful form, or rules the hoist out.
+"""
 
 from __future__ import annotations
 
 import ast
 from dataclasses import dataclass, field
-from functools import lru_cache
 
-from safeify.analysis.model import Use
-from safeify.rules.hoisting.scopes import Variable
 from safeify.rules.hoisting.source import Source
-from safeify.rules.syntax import Function, body_of, last_name, positional
-from safeify.sources.parsed import ParsedFile
+from safeify.semantic import nodes
+from safeify.semantic.files import Site
+from safeify.semantic.nodes import Function
+from safeify.semantic.values import Use
 
 NAMES = ("__name__", "__qualname__")
 _COPIED = (*NAMES, "__doc__", "__module__", "__annotations__")
 _FUNCTIONS_ONLY = ("__code__", "__defaults__", "__kwdefaults__", "__closure__", "__globals__")
 _PARTIALS_ONLY = ("func", "args", "keywords")
-_SEE_THROUGH_PARTIALS = ("signature", "getfullargspec", "callable", "unwrap")
-_SEARCHES = ("add", "remove", "discard", "index", "count")
-_COPY_NAMES = ("wraps", "update_wrapper")
+_KINDS_OF_FUNCTION = ("types.FunctionType", "types.LambdaType", "functools.partial")
+
+
+@dataclass(frozen=True)
+class Need:
+    """A place that asks something of a function."""
+
+    what: str
+    where: str
 
 
 @dataclass
 class Traits:
-    """Each `Use` is the first place that shows the need."""
+    """Each `Need` is the first place that shows it."""
 
-    reads: dict[str, Use] = field(default_factory=dict)  # attributes that a partial can be given
-    distinct: Use | None = None  # each def must make an object of its own
-    stores: Use | None = None  # it is given attributes
-    binds: Use | None = None  # it serves as a method
-    deep_copied: Use | None = None
-    signature: Use | None = None
-    function_only: Use | None = None  # a partial will not do
+    reads: dict[str, Need] = field(default_factory=dict)  # attributes that a partial can be given
+    distinct: Need | None = None  # each def must make an object of its own
+    stores: Need | None = None  # it is given attributes
+    binds: Need | None = None  # it serves as a method
+    deep_copied: Need | None = None
+    signature: Need | None = None
+    function_only: Need | None = None  # a partial will not do
+    escapes: Need | None = None  # to code that is neither read nor in the catalog
+    is_lost: bool = False  # the search for its uses met its limit
 
     @property
     def reads_name(self) -> bool:
         return any(name in self.reads for name in NAMES)
 
     @property
-    def reads_annotations(self) -> Use | None:
+    def reads_annotations(self) -> Need | None:
         return self.reads.get("__annotations__") or self.signature
 
-    def note(self, use: Use) -> None:
-        detail = use.detail.rpartition(".")[2]
-        if use.kind in ("attribute", "attribute-store") and detail in (
-            *_FUNCTIONS_ONLY,
-            *_PARTIALS_ONLY,
-        ):
-            self.function_only = self.function_only or use
-        if use.kind == "attribute-store":
-            self.stores = self.stores or use
-        if use.kind in ("identity", "attribute-store"):
-            self.distinct = self.distinct or use
-        elif use.kind == "method" or detail == "__get__":
-            self.binds = self.binds or use
-        elif use.kind == "deepcopy":
-            self.deep_copied = self.deep_copied or use
-        elif use.kind == "attribute":
-            if detail in _COPIED:
-                self.reads.setdefault(detail, use)
-        elif detail in _SEE_THROUGH_PARTIALS:
-            self.signature = self.signature or use
-        elif detail not in _COPY_NAMES:
-            self.function_only = self.function_only or use
+    def keep_names(self, node: Function, where: str) -> None:
+        """Have it keep what unseen code most often reads."""
+        is_documented = isinstance(node, nodes.Def) and nodes.docstring(node)
+        for key in ("__name__", "__doc__") if is_documented else ("__name__",):
+            self.reads.setdefault(key, Need(key, where))
 
 
-def traits_of(source: Source, node: Function, variable: Variable | None) -> Traits:
-    traits = Traits()
-    for use in (
-        *_uses_in_place(source, node, variable),
-        *source.project.uses(source.definition(node)),
-    ):
-        if not _only_warns(source, use):
-            traits.note(use)
-    if not traits.distinct and not source.runs_once(node):
-        traits.distinct = _told_apart_on_route(source, node)
+def traits_of(source: Source, node: Function) -> Traits:
+    traits, uses = Traits(), source.uses(node, parts=False)
+    here = source.file.site(node).where
+    for use in uses:
+        if not use.inside:
+            _note(source, node, traits, use)
+    traits.is_lost = not uses.complete and not any(
+        use.kind == "escape" and not use.inside for use in uses
+    )
+    if nodes.positional_names(node)[:1] == ["self"]:
+        traits.binds = traits.binds or Need("self", here)
+    for copy in source.model.copies(source.definition(node)):
+        _note_copy(source, traits, copy.name, copy.call)
     return traits
 
 
-def _only_warns(source: Source, use: Use) -> bool:
+def _note(source: Source, node: Function, traits: Traits, use: Use) -> None:
+    key = use.name if use.kind == "method" else next(iter(use.keys), "")
+    need = Need(str(key or use.name), use.site.where)
+    if _only_warns(use.site):
+        return
+    # What its own decorators do comes with no call, and is `decorators.py`'s concern.
+    if use.kind == "escape" and use.call:
+        traits.escapes = traits.escapes or need
+    elif use.kind == "copy" and use.call:
+        _note_copy(source, traits, use.name, use.site)
+    elif "__get__" in (key, use.name):
+        traits.binds = traits.binds or need
+    elif key in (*_FUNCTIONS_ONLY, *_PARTIALS_ONLY):
+        traits.function_only = traits.function_only or need
+    elif use.kind in ("change", "remove"):
+        traits.stores = traits.distinct = traits.stores or need
+    elif key in _COPIED:
+        traits.reads.setdefault(str(key), need)
+    elif use.kind == "compare" and not _is_against_literal(use.site):
+        traits.distinct = traits.distinct or (None if source.runs_once(node) else need)
+    elif use.kind == "inspect":
+        _note_inspection(source, node, traits, use, need)
+
+
+def _note_copy(source: Source, traits: Traits, name: str, site: Site) -> None:
+    if source.effects.find("compiles", (name,)):
+        traits.function_only = traits.function_only or Need(name, site.where)
+    elif source.effects.find("deep-copies", (name,)):
+        traits.deep_copied = traits.deep_copied or Need(name, site.where)
+
+
+def _note_inspection(source: Source, node: Function, traits: Traits, use: Use, need: Need) -> None:
+    effects, names = source.effects, (use.name,)
+    if effects.find("reads-signature", names):
+        traits.signature = traits.signature or need
+    elif effects.find("copies-names", names):
+        traits.keep_names(node, need.where)
+    elif effects.find("tests-yielding", names):
+        yields = isinstance(node, ast.AsyncFunctionDef) or nodes.is_generator(node)
+        if yields and source.python < (3, 8):
+            traits.function_only = traits.function_only or need
+    elif not effects.find("tests-callable", names) and _may_tell_the_kind(use):
+        traits.function_only = traits.function_only or need
+
+
+def _may_tell_the_kind(use: Use) -> bool:
+    """False for `isinstance(f, str)` and `type(f) == list`, which a partial fails as well."""
+    file, word = use.site.file, use.name.rpartition(".")[2]
+    outer = file.parent(use.call or use.site.parent or use.site.node)
+    if word == "isinstance" and use.call:
+        classes = [] if use.site.node is not use.call.args[0] else use.call.args[1:]
+    elif word in ("type", "__class__") and isinstance(outer, ast.Compare):
+        classes = outer.comparators
+    else:
+        # The name of its class goes into messages, and its attributes are followed from here.
+        return word not in ("type", "__class__", "__dict__")
+    for tested in (each for given in classes for each in getattr(given, "elts", [given])):
+        value = file.resolve(tested)
+        if any(name in _KINDS_OF_FUNCTION or "(" in name for name in value.library):
+            return True
+        if value.functions or not (value.library or value.classes):
+            return True
+    return False
+
+
+def _is_against_literal(site: Site) -> bool:
+    outer = site.parent
+    sides = [outer.left, *outer.comparators] if isinstance(outer, ast.Compare) else []
+    return any(map(nodes.is_literal, sides))
+
+
+def _only_warns(site: Site) -> bool:
     """Whether it is in `if isinstance(f, LambdaType) and ...: warn(...)`, which a fix may end."""
-    project = source.project
-    if use.kind not in ("attribute", "inspected") or "LambdaType" not in project.text(use.path):
-        return False
-    return any(
-        isinstance(node, ast.If)
-        and node.lineno <= use.line < node.body[0].lineno
-        and "LambdaType" in ast.unparse(node.test)
-        and not node.orelse
-        and all(last_name(getattr(s, "value", None)) in ("warn", "warning") for s in node.body)
-        for node in project.file(use.path).walk_naming("LambdaType")
+    statement = site.statement
+    return (
+        isinstance(statement, ast.If)
+        and not statement.orelse
+        and all(
+            nodes.called_name(getattr(s, "value", None)).startswith("warn") for s in statement.body
+        )
+        and "LambdaType" in map(nodes.last_name, nodes.descendants(statement.test))
     )
-
-
-def _told_apart_on_route(source: Source, node: Function) -> Use | None:
-    """A set, a key or a search of a list, where one shared function would count only once."""
-    variables = source.free_variables(node, body_of(node))
-    if any(map(source.is_local, variables)):
-        return None  # It becomes a new partial each time anyway.
-    definition = source.definition(node)
-    for other in source.files_on_route(node):
-        for operand in _compared_in(other.file):
-            if definition in other.resolve(operand).functions:
-                return Use("identity", "", other.path, operand.lineno)
-    return None
-
-
-@lru_cache(maxsize=32)
-def _compared_in(file: ParsedFile) -> list[ast.expr]:
-    found: list[ast.expr] = []
-    for node in ast.walk(file.tree):
-        if isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.In | ast.NotIn | ast.Eq):
-            if isinstance(node.comparators[0], ast.Name | ast.Attribute | ast.Subscript):
-                found.append(node.left)
-        elif isinstance(node, ast.Call) and last_name(node) in _SEARCHES and len(node.args) == 1:
-            found += node.args
-        elif isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store):
-            found.append(node.slice)
-        elif isinstance(node, ast.SetComp | ast.DictComp):
-            found.append(node.elt if isinstance(node, ast.SetComp) else node.key)
-        elif isinstance(node, ast.Set):
-            found += node.elts
-    kinds = ast.Name | ast.Attribute | ast.Subscript | ast.Call | ast.Lambda
-    return [node for node in found if isinstance(node, kinds)]
-
-
-def _uses_in_place(source: Source, node: Function, variable: Variable | None) -> list[Use]:
-    """What its own scope shows, wherever the function goes from there."""
-    found = []
-    leading = positional(node)
-    in_class = variable is not None and variable.scope.kind == "class"
-    if in_class or (leading and leading[0].arg == "self"):
-        found.append(Use("method", "", source.path, node.lineno))
-    for part in ast.walk(node):
-        if isinstance(part, ast.Attribute) and part.attr == "co_name":
-            found.append(Use("attribute", "__name__", source.path, part.lineno))
-            found.append(Use("inspected", "co_name", source.path, part.lineno))
-    for load in variable.loads if variable else ():
-        parent = source.file.parent(load)
-        if isinstance(parent, ast.Attribute):
-            if isinstance(parent.ctx, ast.Load):
-                found.append(Use("attribute", parent.attr, source.path, load.lineno))
-            else:
-                found.append(Use("attribute-store", parent.attr, source.path, load.lineno))
-        elif _compares(parent, load):
-            found.append(Use("identity", "", source.path, load.lineno))
-    return found
-
-
-def _compares(parent: ast.AST | None, load: ast.Name) -> bool:
-    if isinstance(parent, ast.Compare):
-        return not any(isinstance(other, ast.Constant) for other in parent.comparators)
-    if isinstance(parent, ast.Call):
-        return load in parent.args and last_name(parent) in (*_SEARCHES, "id")
-    if isinstance(parent, ast.Subscript):
-        return parent.slice is load
-    return isinstance(parent, ast.Set) or (isinstance(parent, ast.Dict) and load in parent.keys)
-
-
-def where(use: Use) -> str:
-    return f"{use.path}:{use.line}"

@@ -9,10 +9,11 @@ import ast
 import builtins
 from collections.abc import Iterable
 
-from safeify.rules.hoisting.lifetime import parameter_for
-from safeify.rules.hoisting.scopes import Variable
-from safeify.rules.hoisting.source import Source
-from safeify.rules.syntax import Def, all_parameters, last_name, positional
+from safeify.semantic.arguments import bind
+from safeify.semantic.effects import CallEffects
+from safeify.semantic.files import File, Files, Site
+from safeify.semantic.nodes import Def, all_parameters, last_name, positional, receiving_call
+from safeify.semantic.scopes import Variable
 
 Type = ast.expr | None
 
@@ -93,8 +94,9 @@ def _common(types: Iterable[Type]) -> Type:
 
 
 class Types:
-    def __init__(self, source: Source) -> None:
-        self._source = source
+    def __init__(self, file: File, files: Files) -> None:
+        self._file = file
+        self._files = files
         self._known: dict[Variable, Type] = {}
 
     def of_variable(self, variable: Variable) -> Type:
@@ -105,7 +107,7 @@ class Types:
                 parent.annotation
                 for parent in (
                     *variable.scope.body,
-                    *map(self._source.file.parent, variable.bindings),
+                    *map(self._file.parent, variable.bindings),
                 )
                 if isinstance(parent, ast.AnnAssign)
                 and getattr(parent.target, "id", None) == variable.name
@@ -116,7 +118,7 @@ class Types:
         return self._known[variable]
 
     def _of_binding(self, node: ast.AST) -> Type:
-        parent = self._source.file.parent(node)
+        parent = self._file.parent(node)
         if isinstance(node, ast.arg):
             return self._of_parameter(node)
         if isinstance(parent, ast.Assign | ast.AnnAssign | ast.NamedExpr) and parent.value:
@@ -131,7 +133,7 @@ class Types:
         return None
 
     def _of_parameter(self, node: ast.arg) -> Type:
-        scope = self._source.scopes.variable(node).scope
+        scope = self._file.scopes.variable(node).scope
         function, declared = scope.node, unquoted(node.annotation)
         if isinstance(function, ast.Lambda):
             leading = positional(function)
@@ -142,7 +144,7 @@ class Types:
             return named("tuple", declared, ast.Constant(...))
         if node is function.args.kwarg:
             return named("dict", named("str"), declared)
-        cls = self._source.file.parent(function)
+        cls = self._file.parent(function)
         marks = set(map(last_name, function.decorator_list))
         is_receiver = node in positional(function)[:1] and "staticmethod" not in marks
         if declared or not is_receiver or not isinstance(cls, ast.ClassDef):
@@ -158,45 +160,56 @@ class Types:
 
     def _is_open(self, name: ast.Name) -> bool:
         """Whether it is a type variable."""
-        source = self._source
-        made = source.assigned_value(source.scopes.lookup(name.id, source.scopes.module))
+        made = self._file.only_value(self._file.global_named(name.id))
         return last_name(made) in ("TypeVar", "ParamSpec") or name.id in ("Self", "AnyStr")
 
     def expected_of(self, function: ast.Lambda) -> tuple[list[Type], Type]:
         """The parameters and the result that the place of a lambda asks for."""
-        source, parent = self._source, self._source.file.parent(function)
-        call = source.file.parent(parent) if isinstance(parent, ast.keyword) else parent
+        call = self._file.parent(function)
         if isinstance(call, ast.Call) and call.args[:1] == [function]:
-            entries = source.project.catalog.boundaries
-            names = source.resolve(call.func).library
-            maps = any(
-                e.sends_items or e.sends_rest_items for n in names for e in entries.get(n, ())
-            )
+            entries = CallEffects(self._file, call).boundaries
+            maps = any(entry.sends_items or entry.sends_rest_items for entry in entries)
             if maps and len(call.args) > len(positional(function)) == 1:
                 return [item_of(self.of(call.args[1]))], None
         return call_signature(self._expected(function))
 
     def _expected(self, node: ast.AST) -> Type:
-        source, parent = self._source, self._source.file.parent(node)
+        parent = self._file.parent(node)
         if isinstance(parent, ast.AnnAssign):
             return unquoted(parent.annotation)
         if isinstance(parent, ast.Assign) and not isinstance(node, ast.Name):
             return self.of(parent.targets[0])
         if isinstance(parent, ast.Return):
-            return unquoted(next(source.enclosing_defs(parent)).returns)
+            return unquoted(getattr(self._file.function_around(parent), "returns", None))
         if isinstance(parent, ast.IfExp | ast.BoolOp):
             return self._expected(parent)
         if isinstance(parent, ast.List | ast.Dict):
             return next(reversed(_arguments(self._expected(parent))), None)
-        call = source.file.parent(parent) if isinstance(parent, ast.keyword) else parent
-        if not isinstance(call, ast.Call):
+        call = receiving_call(self._file, node)
+        if call is None:
             return None
         if last_name(call) == "defaultdict" and len(pair := _arguments(self._expected(call))) == 2:
             return named("Callable", ast.List([]), pair[1])
-        callee, is_here = source.callee(call)
-        given = parent if isinstance(parent, ast.keyword) else node
-        parameter = callee and parameter_for(callee, call, given, True)
-        return self._portable(parameter.annotation, is_here) if parameter else None
+        parameter = self.parameter_for(call, node)
+        annotation = getattr(parameter and parameter.node, "annotation", None)
+        return self._portable(annotation, parameter is not None and parameter.file is self._file)
+
+    def parameter_for(self, call: ast.Call, argument: ast.AST) -> Site | None:
+        """The parameter that gets an argument, if the call runs just one known function."""
+        callee = self._callee(call)
+        if callee is None or not isinstance(callee.node, Def):
+            return None
+        name = bind(self._file.site(call), callee).parameter_of(argument)
+        return next((callee.at(p) for p in all_parameters(callee.node) if p.arg == name), None)
+
+    def _callee(self, call: ast.Call) -> Site | None:
+        """The one function or constructor that a call runs."""
+        value = self._file.resolve(call.func)
+        found = [*value.functions, *value.classes]
+        if len(found) != 1 or value.unknown:
+            return None
+        made = self._file.project.children_named(found[0], "__init__") if value.classes else found
+        return self._files.site(made[0]) if made else None
 
     def _portable(self, annotation: Type, is_here: bool) -> Type:
         """An annotation from another signature, if it means the same outside it."""
@@ -214,7 +227,7 @@ class Types:
         if isinstance(node, ast.JoinedStr):
             return named("str")
         if isinstance(node, ast.Name):
-            return self.of_variable(self._source.scopes.variable(node))
+            return self.of_variable(self._file.scopes.variable(node))
         if isinstance(node, ast.List | ast.Set):
             return named(type(node).__name__.lower(), _common(map(self.of, node.elts)))
         if isinstance(node, ast.ListComp | ast.SetComp):
@@ -259,21 +272,20 @@ class Types:
 
     def _of_attribute(self, node: ast.Attribute) -> Type:
         """An attribute that a class of this file declares, or that its constructor sets."""
-        source = self._source
         name = last_name(self.of(node.value))
-        cls = source.scopes.lookup(name, source.scopes.module).only_binding
+        cls = self._file.global_named(name).only_binding
         if not isinstance(cls, ast.ClassDef):
             return None
-        members = source.scopes.opened_by(cls).variables
+        members = self._file.scopes.opened_by(cls).variables
         if node.attr in members:
             return self._portable(self.of_variable(members[node.attr]), True)
         init = members["__init__"].only_binding if "__init__" in members else None
         if not isinstance(init, Def) or not all_parameters(init):
             return None
-        for load in source.scopes.variable(all_parameters(init)[0]).loads:
-            store = source.file.parent(load)
+        for load in self._file.scopes.variable(all_parameters(init)[0]).loads:
+            store = self._file.parent(load)
             if isinstance(store, ast.Attribute) and store.attr == node.attr and store is not node:
-                statement = source.file.parent(store)
+                statement = self._file.parent(store)
                 if isinstance(statement, ast.AnnAssign):
                     return self._portable(statement.annotation, True)
                 reads = (n for n in ast.walk(statement or store) if isinstance(n, ast.Attribute))
@@ -282,21 +294,22 @@ class Types:
         return None
 
     def _of_call(self, call: ast.Call) -> Type:
-        source, name = self._source, last_name(call)
-        if source.is_builtin(call.func, *_SCALARS, *_RESULTS):
+        name = last_name(call)
+        if self._file.is_builtin(call.func, *_SCALARS, *_RESULTS):
             return named(_RESULTS.get(name, name))
-        if source.is_builtin(call.func, *_COLLECTORS) and call.args:
+        if self._file.is_builtin(call.func, *_COLLECTORS) and call.args:
             return named(_COLLECTORS[name], item_of(self.of(call.args[0])))
         if isinstance(call.func, ast.Attribute) and name in _TEXT_METHODS:
             return named("str") if _head(self.of(call.func.value)) == "str" else None
         if result := call_signature(self.of(call.func))[1]:
             return result
-        value = source.resolve(call.func)
+        value = self._file.resolve(call.func)
         if len(value.classes) == 1 and name == value.classes[0].name:
-            cls = source.project.node(value.classes[0])
+            cls = self._file.project.node(value.classes[0])
             bases = getattr(cls, "bases", ())
             is_generic = getattr(cls, "type_params", ()) or any(map(_arguments, bases))
             return None if is_generic else call.func
-        callee, is_here = source.callee(call)
-        is_plain = isinstance(callee, ast.FunctionDef) and not callee.decorator_list
-        return self._portable(callee.returns, is_here) if callee and is_plain else None
+        callee = self._callee(call)
+        if callee and isinstance(callee.node, ast.FunctionDef) and not callee.node.decorator_list:
+            return self._portable(callee.node.returns, callee.file is self._file)
+        return None

@@ -1,0 +1,228 @@
+"""Whether what a function captures arrives in a worker as what it was.
+
+Each check raises `Refused` for a harm that it sees, and yields a clause for one that it cannot
+rule out.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from safeify.analysis.model import Resolved
+from safeify.rules.diagnosis import Refused
+from safeify.rules.hoisting.closure import Closure
+from safeify.rules.hoisting.source import Source
+from safeify.rules.hoisting.traits import Need
+from safeify.semantic import nodes
+from safeify.semantic.effects import CallEffects
+from safeify.semantic.scopes import Variable
+from safeify.semantic.values import Use
+
+
+def check_captures(source: Source, closure: Closure) -> Iterator[str]:
+    check_blockers(source, closure.node, {name.name for name in closure.imports})
+    check_globals(source, closure.node, closure.globals)
+    for name, loads in closure.carried.items():
+        if name in closure.helpers:
+            continue
+        value = source.resolve(loads[0])
+        uses = [use for load in loads for use in source.uses(load, "here") if not use.inside]
+        _check_found_by_pickle(source, closure, name, value)
+        yield from _check_identity(source, closure, name, value, uses)
+        yield from _check_memory(source, closure, name, value, uses)
+        if closure.by_name and not _surely_pickles(source, value):
+            yield f"forked workers inherit `{name.name}`, and it may not survive being pickled"
+    reader = source.reads_by_name(closure.scope)
+    if reader and (closure.values or closure.imports or closure.late_defaults):
+        yield f"line {reader.lineno} reads its variables by name, and they change"
+
+
+def unseen_copy(source: Source, closure: Closure) -> Need | None:
+    """A change to a capture that a deep copy, whose reach is not known, would part it from."""
+    if source.model.copies(source.definition(closure.node)).complete:
+        return None
+    if not any(use.inside or use.value.detached for use in source.uses(closure.node, parts=False)):
+        return None  # Nothing holds it.
+    for name in closure.carried:
+        loads = (load for load in name.loads if source.flow.may_follow(load, closure.node))
+        for use in (use for load in loads for use in source.uses(load, "here")):
+            if use.changes and not (name.name == "self" and use.site.inside.name == "__init__"):
+                return Need(name.name, use.site.where)
+    return None
+
+
+def check_blockers(source: Source, node: ast.AST, imported: set[str]) -> None:
+    sent = source.sent.get(node)
+    for name, resource in sent.blockers if sent else ():
+        if name not in imported:
+            place = resource.made_at
+            at = f"line {place.line}" if place.path == source.path else f"{place.path}:{place.line}"
+            raise Refused(
+                f"it captures `{name}`, which holds what {at} makes, and that cannot be pickled",
+                f"make `{name}` inside the worker, and pass in only what that takes",
+            )
+
+
+def check_globals(source: Source, node: ast.AST, read: dict[Variable, list[ast.AST]]) -> None:
+    """A fresh worker would run on, silently, with the value that importing the module gives."""
+    for name in read:
+        if any(source.flow.contains(node, binding) for binding in name.bindings):
+            continue
+        setters = [source.scopes.around(binding).code.node for binding in name.bindings]
+        if any(map(source.entries, setters)):
+            continue
+        for binding, setter in zip(name.bindings, setters, strict=True):
+            makes_it = setter is not source.file.tree and source.flow.contains(setter, node)
+            if makes_it or source.flow.is_main_only(binding):
+                raise Refused(
+                    f"it reads the global `{name.name}`, which line {nodes.line_of(binding)} "
+                    "sets in the parent only",
+                    f"pass `{name.name}` as an argument, or set it in a worker initializer",
+                )
+
+
+def _check_found_by_pickle(
+    source: Source, closure: Closure, name: Variable, value: Resolved
+) -> None:
+    """Hoisting would only move the error to a capture that pickle looks up by name, or worse."""
+    made, captures = source.file.only_value(name), f"it captures `{name.name}`"
+    statements = map(source.file.statement, name.bindings)
+    is_module = any(isinstance(statement, ast.Import) for statement in statements)
+    if is_module or value.modules or any(map(str.isidentifier, value.library)):
+        raise Refused(
+            f"{captures}, a module that is chosen at run time, and modules cannot be pickled",
+            "pass it the module's name, and import that inside the function",
+        )
+    if isinstance(made, ast.Call) and CallEffects(source.file, made).does("makes-type"):
+        raise Refused(
+            f"{captures}, a local type that pickle cannot find by name",
+            f"define `{name.name}` at module level",
+        )
+    for sent in source.project.crossings.replaced:
+        if sent.definition in value.functions:
+            raise Refused(
+                f"{captures}, which is `{sent.definition.symbol}` as it was before "
+                "its decorator took its name",
+                "leave that function undecorated, and bind the wrapper to another name",
+            )
+    if isinstance(made, ast.Attribute) and nodes.called_name(made.value) == "super":
+        raise Refused(
+            f"{captures}, a base class's method, and pickle would find the override instead",
+            f"call `Base.{made.attr}(self, ...)` inside the function",
+        )
+    if isinstance(made, ast.Attribute) and value.functions:
+        _check_patched_method(source, closure, name, made)
+
+
+def _check_patched_method(
+    source: Source, closure: Closure, name: Variable, old: ast.Attribute
+) -> None:
+    """A bound method is pickled as its name. Sent ahead of its object, the patch finds itself."""
+    for use in source.uses(closure.node, parts=False):
+        is_taken = isinstance(use.site.node, ast.Attribute) and use.site.node.attr == old.attr
+        if is_taken and use.site.node is not old and use.kind in ("store", "pass", "send"):
+            raise Refused(
+                f"it captures `{name.name}`, the method that it replaces, and "
+                f"{use.site.where} takes it apart from its object",
+                "override the method in a subclass, or send the whole object",
+            )
+
+
+def _check_identity(
+    source: Source, closure: Closure, name: Variable, value: Resolved, uses: list[Use]
+) -> Iterator[str]:
+    """A worker gets a copy, which is another object than the one that it may be compared with."""
+    is_sentinel = "builtins.object()" in value.library
+    classes = source.model.classes.all_of(value.instances)
+    by_identity = is_sentinel or any(
+        not (cls.has("__eq__", "__reduce__") or cls.generator or cls.library_bases)
+        for cls in classes
+    )
+    is_named = (value.classes or value.functions or value.library) and not (
+        value.unknown or any("(" in library for library in value.library) or classes
+    )
+    is_singleton = value.constants and value.constants <= {None, True, False} and not value.unknown
+    is_member = classes and all(cls.inherited_pickling == "discards" for cls in classes)
+    if (is_named or is_singleton or is_member) and not by_identity:
+        return
+    if is_sentinel:
+        uses = [use for binding in name.bindings for use in source.uses(binding, parts=False)]
+    for use in uses:
+        if (
+            use.kind != "compare"
+            or not use.value.is_itself
+            or not (use.name == "is" or by_identity)
+        ):
+            continue
+        outer = use.site.parent
+        sides = [outer.left, *outer.comparators] if isinstance(outer, ast.Compare) else []
+        others = [side for side in sides if side is not use.site.node]
+        carried = {load for loads in closure.carried.values() for load in loads}
+        # What travels in one pickle keeps its identities.
+        if others and all(
+            nodes.root_of(other) in carried or nodes.is_literal(other) for other in others
+        ):
+            continue
+        if others or is_sentinel:
+            yield (
+                f"{use.site.where} may compare `{name.name}` by identity, "
+                "and a worker's copy is another object"
+            )
+
+
+def _check_memory(
+    source: Source, closure: Closure, name: Variable, value: Resolved, uses: list[Use]
+) -> Iterator[str]:
+    """Pickle gives a view memory of its own."""
+    made = source.file.only_value(name)
+    change = next((use for use in uses if use.changes), None)
+    calls = (CallEffects(source.file, call) for call in (nodes.calls_in(made) if made else ()))
+    on_buffer = any((e := call.find("views")) and call.keyword(*e.keywords) for call in calls)
+    sent = source.sent.get(closure.node)
+    is_view = on_buffer or source.effects.find("views", value.library)
+    if change and is_view and (sent is None or sent.passage.pickled):
+        raise Refused(
+            f"line {change.when.line} changes `{name.name}`, a view of shared memory, "
+            "and pickle would send a private copy",
+            "make the view inside the function, from the file's name or the shared block",
+        )
+    base = _viewed(source, made) if made else None
+    if base is None or base not in closure.carried:
+        return
+    whole = source.resolve(closure.carried[base][0])
+    if whole.library and all(each.startswith("builtins.") for each in whole.library):
+        return  # A slice of a list is a copy already, and an item keeps its identity.
+    loads = closure.carried[base]
+    if change or any(use.changes for load in loads for use in source.uses(load, "here")):
+        yield f"`{name.name}` may share memory with `{base.name}`, and pickle would part them"
+
+
+def _viewed(source: Source, value: ast.expr) -> Variable | None:
+    """The variable whose data `grid[1:]`, `grid.T` or `grid.reshape(-1)` may be a view of."""
+    root, steps = nodes.root_of(value), list(nodes.chain(value))
+    calls = [step for step in steps if isinstance(step, ast.Call)]
+    if not isinstance(root, ast.Name) or root is value or source.resolve(root).instances:
+        return None
+    is_view = all(CallEffects(source.file, call).does("gives-view") for call in calls)
+    return source.scopes.variable(root) if is_view else None
+
+
+def _surely_pickles(source: Source, value: Resolved, seen: frozenset[object] = frozenset()) -> bool:
+    if value == Resolved(unknown=True) or value.modules:
+        return False
+    if any(function.kind == "lambda" for function in value.functions):
+        return False
+    catalog = source.project.catalog
+    for name in value.library:
+        maker = name.removesuffix("()")
+        is_plain = any(catalog.effects.find(does, (maker,)) for does in ("copies", "computes"))
+        if maker in catalog.handles or not (is_plain or name.startswith("argparse.")):
+            return False
+    for cls in source.model.classes.all_of(set(value.instances) - seen):
+        stored = (each for each in source.model.attributes.stores_of(cls) if each.value)
+        values = (each.file.resolve(each.value) for each in stored if each.value)
+        within = seen | {cls.definition}
+        if cls.library_bases or not all(_surely_pickles(source, v, within) for v in values):
+            return False
+    return True
