@@ -32,6 +32,9 @@ inputs:
   draft:
     description: Whether a new pull request is a draft.
     default: "false"
+  sign-commits:
+    description: Whether to make the commit through GitHub's API, which signs it.
+    default: "false"
   verify:
     description: A bash command that must pass on the rewritten code before anything is pushed.
     default: ""
@@ -66,9 +69,12 @@ runs:
       shell: bash
       env:
         SAFEIFY_PYTHON: ${{ steps.python.outputs.python-path }}
-      run: '"$SAFEIFY_PYTHON" -I "$GITHUB_ACTION_PATH/codemods/safeify/bot/install.py"'
+      # Told to leave the job's environment alone, setup-python does not say where libpython is.
+      run: |
+        export LD_LIBRARY_PATH="${SAFEIFY_PYTHON%/bin/*}/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
+        "$SAFEIFY_PYTHON" -I "$GITHUB_ACTION_PATH/codemods/safeify/bot/install.py"
 
-    # `verify` and `--trace` run the project's code, so this step is not given the token.
+    # `verify`, `--verify` and `--trace` run the project's code, so this step is not given the token.
     - id: analyse
       shell: bash
       env:
@@ -91,4 +97,5 @@ runs:
         INPUT_TITLE: ${{ inputs.title }}
         INPUT_LABELS: ${{ inputs.labels }}
         INPUT_DRAFT: ${{ inputs.draft }}
+        INPUT_SIGN_COMMITS: ${{ inputs.sign-commits }}
       run: '"$SAFEIFY_PYTHON" -I -X utf8 -m safeify.bot publish'

@@ -11,7 +11,7 @@ import subprocess
 import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qsl, urlencode, urlsplit
+from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
 REPOSITORY = "acme/trainer"
 API = f"/api/v3/repos/{REPOSITORY}/"
@@ -65,6 +65,7 @@ class FakeGitHub(ThreadingHTTPServer):
         self.faults = []
         self.requests = []
         self.page_size = 100
+        self.signs = True  # as for an App's token, and not for a personal one
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def branches(self):
@@ -126,12 +127,48 @@ class FakeGitHub(ThreadingHTTPServer):
             case "GET", ["git", "blobs", sha]:
                 content = subprocess.check_output(["git", "cat-file", "blob", sha], cwd=self.bare)
                 return 200, {"encoding": "base64", "content": base64.encodebytes(content).decode()}
+            case "POST", ["git", "blobs"]:
+                assert body["encoding"] == "base64"
+                return 201, {"sha": self._store("blob", base64.b64decode(body["content"]))}
+            case "POST", ["git", "trees"]:
+                return 201, {"sha": self._tree(**body)}
+            case "POST", ["git", "commits"]:
+                return 201, self._commit(**body)
+            case "POST", ["git", "refs"]:
+                if body["ref"].removeprefix("refs/heads/") in branches:
+                    return 422, {"message": "Reference already exists"}
+                git(self.bare, "update-ref", body["ref"], body["sha"])
+                return 201, {"ref": body["ref"]}
+            case "PATCH", ["git", "refs", *name]:
+                if not body.get("force"):
+                    return 422, {"message": "Update is not a fast forward"}
+                git(self.bare, "update-ref", unquote("/".join(["refs", *name])), body["sha"])
+                return 200, {"object": {"sha": body["sha"]}}
             case "GET", ["compare", pair]:
                 if set(pair.split("...")) <= set(git(self.bare, "rev-list", "--all").split()):
                     counts = git(self.bare, "rev-list", "--left-right", "--count", pair).split()
                     statuses = [["identical", "ahead"], ["behind", "diverged"]]
                     return 200, {"status": statuses[counts[0] != "0"][counts[1] != "0"]}
         return 404, {"message": "Not Found"}
+
+    def _store(self, kind, content):
+        command = ["git", "hash-object", "-w", "-t", kind, "--stdin"]
+        return subprocess.check_output(command, cwd=self.bare, input=content).decode().strip()
+
+    def _tree(self, base_tree, tree):
+        git(self.bare, "read-tree", base_tree)
+        for entry in tree:
+            details = (entry["mode"], entry["sha"], entry["path"])
+            git(self.bare, "update-index", "--add", "--cacheinfo", *details)
+        return git(self.bare, "write-tree")
+
+    def _commit(self, message, tree, parents, **identity):
+        is_signed = self.signs and not identity
+        headers = [f"tree {tree}", *(f"parent {parent}" for parent in parents)]
+        headers += [f"{role} App <app@example.invalid> 1 +0000" for role in ("author", "committer")]
+        headers += ["gpgsig a signature"] * is_signed
+        sha = self._store("commit", "\n".join([*headers, "", message]).encode())
+        return {"sha": sha, "verification": {"verified": is_signed}}
 
     def _create(self, body, branches):
         if not {body["head"], body["base"]} <= branches.keys():

@@ -23,4 +23,4 @@ def finding(**fields):
 
 
 def result(*findings, **fields):
-    return replace(Result("pull-request", ".", "c0ffee", "7ree", False, findings), **fields)
+    return replace(Result("pull-request", ".", "c0ffee", "7ree", findings=findings), **fields)

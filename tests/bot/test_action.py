@@ -1,7 +1,12 @@
 """The steps of action.yml, run against real git and the loopback server."""
 
+import hashlib
 import json
+import os
+import shlex
+import shutil
 import subprocess
+import sys
 import time
 
 import pytest
@@ -153,6 +158,7 @@ def test_the_setting_is_named_and_a_later_run_rides_out_faults(repository, githu
     [
         ({"mode": "fix"}, "`mode` must be"),
         ({"args": "--check"}, "`args` may not hold --check"),
+        ({"args": "--update-baseline"}, "`args` may not hold --update-baseline"),
         ({"args": "--exclude 'tests"}, "`args` cannot be split"),
         ({"args": "--no-such-option"}, "safeify failed with exit code 2"),
         ({"paths": "absent"}, "absent, which does not exist"),
@@ -198,7 +204,8 @@ def test_check_annotates_the_changed_lines_with_a_read_only_token(repository, gi
     assert "evaluate.py" in here
     assert "train.py" in elsewhere
     sarif = json.loads((workspace / "out/safeify.sarif").read_text())
-    assert len(sarif["runs"][0]["results"]) == 2
+    regions = [r["locations"][0]["physicalLocation"]["region"] for r in sarif["runs"][0]["results"]]
+    assert [(region["startColumn"], region["endColumn"]) for region in regions] == [(5, 26)] * 2
     assert git(workspace, "status", "--porcelain") == "?? out/"
 
 
@@ -207,3 +214,87 @@ def test_check_passes_on_sound_code(repository, github):
     run = repository.run(mode="check", token="")
     assert (run.passed, run.annotations("error"), github.requests) == (True, [], [])
     assert "0 findings" in run.summary
+
+
+def test_check_only_warns_with_exit_zero(repository):
+    run = repository.run(mode="check", args="--exit-zero")
+    assert (run.passed, run.annotations("error"), len(run.annotations("warning"))) == (True, [], 1)
+
+
+ANOTHER_OWNER = {"GIT_TEST_ASSUME_DIFFERENT_OWNER": "1"}
+
+
+def test_a_checkout_of_another_user_is_read_whole(repository, github):
+    repository.push({".gitignore": "train.py\n"})  # so only git knows that it is source
+    check = repository.run(mode="check", env=ANOTHER_OWNER)
+    assert (check.passed, check.outputs["remaining"]) == (False, "1")
+    assert repository.run(env=ANOTHER_OWNER).passed
+    assert files_of_branch(github) == ["train.py"]
+
+
+def test_a_git_too_old_for_a_container_is_named(repository, tmp_path):
+    # Before 2.38, git took `safe.directory` only from its files.
+    old_git = f'#!/bin/sh\nGIT_CONFIG_COUNT=0 exec {shutil.which("git")} "$@"\n'
+    write(tmp_path, {"bin/git": old_git})
+    (tmp_path / "bin/git").chmod(0o755)
+    path = {"PATH": f"{tmp_path / 'bin'}{os.pathsep}{os.environ['PATH']}"}
+    run = repository.run(mode="check", env=ANOTHER_OWNER | path)
+    assert not run.passed
+    assert "needs git 2.38 or later" in run.annotations("error")[0]
+
+
+VERIFY = "--verify " + shlex.quote(f"{shlex.quote(sys.executable)} main.py")
+UNTIDY = """\
+import train
+
+if __name__ == "__main__":
+    for name in ("README", "generated.py"):
+        open(name, "w").close()
+    print(train.run([1, 2]))
+"""
+
+
+def test_the_verdict_opens_the_body_and_what_the_command_wrote_is_left_out(repository, github):
+    repository.push({"main.py": UNTIDY})
+    workspace = repository.checkout()
+    run = repository.run(workspace, args=VERIFY)
+    assert run.passed, run.log
+    text = github.pulls[0]["body"]
+    assert text.startswith("**Verified.")
+    assert "| spawn | failed | passed |" in text and "No tests were run" not in text
+    assert files_of_branch(github) == ["train.py"]
+    assert git(workspace, "status", "--porcelain", "--untracked-files=no") == ""
+    assert "persist-credentials: false" in run.annotations("warning")[0]
+
+
+def test_check_fails_with_the_command_though_nothing_is_found(repository):
+    program = "import multiprocessing as mp\nraise SystemExit(mp.get_start_method() != 'fork')\n"
+    repository.push({"train.py": SOUND, "main.py": program})
+    run = repository.run(mode="check", args=VERIFY)
+    assert (run.passed, run.outputs["remaining"]) == (False, "0")
+    assert "fails under spawn and forkserver" in run.annotations("error")[0]
+    assert "| spawn | failed |" in run.summary
+
+
+def test_a_workflow_and_a_pull_request_of_the_first_release_still_work(repository, github):
+    inputs = {
+        "mode": "pull-request",
+        "paths": ".",
+        "args": "--assume-spawn",
+        "token": TOKEN,
+        "branch": "fixes",
+        "base": "main",
+        "title": "Fix",
+        "labels": "bug",
+        "draft": "true",
+        "verify": "true",
+        "sarif_file": "",
+    }
+    run = repository.run(**inputs)
+    assert run.passed, run.log
+    assert list(run.outputs) == ["changed", "fixed", "remaining", "pull-request-url"]
+    # By these two marks a later run knows its own commit, and the fixes that were declined.
+    assert github.pulls[0]["body"].endswith("<!-- safeify: 0dcbeb83 -->")
+    tree, parent = git(github.bare, "show", "-s", "--format=%T %P", "fixes").split()
+    seal = hashlib.sha256(f"{tree} {parent}".encode()).hexdigest()[:16]
+    assert git(github.bare, "show", "-s", "--format=%B", "fixes").endswith(f"Safeify-Id: {seal}")

@@ -32,6 +32,13 @@ def test_the_manual_lists_every_input_and_output():
     assert rows == [*ACTION["inputs"], *ACTION["outputs"]]
 
 
+def test_each_example_has_the_permissions_that_it_needs():
+    for example in examples():
+        granted = yaml.safe_load(example)["permissions"]
+        assert "upload-sarif" not in example or granted["actions"] == "read"
+        assert "labels:" not in example or granted["issues"] == "write"
+
+
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="actionlint is not on PATH")
 def test_actionlint_accepts_every_example(tmp_path):
     assert len(examples()) >= 3

@@ -1,5 +1,7 @@
 """The install step, with real pip and no index."""
 
+import shutil
+import sys
 import sysconfig
 import zipfile
 from importlib import metadata, util
@@ -35,18 +37,20 @@ def lend_dependencies(folder):
             wheel.writestr(f"{stem}.dist-info/RECORD", "")
 
 
-@pytest.mark.skipif(
+OFFLINE = {"PIP_NO_INDEX": "1", "PIP_CONFIG_FILE": "/dev/null", "PIP_NO_COMPILE": "0"}
+pytestmark = pytest.mark.skipif(
     not all(map(util.find_spec, ["hatchling", "pip"])), reason="needs the dev extra"
 )
+
+
 def test_the_action_installs_its_own_copy_once(repository, github, tmp_path):
     lend_dependencies(tmp_path / "wheels")
     (tmp_path / "pins.txt").write_text("black==1.0\n")
-    offline = {"PIP_NO_INDEX": "1", "PIP_CONFIG_FILE": "/dev/null", "PIP_NO_COMPILE": "0"}
     job = {"PIP_FIND_LINKS": str(tmp_path / "wheels"), "PIP_CONSTRAINT": str(tmp_path / "pins.txt")}
     packages = Path(sysconfig.get_path("purelib"))
     before = set(packages.glob("*-info"))
 
-    run = repository.run(install=True, env=offline | job)
+    run = repository.run(install=True, env=OFFLINE | job)
     assert run.passed, run.log
     assert len(github.pulls) == 1
     (copy,) = tmp_path.glob("runner/safeify-*/lib/*/site-packages/safeify/bot/body.py")
@@ -54,5 +58,35 @@ def test_the_action_installs_its_own_copy_once(repository, github, tmp_path):
     assert set(packages.glob("*-info")) == before
 
     # With no wheels to be had, only the first installation can serve.
-    run = repository.run(install=True, env=offline, mode="check")
+    run = repository.run(install=True, env=OFFLINE, mode="check")
     assert run.outputs["remaining"] == "1", run.log
+
+
+def moved_python(folder):
+    """A copy of this Python that cannot find its libpython unless it is told where to look."""
+    real = Path(sys.executable).resolve()
+    name = sysconfig.get_config_var("INSTSONAME")
+    if sys.platform != "linux" or not name.startswith("libp") or ".so" not in name:
+        pytest.skip("needs a Python on Linux that loads libpython")
+    renamed = name.replace("libp", "libq", 1)
+    (folder / "bin").mkdir(parents=True)
+    (folder / "bin/python").write_bytes(real.read_bytes().replace(name.encode(), renamed.encode()))
+    shutil.copymode(real, folder / "bin/python")
+    stdlib = Path(sysconfig.get_path("stdlib"))
+    (folder / "lib").mkdir()
+    (folder / "lib" / stdlib.name).symlink_to(stdlib)
+    (folder / "lib" / renamed).symlink_to(Path(sysconfig.get_config_var("LIBDIR"), name))
+    return folder / "bin/python"
+
+
+def test_a_python_from_another_tool_cache_runs_and_the_job_keeps_its_path(repository, tmp_path):
+    lend_dependencies(tmp_path / "wheels")
+    job = {"PIP_FIND_LINKS": str(tmp_path / "wheels"), "LD_LIBRARY_PATH": "/the/jobs/own"}
+    run = repository.run(
+        install=True,
+        python=moved_python(tmp_path / "tool cache"),
+        env=OFFLINE | job,
+        verify='echo "[$LD_LIBRARY_PATH]"',
+    )
+    assert (run.passed, run.outputs["fixed"]) == (True, "1"), run.log
+    assert "[/the/jobs/own]" in run.log

@@ -12,6 +12,7 @@ from safeify.bot.inputs import PublishInputs
 from safeify.bot.pull_request import reconcile
 from safeify.bot.remote import Origin, Remote
 from safeify.bot.runner import ActionError
+from safeify.bot.signing import Signer
 
 INPUTS = PublishInputs(TOKEN, branch="", base="", title="Fix", labels=(), draft=False)
 
@@ -179,7 +180,80 @@ def test_a_failed_push_is_retried_and_failed_labels_only_warn(publish, github, j
     github.faults = [Fault("POST .*receive-pack", 502), Fault("POST .*labels", 422, "Invalid")]
     assert publish(labels=("bug",))
     assert (github.faults, job.waits) == ([], [1])
-    assert "::warning title=safeify::The labels were not added" in capsys.readouterr().out
+    warning = capsys.readouterr().out.partition("::warning title=safeify::")[2]
+    assert warning.startswith("The labels were not added") and "issues: write" in warning
+
+
+@pytest.mark.parametrize("theirs", ["safeify", "safeify/main/draft"])
+def test_a_branch_that_is_in_the_way_is_named(publish, repository, github, theirs):
+    repository.push({"NEWS": ""}, theirs, start="main")
+    with pytest.raises(ActionError, match=f"beside the branch {theirs}. Set `branch`"):
+        publish()
+    assert github.writes() == []
+    assert publish(branch="worker-fixes")
+
+
+def is_signed(github):
+    return "\ngpgsig " in git(github.bare, "cat-file", "commit", BRANCH)
+
+
+def test_a_signed_commit_is_made_and_kept_up_to_date_by_the_api(publish, repository, github):
+    publish(sign_commits=True)
+    uploads = ["POST git/blobs", "POST git/trees", "POST git/commits"]
+    assert github.writes() == [*uploads, "POST git/refs", "POST pulls"]
+    assert is_signed(github)
+    assert git(github.bare, "show", f"{BRANCH}:train.py") == SOUND.strip()
+
+    publish(sign_commits=True)
+    assert github.writes() == []
+
+    moved = repository.push({"README": "Moved on.\n"})
+    publish(sign_commits=True)
+    assert github.writes() == [*uploads, f"PATCH git/refs/heads/{BRANCH}", "PATCH pulls/1"]
+    assert git(github.bare, "rev-parse", f"{BRANCH}^") == moved
+
+
+def test_an_open_pull_request_is_signed_once_that_is_asked_for(publish, github):
+    url = publish()
+    assert not is_signed(github)
+    assert publish(sign_commits=True) == url
+    assert is_signed(github)
+
+
+def test_a_token_that_cannot_sign_warns_and_does_not_push_again(publish, github, capsys):
+    github.signs = False
+    publish(sign_commits=True)
+    assert "::warning title=safeify::GitHub did not sign" in capsys.readouterr().out
+    github.writes()
+    publish(sign_commits=True)
+    assert not [request for request in github.writes() if "refs" in request]
+
+
+def test_signing_overwrites_no_push_and_names_its_permission(
+    publish, repository, github, monkeypatch
+):
+    with pytest.raises(ActionError, match="contents: write"):
+        publish(sign_commits=True, token=READ_ONLY_TOKEN)
+    publish()
+    commit, theirs = Signer.commit, []
+
+    def commit_while_they_push(*arguments):
+        theirs.append(repository.push({"NEWS": ""}, BRANCH))
+        return commit(*arguments)
+
+    monkeypatch.setattr(Signer, "commit", commit_while_they_push)
+    with pytest.raises(ActionError, match="Someone pushed"):
+        publish(sign_commits=True)
+    assert [github.branches()[BRANCH]] == theirs
+
+
+def test_a_branch_that_takes_only_signed_commits_names_the_input(publish, github):
+    hook = "#!/bin/sh\necho '- Commits must have verified signatures.' >&2\nexit 1\n"
+    write(github.bare, {"hooks/pre-receive": hook})
+    (github.bare / "hooks/pre-receive").chmod(0o755)
+    with pytest.raises(ActionError, match="Set `sign-commits: true`"):
+        publish()
+    assert publish(sign_commits=True)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from safeify.bot import body, declined, runner
 from safeify.bot.changed_lines import lines_of_patch
 from safeify.bot.inputs import PublishInputs
 from safeify.bot.markdown import prose
-from safeify.findings import Step
+from safeify.findings import Finding, Step
 
 FILES = "https://git.example.invalid/acme/trainer/blob/c0ffee"
 
@@ -65,6 +65,52 @@ def test_the_body_gives_each_fix_and_then_what_is_left():
     assert "Log.file" not in fixed
     assert "`double` in `run`: Moved to module level." in fixed
     assert "cannot find it. Open it in the worker.<br>Causes: `AttributeError" in rest
+
+
+@pytest.mark.parametrize(
+    ("remedy", "done"),
+    [
+        ("Hoist it as `_f`, and bind `x` with it.", "Hoisted it as `_f`, and bound `x` with it."),
+        (
+            "Open it again. Leave it out of `a, use b`.",
+            "Opened it again. Left it out of `a, use b`.",
+        ),
+        ("Make one that workers import and use.", "Made one that workers import and use."),
+        (
+            "Move it. Restart the kernel.",
+            "Moved it. Restart the kernel.",
+        ),
+    ],
+)
+def test_a_fix_is_told_as_done_and_an_offer_is_not(remedy, done):
+    assert done in body.pull_request(result(finding(remedy=remedy)), FILES)
+    assert remedy in body.summary(result(finding(remedy=remedy, fixed=False)), FILES)
+
+
+def test_unsafe_fixes_stand_apart():
+    findings = [
+        finding(path="safe.py", safety="safe"),
+        finding(path="applied.py", safety="unsafe"),
+        finding(path="offered.py", safety="unsafe", fixed=False, fixable=False),
+        finding(path="refused.py", fixed=False, fixable=False),
+    ]
+    sections = body.pull_request(result(*findings), FILES).split("\n## ")[1:]
+    assert [(s.partition(" (")[0], re.findall(r"^- \[`(\w+)", s, re.M)) for s in sections] == [
+        ("Fixed, but not shown to be safe", ["applied"]),
+        ("Fixed", ["safe"]),
+        ("Unsafe fixes, not applied", ["offered"]),
+        ("Needs a person", ["refused"]),
+    ]
+    assert "--unsafe-fixes" in sections[2]
+
+
+def test_what_was_not_examined_takes_one_line():
+    unparsed = [Finding.unreadable(f"old{n}.py", 3, "Invalid syntax.") for n in range(8)]
+    text = body.pull_request(result(finding(), *unparsed, unexamined=2), FILES)
+    (line,) = [line for line in text.splitlines() if "old" in line and ".py" in line]
+    assert line.startswith("8 files could not be parsed: [`old0.py:3`]")
+    assert "and 3 more. 2 places could not be examined" in line
+    assert "Needs a person" not in text and "It left" not in text
 
 
 def test_the_body_owns_up_to_a_lazy_open():

@@ -91,8 +91,8 @@ class Repository:
             "GITHUB_STEP_SUMMARY": str(temp / "summary"),
         }
 
-    def run(self, workspace=None, *, event=None, env=None, install=False, **inputs):
-        """Run the action. This Python stands in for the one that setup-python would fetch."""
+    def run(self, workspace=None, *, event=None, env=None, install=False, python=None, **inputs):
+        """Run the action. `python`, or this one, stands in for the one of setup-python."""
         workspace = workspace or self.checkout()
         job = self.environment(event) | (env or {})
         context = {"github.token": TOKEN}
@@ -104,7 +104,7 @@ class Repository:
         run = Run()
         for step in ACTION["runs"]["steps"]:
             if "uses" in step:
-                outputs = {"python-path": sys.executable}
+                outputs = {"python-path": str(python or sys.executable)}
             elif step["id"] == "install" and not install:
                 outputs = {"python": sys.executable}
             else:

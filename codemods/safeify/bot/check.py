@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from typing import Literal
+
 from safeify.bot import body, runner
 from safeify.bot.api import Api, ApiError
 from safeify.bot.changed_lines import ChangedLines, changed_lines
 from safeify.bot.checkout import Checkout
+from safeify.bot.markdown import label
 from safeify.bot.remote import Origin
 from safeify.bot.result import Result
 from safeify.findings import Finding
@@ -16,17 +19,18 @@ def report_check(result: Result, token: str) -> int:
     checkout = Checkout(result.top)
     origin = Origin.of(checkout)
     changed = _changed_lines(result, checkout, origin, token)
+    level: Literal["error", "warning"] = "error" if result.failed else "warning"
     here, elsewhere = [], []
     for finding in result.findings:
         place = (finding.path, finding.line) if changed is None else _touch(finding, changed)
         if place:
             here.append(finding)
             title = f"safeify ({finding.rule})"
-            runner.annotate("error", _text(finding), title=title, file=place[0], line=place[1])
+            runner.annotate(level, _text(finding), title=title, file=place[0], line=place[1])
         else:
             # GitHub shows ten annotations of a step, so these must not use them up.
             elsewhere.append(finding)
-            runner.log(f"{finding.path}:{finding.line}: {finding.rule}: {finding.message}")
+            runner.log(f"{label(finding)}: {finding.rule}: {finding.message}")
 
     sections = [
         ("Findings" if changed is None else "On lines that this pull request changes", here),
@@ -35,9 +39,11 @@ def report_check(result: Result, token: str) -> int:
     runner.write_summary(body.summary(result, origin.files_at(result.commit), sections))
     if elsewhere:
         runner.annotate(
-            "error", f"Findings outside the changed lines: {len(elsewhere)}. See the job summary."
+            level, f"Findings outside the changed lines: {len(elsewhere)}. See the job summary."
         )
-    return 1 if result.findings else 0
+    if "failed" in result.verification.get("before", {}).values():
+        runner.annotate(level, "\n".join(result.verdict))
+    return int(result.failed)
 
 
 def _changed_lines(
@@ -67,5 +73,6 @@ def _touch(finding: Finding, changed: ChangedLines) -> tuple[str, int] | None:
 
 
 def _text(finding: Finding) -> str:
-    route = [f"  {step.path}:{step.line}: {step.note}" for step in finding.route]
-    return "\n".join(filter(None, [finding.message, finding.error, *route]))
+    route = [f"  {label(step)}: {step.note}" for step in finding.route]
+    cell = f"Cell {finding.cell}: " if finding.cell else ""
+    return "\n".join(filter(None, [cell + finding.message, finding.error, *route]))

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from safeify.bot import runner
-from safeify.bot.git import GitError, git, with_config
+from safeify.bot.git import GitError, git, git_bytes, with_config
 from safeify.bot.runner import ActionError
 
 
@@ -24,17 +26,22 @@ class Checkout:
         try:
             return cls(Path(cls(folder).git("rev-parse", "--show-toplevel")).resolve())
         except GitError as error:
+            if re.search("dubious ownership|unsafe repository", str(error)):
+                raise ActionError(
+                    "The checkout belongs to another user, as in a container job. That needs "
+                    f"git 2.38 or later, and this is {git(folder, '--version')}."
+                ) from None
             raise ActionError(
                 f"{path} is not in a git checkout. Run actions/checkout first; if it has a "
                 f"`path`, give that in `paths`. ({error})"
             ) from None
 
     def git(self, *arguments: str, index: Path | None = None, stdin: str = "") -> str:
-        # In a container job the checkout belongs to another user.
-        env = with_config(("safe.directory", "*"), ("core.hooksPath", os.devnull))
-        if index:
-            env["GIT_INDEX_FILE"] = str(index)
+        env = _trusting() | ({"GIT_INDEX_FILE": str(index)} if index else {})
         return git(self.top, *arguments, env=env, stdin=stdin)
+
+    def content(self, blob: str) -> bytes:
+        return git_bytes(self.top, "cat-file", "blob", blob, env=_trusting())
 
     def git_path(self, name: str) -> Path:
         return self.top / self.git("rev-parse", "--git-path", name)
@@ -61,11 +68,12 @@ class Checkout:
         keys = self.git("config", "--local", "--includes", "--name-only", "--list").split("\n")
         return any(key.endswith(".extraheader") for key in keys)
 
-    def snapshot(self) -> str:
-        """A tree of the tracked files as they are on disk."""
+    def snapshot(self, created: Sequence[str] = ()) -> str:
+        """A tree of the tracked files as they are on disk, and of these new ones."""
         index = runner.scratch_folder() / "index"
         shutil.copy2(self.git_path("index"), index)
         self.git("add", "--update", index=index)
+        self.git("update-index", "--add", "--", *created, index=index)
         return self.git("write-tree", index=index)
 
     def changed_paths(self, before: str, after: str) -> list[str]:
@@ -82,6 +90,16 @@ class Checkout:
         return self.git("write-tree", index=index)
 
     def restore(self, source: str, paths: list[str]) -> None:
+        """Put these files back as they are in the source tree, and remove those that it lacks."""
         index = runner.scratch_folder() / "index"
+        known = self.blobs(source)
+        for path in set(paths) - known.keys():
+            (self.top / path).unlink(missing_ok=True)
+        names = "\0".join(path for path in paths if path in known)
         self.git("read-tree", source, index=index)
-        self.git("checkout-index", "--force", "-z", "--stdin", index=index, stdin="\0".join(paths))
+        self.git("checkout-index", "--force", "-z", "--stdin", index=index, stdin=names)
+
+
+def _trusting() -> dict[str, str]:
+    """Lets git read a checkout that another user owns, as in a container job, but run no hook."""
+    return with_config(("safe.directory", "*"), ("core.hooksPath", os.devnull))

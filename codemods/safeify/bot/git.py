@@ -15,7 +15,13 @@ class GitError(ActionError):
 
 
 def git(folder: Path, *arguments: str, env: Mapping[str, str] = {}, stdin: str = "") -> str:
-    """The command's output, less its last line break."""
+    """The command's output as text, less its last line break."""
+    output = git_bytes(folder, *arguments, env=env, stdin=stdin)
+    return output.decode("utf-8", "surrogateescape").removesuffix("\n")
+
+
+def git_bytes(folder: Path, *arguments: str, env: Mapping[str, str] = {}, stdin: str = "") -> bytes:
+    """The command's output. A failure raises `GitError`, and is never an empty answer."""
     # A trace would print the request headers, and with them the token.
     inherited = {
         name: value
@@ -34,7 +40,7 @@ def git(folder: Path, *arguments: str, env: Mapping[str, str] = {}, stdin: str =
         raise ActionError("git is not on PATH. Install it before actions/checkout.") from None
     if done.returncode:
         raise GitError(f"git {arguments[0]} failed: {done.stderr.decode(errors='replace').strip()}")
-    return done.stdout.decode("utf-8", "surrogateescape").removesuffix("\n")
+    return done.stdout
 
 
 def with_config(*settings: tuple[str, str]) -> dict[str, str]:

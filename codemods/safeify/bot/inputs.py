@@ -13,8 +13,9 @@ from safeify.bot.runner import ActionError
 MODES = ("pull-request", "check")
 
 # Each of these would stop safeify from rewriting, or from printing its findings as JSON.
-_RESERVED_OPTIONS = frozenset(
-    ["--check", "--diff", "--dry-run", "-i", "--interactive", "--format", "--explain"]
+_RESERVED_OPTIONS = (
+    *("--check", "--diff", "--dry-run", "-i", "--interactive"),
+    *("--format", "--explain", "--update-baseline"),
 )
 
 
@@ -25,6 +26,15 @@ class AnalyseInputs:
     args: tuple[str, ...]
     verify: str
     sarif_file: str
+
+    @property
+    def options(self) -> list[str]:
+        return [word.partition("=")[0] for word in self.args]
+
+    @property
+    def runs_the_project(self) -> bool:
+        has_verify = self.mode != "check" and self.verify
+        return bool(has_verify or {"--verify", "--trace"} & set(self.options))
 
     @classmethod
     def read(cls) -> AnalyseInputs:
@@ -39,8 +49,7 @@ class AnalyseInputs:
             raise ActionError(f"`mode` must be `pull-request` or `check`, not `{inputs.mode}`.")
         if inputs.sarif_file and inputs.mode != "check":
             raise ActionError("`sarif-file` needs `mode: check`.")
-        for word in inputs.args:
-            option = word.partition("=")[0]
+        for option in inputs.options:
             if option in _RESERVED_OPTIONS:
                 raise ActionError(
                     f"`args` may not hold {option}. Use `mode: check` to report without "
@@ -57,6 +66,7 @@ class PublishInputs:
     title: str
     labels: tuple[str, ...]
     draft: bool
+    sign_commits: bool = False
 
     @classmethod
     def read(cls) -> PublishInputs:
@@ -64,9 +74,6 @@ class PublishInputs:
         runner.hide(token)
         if not re.fullmatch(r"[!-~]*", token):
             raise ActionError("`token` holds a space or another character that no token has.")
-        draft = _text("draft").lower() or "false"
-        if draft not in ("true", "false"):
-            raise ActionError(f"`draft` must be `true` or `false`, not `{draft}`.")
         title = " ".join(_text("title").split())
         if not title:
             raise ActionError("`title` is empty. Give one, or leave it out for the default.")
@@ -77,12 +84,20 @@ class PublishInputs:
             base=_text("base").removeprefix("refs/heads/"),
             title=title,
             labels=tuple(filter(None, labels)),
-            draft=draft == "true",
+            draft=_switch("draft"),
+            sign_commits=_switch("sign-commits"),
         )
 
 
 def _text(name: str) -> str:
     return os.environ.get("INPUT_" + name.upper().replace("-", "_"), "").strip()
+
+
+def _switch(name: str) -> bool:
+    text = _text(name).lower() or "false"
+    if text not in ("true", "false"):
+        raise ActionError(f"`{name}` must be `true` or `false`, not `{text}`.")
+    return text == "true"
 
 
 def _words(name: str) -> tuple[str, ...]:

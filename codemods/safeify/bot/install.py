@@ -5,10 +5,27 @@ This runs as a script before safeify is there, so it imports only the standard l
 
 import hashlib
 import os
+import shlex
 import subprocess
 import sys
+import sysconfig
 import venv
 from pathlib import Path
+
+_LAUNCHER = """\
+#!/usr/bin/env bash
+export SAFEIFY_JOB_LIBRARIES="${{LD_LIBRARY_PATH-}}"
+export LD_LIBRARY_PATH={libraries}"${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}"
+exec -a "$0" {python} "$@"
+"""
+_SITECUSTOMIZE = """\
+import os
+
+if "SAFEIFY_JOB_LIBRARIES" in os.environ:
+    del os.environ["LD_LIBRARY_PATH"]
+    if libraries := os.environ.pop("SAFEIFY_JOB_LIBRARIES"):
+        os.environ["LD_LIBRARY_PATH"] = libraries
+"""
 
 
 def main() -> int:
@@ -20,6 +37,8 @@ def main() -> int:
     finished = home / "installed"
     if not finished.exists():
         venv.create(home, clear=True, symlinks=os.name != "nt")
+        if sys.platform == "linux":
+            _add_launcher(home, python)
         pip = [sys.executable, "-I", "-m", "pip", "--python", str(python), "install", "--quiet"]
         done = subprocess.run([*pip, "--disable-pip-version-check", str(source)], env=_for_pip())
         if done.returncode:
@@ -29,6 +48,22 @@ def main() -> int:
     with open(os.environ["GITHUB_OUTPUT"], "a", encoding="utf-8") as outputs:
         outputs.write(f"python={python}\n")
     return 0
+
+
+def _add_launcher(home: Path, python: Path) -> None:
+    """Make `python` a script that tells the loader where libpython is.
+
+    setup-python's builds look for it only in /opt/hostedtoolcache, and in a container job or on
+    another runner they lie elsewhere. Once started, Python puts the job's own path back, so that
+    the project's commands do not load this libpython in place of theirs.
+    """
+    real, libraries = python.resolve(), Path(sys.base_prefix, "lib")
+    python.unlink()
+    words = {"python": shlex.quote(str(real)), "libraries": shlex.quote(str(libraries))}
+    python.write_text(_LAUNCHER.format(**words), encoding="utf-8")
+    python.chmod(0o755)
+    packages = sysconfig.get_path("purelib", "posix_prefix", {"base": str(home)})
+    Path(packages, "sitecustomize.py").write_text(_SITECUSTOMIZE, encoding="utf-8")
 
 
 def _for_pip() -> dict[str, str]:

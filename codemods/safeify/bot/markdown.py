@@ -9,6 +9,8 @@ from __future__ import annotations
 import re
 from urllib.parse import quote
 
+from safeify.findings import Finding, Step
+
 _LONGEST = 2000
 _PIECE = re.compile(r"`(?P<code>[^`]+)`|[^ `]+|`+| +")
 _PUNCTUATED = re.compile(r"""([("']*)(.*?)([)"'.,;:?]*)""")
@@ -32,12 +34,19 @@ def prose(text: str) -> str:
     return written
 
 
-def link(files_url: str, path: str, line: int, end_line: int = 0, *, label: str = "") -> str:
-    text = code(f"{label or path}:{line}")
-    if path.startswith("../"):
+def label(place: Finding | Step) -> str:
+    return f"{place.path}:cell {place.cell}" if place.cell else f"{place.path}:{place.line}"
+
+
+def link(files_url: str, place: Finding | Step, *, short: bool = False) -> str:
+    """A link to the lines of a finding or a step. A `short` one shows no folders."""
+    text = code(label(place).rpartition("/")[2] if short else label(place))
+    if place.path.startswith("../"):
         return text
-    lines = f"L{line}-L{end_line}" if end_line > line else f"L{line}"
-    return f"[{text}]({files_url}/{quote(path, errors='surrogateescape')}#{lines})"
+    last = place.end_line if isinstance(place, Finding) else place.line
+    lines = f"L{place.line}-L{last}" if last > place.line else f"L{place.line}"
+    view = "?plain=1" if place.cell else ""  # a rendered notebook has no lines
+    return f"[{text}]({files_url}/{quote(place.path, errors='surrogateescape')}{view}#{lines})"
 
 
 def _word(word: str) -> str:

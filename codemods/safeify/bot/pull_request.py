@@ -14,6 +14,7 @@ from safeify.bot.pulls import Pull, Pulls
 from safeify.bot.remote import Origin, Remote
 from safeify.bot.result import Result
 from safeify.bot.runner import ActionError
+from safeify.bot.signing import Signer
 
 
 def reconcile(result: Result, inputs: PublishInputs) -> str:
@@ -36,6 +37,7 @@ class _Reconciler:
         self.base, self.branch = _branch_names(inputs, checkout)
         self.api = Api(origin.repository, inputs.token)
         self.remote = Remote(checkout, origin, inputs.token)
+        self.signer = Signer(self.api, checkout, self.remote)
         self.pulls = Pulls(self.api, origin.repository.partition("/")[0], self.branch)
 
         self.is_behind = self._is_behind_base()
@@ -120,20 +122,44 @@ class _Reconciler:
             )
             return
 
-        tip, parent = self.tip, self.result.commit
-        if tip and tip.is_ours and (tip.tree, tip.parents) == (tree, (parent,)):
-            runner.log(f"{self.branch} is up to date.")
-        else:
-            commit = self.remote.commit(tree, parent, _message(self.inputs.title, self.result))
-            self.remote.move(self.branch, tip.sha if tip else None, commit)
-            runner.log(f"Pushed {commit[:7]} to {self.branch}.")
-
+        pushed = self._push(tree)
+        runner.log(
+            f"Pushed {pushed[:7]} to {self.branch}." if pushed else f"{self.branch} is up to date."
+        )
         text = body.pull_request(self.result, self.files_url, numbers)
         if not self.pull:
             self.pull = self._open(text)
         elif self.pull.body.strip() != text.strip():
             self.pulls.update(self.pull, body=text)
             runner.log(f"Updated {self.pull.url}")
+
+    def _push(self, tree: str) -> str | None:
+        """Bring the branch to one commit of this tree. Returns that commit, if it is a new one."""
+        tip, parent, sign = self.tip, self.result.commit, self.inputs.sign_commits
+        is_current = tip and tip.is_ours and (tip.tree, tip.parents) == (tree, (parent,))
+        if tip and is_current and (tip.is_signed or not sign):
+            return None
+        if not tip and (other := self.remote.clash(self.branch)):
+            raise ActionError(
+                f"git cannot have a branch {self.branch} beside the branch {other}. "
+                "Set `branch` to another name, such as `worker-fixes`."
+            )
+        message, old = _message(self.inputs.title, self.result), tip.sha if tip else None
+        if not sign:
+            sha = self.remote.commit(tree, parent, message)
+            self.remote.move(self.branch, old, sha)
+            return sha
+        commit = self.signer.commit(tree, parent, message)
+        if not commit.is_signed:
+            runner.annotate(
+                "warning",
+                "GitHub did not sign the commit. It signs for the job's own token and a GitHub "
+                "App's, not for a personal one.",
+            )
+            if is_current:
+                return None
+        self.signer.move(self.branch, old, commit.sha)
+        return commit.sha
 
     def _refusals(self, keys: frozenset[str], tree: str) -> dict[Pull, frozenset[str]]:
         """The fixes in each pull request that was closed unmerged."""
@@ -155,7 +181,8 @@ class _Reconciler:
             try:
                 self.pulls.label(pull, inputs.labels)
             except ApiError as error:
-                runner.annotate("warning", f"The labels were not added. {error}")
+                advice = "A label that does not exist yet needs `permissions: issues: write`."
+                runner.annotate("warning", f"The labels were not added. {error}. {advice}")
         return pull
 
     def _withdraw(self) -> None:
@@ -203,6 +230,6 @@ def _message(title: str, result: Result) -> str:
     counts = sorted(Counter(finding.rule for finding in result.fixed).items())
     return (
         f"{title}\n\n"
-        "Pickle refuses these objects, or forked workers share them.\n"
+        "Worker processes could not be given these, or must not share them.\n"
         "Rewritten by safeify:\n\n" + "\n".join(f"- {rule}: {count}" for rule, count in counts)
     )

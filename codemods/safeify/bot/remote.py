@@ -51,11 +51,21 @@ class Commit:
     tree: str
     parents: tuple[str, ...]
     message: str
+    is_signed: bool
 
     @property
     def is_ours(self) -> bool:
         """Made by the action, and not since amended, rebased or built upon."""
         return _seal(self.tree, self.parents) in self.message.splitlines()
+
+
+def sealed(message: str, tree: str, parent: str) -> str:
+    """The message, with the trailer by which `is_ours` knows the commit."""
+    return f"{message}\n\n{_seal(tree, (parent,))}\n"
+
+
+def moved_meanwhile(branch: str) -> ActionError:
+    return ActionError(f"Someone pushed to {branch} during this run, so it was left alone.")
 
 
 def _seal(tree: str, parents: tuple[str, ...]) -> str:
@@ -85,9 +95,18 @@ class Remote:
         )
 
     def tip(self, branch: str) -> str | None:
-        ref = f"refs/heads/{branch}"
-        rows = (row.split("\t") for row in self._contact("ls-remote", self._url, ref).splitlines())
-        return next((sha for sha, name in rows if name == ref), None)
+        return self._tips(branch).get(branch)
+
+    def clash(self, branch: str) -> str | None:
+        """A branch that keeps this one from being made: git cannot have both `a` and `a/b`."""
+        parts = branch.split("/")
+        above = ["/".join(parts[:end]) for end in range(1, len(parts))]
+        return min(self._tips(*above, f"{branch}/*"), default=None)
+
+    def _tips(self, *patterns: str) -> dict[str, str]:
+        listed = self._contact("ls-remote", self._url, *(f"refs/heads/{p}" for p in patterns))
+        rows = (row.split("\t") for row in listed.splitlines())
+        return {name.removeprefix("refs/heads/"): sha for sha, name in rows}
 
     def fetch(self, branch: str) -> Commit | None:
         if not self.tip(branch):
@@ -98,14 +117,14 @@ class Remote:
         headers, _, message = self._git("cat-file", "commit", sha).partition("\n\n")
         (tree,) = re.findall(r"^tree (\w+)$", headers, re.MULTILINE)
         parents = re.findall(r"^parent (\w+)$", headers, re.MULTILINE)
-        return Commit(sha, tree, tuple(parents), message)
+        return Commit(sha, tree, tuple(parents), message, is_signed="\ngpgsig" in headers)
 
     def commit(self, tree: str, parent: str, message: str) -> str:
         identity: dict[str, str] = {}
         for role in ("AUTHOR", "COMMITTER"):
             identity |= {f"GIT_{role}_NAME": _NAME, f"GIT_{role}_EMAIL": _EMAIL}
-        sealed = f"{message}\n\n{_seal(tree, (parent,))}\n"
-        return self._git("commit-tree", tree, "-p", parent, env=identity, stdin=sealed)
+        text = sealed(message, tree, parent)
+        return self._git("commit-tree", tree, "-p", parent, env=identity, stdin=text)
 
     def move(self, branch: str, old: str | None, new: str | None) -> None:
         """Point the branch at `new`, or delete it, but only if it is still at `old`."""
@@ -118,8 +137,10 @@ class Remote:
             )
         except GitError as error:
             if "stale info" in str(error):
+                raise moved_meanwhile(branch) from None
+            if "must have verified signatures" in str(error):
                 raise ActionError(
-                    f"Someone pushed to {branch} during this run, so it was left alone."
+                    f"{branch} takes only signed commits. Set `sign-commits: true`."
                 ) from None
             if re.search(r"returned error: 403|Permission to .* denied", str(error)):
                 raise ActionError(

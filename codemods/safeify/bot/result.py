@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-from safeify.findings import Finding, Step
+from safeify.findings import SYNTAX_ERROR, Finding, Step
 
 
 @dataclass(frozen=True)
@@ -16,9 +16,16 @@ class Result:
     mode: str
     checkout: str  # the top of the working tree
     commit: str  # what was analysed
-    tree: str | None  # that commit's tree with the fixes; None if there are none
-    verified: bool
-    findings: tuple[Finding, ...]  # paths are relative to the checkout
+    tree: str | None = None  # that commit's tree with the fixes; None if there are none
+    verified: bool = False  # the `verify` input passed
+    # Paths are relative to the checkout. In a notebook, lines are those of the stored file.
+    findings: tuple[Finding, ...] = ()
+    failed: bool = False  # safeify exited with 1
+    unexamined: int = 0  # how many places, in the files that it could read
+    created: list[str] = field(default_factory=list)  # the new modules in `tree`
+    # With `--verify` in `args`: its sentences, and "before" or "after" -> start method -> result.
+    verdict: list[str] = field(default_factory=list)
+    verification: dict[str, dict[str, str]] = field(default_factory=dict)
 
     @property
     def top(self) -> Path:
@@ -32,6 +39,10 @@ class Result:
     def remaining(self) -> list[Finding]:
         return [finding for finding in self.findings if not finding.fixed]
 
+    @property
+    def unparsed(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.rule == SYNTAX_ERROR]
+
     def save(self, path: Path) -> None:
         path.write_text(json.dumps(asdict(self)), encoding="utf-8")
 
@@ -43,17 +54,14 @@ class Result:
 
 def read_finding(data: Mapping[str, Any], locate: Callable[[str], str] = str) -> Finding:
     """A finding from safeify's JSON, with each of its paths passed through `locate`."""
-    return Finding(
-        rule=data["rule"],
-        path=locate(data["path"]),
-        line=data["line"],
-        end_line=data["end_line"],
-        symbol=data["symbol"],
-        problem=data["problem"],
-        error=data["error"],
-        remedy=data["remedy"],
-        fixable=data["fixable"],
-        fixed=data["fixed"],
-        confidence=data["confidence"],
-        route=tuple(Step(locate(s["path"]), s["line"], s["note"]) for s in data["route"]),
-    )
+    values = {each.name: data[each.name] for each in fields(Finding) if each.name in data}
+    route = (Step(locate(s["path"]), s["line"], s["note"], s.get("cell")) for s in data["route"])
+    values.update(path=locate(data["path"]), route=tuple(route))
+    return Finding(**values)
+
+
+def in_file_lines(data: Mapping[str, Any]) -> dict[str, Any]:
+    """A finding or step from safeify's JSON, with a notebook's lines counted as GitHub does."""
+    shift = data.get("file_line", data["line"]) - data["line"]
+    lines = {key: data[key] + shift for key in ("line", "end_line") if key in data}
+    return {**data, **lines, "route": [in_file_lines(step) for step in data.get("route", ())]}

@@ -21,6 +21,14 @@ def as_json(report: Report) -> str:
             for place in (*report.unexamined, *report.unread)
         ],
     }
+    written = [
+        {"path": result.shown(change.path), "created": change.before is None}
+        for result in report.results
+        if any(finding.fixed for finding in result.findings)
+        for change in result.changes
+    ]
+    if written:
+        document["written"] = written
     for result in report.results:
         if verdict := result.verdict:
             document["verification"] = {
