@@ -50,4 +50,5 @@ class ClassDecorator:
     style: Literal["dataclass", "attrs"] = "dataclass"
     slots: bool = False  # the defaults of its options of these names
     frozen: bool = False
+    auto_detect: bool = False
     source: str = ""

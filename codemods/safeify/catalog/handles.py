@@ -11,7 +11,8 @@ HandleKind = Literal[
     "handle",  # opened from a name, so another process can open its own
     "derived",  # made from a handle: a cursor, a transaction, a csv reader
     "pointer",  # a C pointer
-    "stream",  # cannot be opened again: a socket, a pipe, a temporary file, a standard stream
+    "stream",  # cannot be opened again: a socket, a pipe, a temporary file
+    "standard",  # a standard output, which every process has under the same name
     "lock",
     "thread-local",
     "pool",
@@ -21,6 +22,9 @@ HandleKind = Literal[
     "view",
     "module",
     "generator",
+    "iterator",  # pickles until Python 3.13
+    "counter",  # such an iterator, whose `repr` shows the arguments that would continue it
+    "index",  # an rtree index, which pickles without its entries
     "weakref",
     "cache",
     "other",
@@ -100,6 +104,11 @@ class Handle:
     # one that gives its key there. With these it is opened again however it was first made.
     path_attribute: str = ""
     key_attribute: str = ""
+    deep_copies: bool = False  # `copy.deepcopy` takes it, though pickle does not
+    # When a copy may have a new one instead: if only workers use it, if they use it at all, or
+    # whenever they may, because an unused one costs nothing.
+    renew: Literal["never", "if-private", "if-used", "always"] = "never"
+    managed: str = ""  # the method of `multiprocessing.Manager()` that makes a shared one
     source: str = ""
 
     def type_for(self, mode: object = None) -> str:

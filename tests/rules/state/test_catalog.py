@@ -1,16 +1,16 @@
 """The standard library's entries in state.toml are true of the Python that runs the tests."""
 
-import importlib
 import io
 import multiprocessing.reduction
 import os
+import pkgutil
 import re
 import sys
 
 import pytest
 
 from safeify.catalog.loading import load_catalog
-from safeify.rules.state.held import KINDS
+from safeify.rules.state.hazards import KINDS
 
 
 class Target:
@@ -33,6 +33,9 @@ ARGUMENTS = {
     "WeakMethod": (TARGET.method,),
     "__import__": ("os",),
     "as_completed": ([],),
+    **dict.fromkeys(["accumulate", "cycle", "from_iterable", "groupby", "permutations"], ("ab",)),
+    **dict.fromkeys(["combinations", "islice", "repeat"], ("ab", 1)),
+    "starmap": (print, []),
     "cache": (TARGET.method,),
     "compile": ("1", "", "eval"),
     "finditer": ("a", "a"),
@@ -57,8 +60,13 @@ NAMES = [
 
 @pytest.mark.parametrize("name", NAMES)
 def test_it_does_not_pickle(name):
-    module, _, word = name.rpartition(".")
-    made = getattr(importlib.import_module(module), word)(*ARGUMENTS.get(word, ()))
+    word, kind = name.rpartition(".")[2], load_catalog().handles[name].kind
+    made = pkgutil.resolve_name(name)
+    if kind != "standard":
+        made = made(*ARGUMENTS.get(word, ()))
+    if kind in ("iterator", "counter") and sys.version_info < (3, 14):
+        multiprocessing.reduction.dump(made, io.BytesIO())
+        return
     with pytest.raises(Exception, match=r"pickle|state"):
         multiprocessing.reduction.dump(made, io.BytesIO())
     if word == "scandir":

@@ -2,6 +2,7 @@
 
 import pytest
 
+from safeify import limits
 from support import rewrite
 
 PROGRAM = """\
@@ -59,9 +60,11 @@ def test_gives_a_reader_a_new_lock(code, tmp_path):
     assert rewrite(tmp_path, PROGRAM.format(code)).summary == ["unpicklable-state Tally.lock fixed"]
 
 
-def test_refuses_when_there_is_too_much_to_read(tmp_path):
-    chain = "".join(f"def step{n}():\n    step{n + 1}()\n" for n in range(300))
+def test_it_is_unsafe_when_there_is_too_much_to_read(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "FUNCTIONS_BELOW", 20)
+    chain = "".join(f"def step{n}():\n    step{n + 1}()\n" for n in range(30))
     result = rewrite(tmp_path, PROGRAM.format("step0()") + chain)
+    assert result.findings[0].safety == "unsafe"
     assert not result.changes
     assert "too much code" in result.findings[0].message
 

@@ -92,6 +92,15 @@ class ChangeSlots(Edit):
     remove: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True)
+class CompareByValue(Edit):
+    """Turn `is` into `==`. With `only_type`, an `isinstance` test of `subject` goes first."""
+
+    test: ast.Compare
+    subject: ast.expr
+    only_type: str | None = None
+
+
 def names_tuple(names: list[str]) -> str:
     """The code of a tuple of strings."""
     quoted = ", ".join(f'"{name}"' for name in names)

@@ -146,6 +146,29 @@ def _change_slots(edit: methods.ChangeSlots, editor: FileEditor) -> None:
     transform(editor, edit.display, change)
 
 
+@renderer.register
+def _compare_by_value(edit: methods.CompareByValue, editor: FileEditor) -> None:
+    is_negated = isinstance(edit.test.ops[0], ast.IsNot)
+    outer = editor.file.parent(edit.test)
+    joins_alike = isinstance(getattr(outer, "op", None), ast.Or if is_negated else ast.And)
+    needs_brackets = isinstance(outer, ast.expr) and not joins_alike
+    needs_brackets &= not isinstance(outer, ast.IfExp | ast.Call)
+
+    def change(test: cst.Comparison) -> cst.BaseExpression:
+        target = test.comparisons[0]
+        operator = cst.NotEqual() if is_negated else cst.Equal()
+        compared = test.with_changes(comparisons=[target.with_changes(operator=operator)])
+        if not edit.only_type:
+            return compared
+        subject = test.left if edit.subject is edit.test.left else target.comparator
+        asked = f"isinstance({code_of(subject)}, {edit.only_type})"
+        code = f"not {asked} or" if is_negated else f"{asked} and"
+        code = f"{code} {code_of(compared)}"
+        return parse_expression(f"({code})" if needs_brackets else code)
+
+    transform(editor, edit.test, change)
+
+
 def _renamed(code: str, variables: methods.Variables) -> str:
     names = {old: new for old, new in variables if old != new}
     return cst.parse_module(code).visit(_Renamer(names)).code if names and code else code

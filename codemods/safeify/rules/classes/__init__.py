@@ -1,7 +1,7 @@
-"""Reads and edits the methods that decide how a class is pickled."""
+"""Writes and extends the methods that decide how a class is pickled, for any rule."""
 
-from safeify.rules.classes.change import change_state
+from safeify.rules.classes.change import change_state, state_claim
+from safeify.rules.classes.new_methods import assignment
 from safeify.rules.classes.request import StateChange, StateEdits
-from safeify.rules.classes.shape import ClassShape, Shapes
 
-__all__ = ["ClassShape", "Shapes", "StateChange", "StateEdits", "change_state"]
+__all__ = ["StateChange", "StateEdits", "assignment", "change_state", "state_claim"]

@@ -12,19 +12,19 @@ from safeify.rewrite.edits.methods import (
     ExtractVariable,
     OverrideKeys,
 )
-from safeify.rules import syntax
-from safeify.rules.classes import existing
 from safeify.rules.classes.request import StateChange
-from safeify.rules.classes.shape import Method
 from safeify.rules.diagnosis import Refused
-from safeify.rules.syntax import called_name, own_nodes
+from safeify.semantic import nodes
+from safeify.semantic.classes import Method
+from safeify.semantic.nodes import called_name, own_nodes
+from safeify.semantic.pickling import Pickling, lists_attributes
 
 
-def extend_getstate(method: Method, change: StateChange) -> list[Edit]:
+def extend_getstate(pickling: Pickling, method: Method, change: StateChange) -> list[Edit]:
     """Edits that make a `__getstate__` or `__reduce__` send the change. Raises `Refused`."""
-    if binding := existing.state_variable(method.owner, method):
-        return _extend_variable(method, binding, change)
-    found = [_attribute_dict_in(method, value) for value in existing.returned(method)]
+    if binding := pickling.state_variable(method):
+        return _extend_variable(pickling, method, binding, change)
+    found = [_attribute_dict_in(pickling, method, value) for value in nodes.returned(method.node)]
     mappings = [node for node in found if node]
     if not mappings or len(mappings) < len(found):
         raise _cannot_extend(method)
@@ -41,7 +41,7 @@ def extend_getstate(method: Method, change: StateChange) -> list[Edit]:
             name,
             tuple(change.sending_statements()),
             (("self", method.self_name), ("state", name)),
-            copy=existing.is_live(method.owner, method, mappings[0]),
+            copy=pickling.is_live(method, mappings[0]),
         )
     ]
 
@@ -60,16 +60,21 @@ def extend_setstate(method: Method, statements: list[str]) -> list[Edit]:
     below = ExtendMethod(path, method.node, code, variables, after=anchor)
     if not isinstance(anchor, ast.Return):
         return [below]
-    if syntax.calls_inherited(anchor.value, "__setstate__"):
+    if nodes.calls_inherited(anchor.value, "__setstate__"):
         return [DropReturn(path, anchor), below]
     return [ExtendMethod(path, method.node, code, variables, before=anchor)]
 
 
+def state_name(binding: ast.Assign | ast.AnnAssign) -> str:
+    """The variable that a statement assigns."""
+    return nodes.dotted(binding.targets[0] if isinstance(binding, ast.Assign) else binding.target)
+
+
 def _extend_variable(
-    method: Method, binding: ast.Assign | ast.AnnAssign, change: StateChange
+    pickling: Pickling, method: Method, binding: ast.Assign | ast.AnnAssign, change: StateChange
 ) -> list[Edit]:
     path, body = method.owner.path, method.node.body
-    name, value = existing.target_name(binding), binding.value
+    name, value = state_name(binding), binding.value
     assert value
     if isinstance(value, ast.Call) and called_name(value) == "deepcopy":
         # The copy would fail on the very attributes that are to be left out.
@@ -78,14 +83,14 @@ def _extend_variable(
         return [_override(method, value.args[0], change)]
     anchor: ast.stmt = binding
     for statement in body[body.index(binding) + 1 :]:
-        nodes = [statement, *own_nodes(statement)]
-        if any(isinstance(node, ast.Return) for node in nodes):
+        inside = [statement, *own_nodes(statement)]
+        if any(isinstance(node, ast.Return) for node in inside):
             break
-        if any(syntax.is_name(node, name) for node in nodes):
+        if any(nodes.is_name(node, name) for node in inside):
             anchor = statement
     statements = tuple(change.sending_statements(deleting=isinstance(anchor, ast.Delete)))
     variables = (("self", method.self_name), ("state", name))
-    copies = [CopyDict(path, value)] if existing.is_live(method.owner, method, value) else []
+    copies = [CopyDict(path, value)] if pickling.is_live(method, value) else []
     return [*copies, ExtendMethod(path, method.node, statements, variables, after=anchor)]
 
 
@@ -94,22 +99,24 @@ def _override(method: Method, mapping: ast.expr, change: StateChange) -> Edit:
     return OverrideKeys(method.owner.path, mapping, entries, (("self", method.self_name),))
 
 
-def _attribute_dict_in(method: Method, value: ast.expr | None) -> ast.expr | None:
+def _attribute_dict_in(
+    pickling: Pickling, method: Method, value: ast.expr | None
+) -> ast.expr | None:
     """The one part of a returned value that holds the attributes."""
     if isinstance(value, ast.Call) and called_name(value) in ("deepcopy", "dumps") and value.args:
-        return _attribute_dict_in(method, value.args[0])
-    is_listed = existing.lists_attributes(method, value)
-    if is_listed or existing.is_attribute_dict(method.owner, method, value):
+        return _attribute_dict_in(pickling, method, value.args[0])
+    is_listed = lists_attributes(method, value)
+    if is_listed or pickling.is_attribute_dict(method, value):
         return value
     parts = value.elts if isinstance(value, ast.Tuple | ast.List) else []
     parts = value.values if isinstance(value, ast.Dict) else parts
-    found = [part for item in parts if (part := _attribute_dict_in(method, item))]
+    found = [part for item in parts if (part := _attribute_dict_in(pickling, method, item))]
     return found[0] if len(found) == 1 else None
 
 
 def _installs(method: Method, statement: ast.stmt) -> bool:
     return any(
-        syntax.is_instance_dict(node, method.self_name)
+        nodes.is_instance_dict(node, method.self_name)
         or called_name(node) in ("__setstate__", "setattr", "__setattr__")
         for node in ast.walk(statement)
     )

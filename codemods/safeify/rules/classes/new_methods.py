@@ -7,27 +7,39 @@ import ast
 from safeify.rewrite.annotations import is_annotated
 from safeify.rewrite.edits import ref
 from safeify.rewrite.edits.methods import NewMethod, names_tuple
-from safeify.rules import syntax
 from safeify.rules.classes.request import StateChange
-from safeify.rules.classes.shape import ClassShape
+from safeify.semantic import nodes
+from safeify.semantic.classes import Class
 
 _ATTRIBUTES = "dict[str, object]"
 _NEW_INSTANCE = "type(self).__new__(type(self))"
 
 
-def slot_names(cls: ClassShape) -> list[str]:
+def slot_names(cls: Class) -> list[str]:
     """The slots of a class and of all its relatives, since subclasses inherit the new methods."""
     relatives = [other for each in (cls, *cls.subclasses) for other in reversed(each.lineage)]
     return list(dict.fromkeys(name for other in relatives for name in other.own_slots or ()))
 
 
+def assignment(cls: Class, attribute: str, value: str) -> str:
+    """A statement that sets an attribute of `self`, past any `__setattr__` of the project's."""
+    if cls.is_frozen or cls.has("__setattr__"):
+        return f'object.__setattr__(self, "{attribute}", {value})'
+    return f"self.{cls.spell(attribute)} = {value}"
+
+
 class NewMethods:
-    def __init__(self, cls: ClassShape, change: StateChange) -> None:
+    """The methods that make one change to one class."""
+
+    def __init__(self, cls: Class, change: StateChange) -> None:
         self._cls = cls
         self._change = change
         self._inherits_getstate = bool(cls.definer("__getstate__"))
         self._some_have_dicts = any(each.has_dict for each in (cls, *cls.subclasses))
-        self._is_slotted_attrs = cls.is_attrs and cls.has_generated_slots
+        self._is_slotted_attrs = cls.generator == "attrs" and cls.has_generated_slots
+        # The decorator that adds slots makes a new class, which a bare `super()` does not know.
+        is_remade = cls.generator == "dataclass" and cls.has_generated_slots
+        self._super = f"super({cls.name}, self)" if is_remade else "super()"
         slots = [name for name in slot_names(cls) if name not in change.remove_slots]
         self._slots = [*slots, *change.add_slots] if slot_names(cls) else []
 
@@ -42,13 +54,13 @@ class NewMethods:
         if self._slots and not self._inherits_getstate:
             return self._getstate_of_slots()
         if self._inherits_getstate:
-            source = f"{cls.super_call}.__getstate__()"
+            source = f"{self._super}.__getstate__()"
         elif cls.inherited_pickling == "plain":
             source = "self.__dict__"
         elif cls.project.settings.oldest_python >= (3, 11) and not is_annotated(cls.node):
-            source = f"{cls.super_call}.__getstate__()"
+            source = f"{self._super}.__getstate__()"
         else:  # `object` has none before Python 3.11, and its stub does not promise a dict.
-            body = [f'inherited = getattr({cls.super_call}, "__getstate__", self.__dict__.copy)']
+            body = [f'inherited = getattr({self._super}, "__getstate__", self.__dict__.copy)']
             source = "inherited()"
         if overrides := self._change.overrides:
             keywords = ", ".join(f"{name}={value}" for name, value in overrides.items())
@@ -78,10 +90,10 @@ class NewMethods:
         # a direct call.
         has_one = cls.inherited_pickling == "restores" and not is_annotated(cls.node)
         if cls.definer("__setstate__") or has_one:
-            install = [f"{cls.super_call}.__setstate__(state)"]
+            install = [f"{self._super}.__setstate__(state)"]
         elif cls.inherited_pickling in ("restores", "unknown"):
             install = [
-                f'inherited = getattr({cls.super_call}, "__setstate__", self.__dict__.update)',
+                f'inherited = getattr({self._super}, "__setstate__", self.__dict__.update)',
                 "inherited(state)",
             ]
         elif self._slots and not self._inherits_getstate:
@@ -104,7 +116,7 @@ class NewMethods:
             return _ATTRIBUTES
         annotation = inherited.node.args.args[-1].annotation
         if annotation and inherited.owner.path == self._cls.path:
-            return syntax.string(annotation) or ast.unparse(annotation)
+            return nodes.string(annotation) or ast.unparse(annotation)
         return ref("typing.Any")
 
     def copy(self) -> NewMethod:

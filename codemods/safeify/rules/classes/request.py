@@ -39,6 +39,8 @@ class StateChange:
             adjust=tuple(code for each in changes for code in each.adjust),
             rebuild={name: value for each in changes for name, value in each.rebuild.items()},
             restore=tuple(code for each in changes for code in each.restore),
+            keep_copies=any(each.keep_copies for each in changes),
+            keep_deep_copies=any(each.keep_deep_copies for each in changes),
         )
 
     @property

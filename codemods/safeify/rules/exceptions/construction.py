@@ -6,12 +6,11 @@ import ast
 import copy
 from dataclasses import dataclass, field
 
-from safeify.rules import syntax
-from safeify.rules.classes.shape import ClassShape, Method
-from safeify.rules.classes.stores import callee_of, stored_by
-
-_DEEPEST = 8
-_LONGEST_TERM = 400  # nodes
+from safeify import limits
+from safeify.semantic import nodes
+from safeify.semantic.arguments import bind_arguments
+from safeify.semantic.attributes import accesses_in
+from safeify.semantic.classes import Class, Method
 
 
 class Mismatch(Exception):
@@ -30,7 +29,7 @@ class Constructed:
 
 
 def symbol(name: str) -> ast.expr:
-    """Stands for what the caller passed as a parameter."""
+    """The term that stands for what the caller passed as a parameter."""
     return ast.Name(f"<{name}>")
 
 
@@ -39,48 +38,45 @@ def symbols_in(term: ast.expr) -> set[str]:
     return {name[1:-1] for name in names if name.startswith("<")}
 
 
-def bind(method: Method, values: list[ast.expr], named: dict[str, ast.expr]) -> dict[str, ast.expr]:
-    """Each parameter's value in a call."""
-    signature = method.node.args
-    names = syntax.positional_names(method.node)[1:]
-    if len(values) > len(names) and not signature.vararg:
+def _parameters(
+    method: Method, values: list[ast.expr], named: dict[str, ast.expr]
+) -> dict[str, ast.expr]:
+    """Each parameter's value in a call. Raises `Mismatch`."""
+    keywords = [ast.keyword(name, value) for name, value in named.items()]
+    binding = bind_arguments(method.node, values, keywords, skip=1)
+    if not binding.fits:
         raise Mismatch
-    bound = dict(zip(names[::-1], signature.defaults[::-1], strict=False))
-    for parameter, default in zip(signature.kwonlyargs, signature.kw_defaults, strict=True):
-        if default:
-            bound[parameter.arg] = default
-    bound.update(zip(names, values, strict=False))
-    bound.update(named)
-    if any(name not in bound for name in (*names, *(each.arg for each in signature.kwonlyargs))):
-        raise Mismatch
-    if signature.vararg:
-        bound[signature.vararg.arg] = ast.Tuple(values[len(names) :])
-    return bound
+    rest = method.node.args.vararg
+    gathered: dict[str, ast.expr] = {rest.arg: ast.Tuple(binding.rest)} if rest else {}
+    return binding.defaults | binding.given | gathered
 
 
-def construct(shape: ClassShape, values: list[ast.expr], named: dict[str, ast.expr]) -> Constructed:
+def construct(cls: Class, values: list[ast.expr], named: dict[str, ast.expr]) -> Constructed:
     """What calling the class does. `BaseException.__new__` has stored the positional arguments."""
     made = Constructed(list(values))
-    method = shape.method("__init__")
+    method = cls.method("__init__")
     if method:
-        _Run(shape, made, method, bind(method, values, named), 0).block(method.node.body)
+        _Run(cls, made, method, _parameters(method, values, named), 0).block(method.node.body)
     return made
 
 
 class _Run:
+    """One call of one `__init__`. Code that is not `sure` to run changes no known value."""
+
     def __init__(
         self,
-        shape: ClassShape,
+        cls: Class,
         made: Constructed,
         method: Method,
         names: dict[str, ast.expr],
         depth: int,
     ) -> None:
-        self.shape = shape
+        self.cls = cls
         self.made = made
         self.method = method
         self.names = names
         self.depth = depth
+        self.stores = accesses_in(method)
 
     def block(self, body: list[ast.stmt], *, sure: bool = True) -> None:
         for statement in body:
@@ -89,8 +85,7 @@ class _Run:
             elif isinstance(statement, ast.Assign | ast.AnnAssign | ast.AugAssign):
                 self._assign(statement, sure)
             elif (
-                isinstance(statement, ast.Expr)
-                and syntax.called_name(statement.value) == "__init__"
+                isinstance(statement, ast.Expr) and nodes.called_name(statement.value) == "__init__"
             ):
                 assert isinstance(statement.value, ast.Call)
                 self._inherited_init(statement.value)
@@ -106,9 +101,7 @@ class _Run:
             self.block(statement.body if taken else statement.orelse, sure=sure)
             return
         constructs = [
-            any(
-                syntax.called_name(node) == "__init__" for each in branch for node in ast.walk(each)
-            )
+            any(nodes.called_name(node) == "__init__" for each in branch for node in ast.walk(each))
             for branch in (statement.body, statement.orelse)
         ]
         if any(constructs):
@@ -129,10 +122,11 @@ class _Run:
             # A change that is only sometimes made, such as filling in a default, is taken as none.
             if isinstance(target, ast.Name) and (sure or target.id not in self.names):
                 self.names[target.id] = value
-            for node in ast.walk(target):
-                if stored := stored_by(self.method, node):
-                    own = value if node is target else self.term(stored[1] or statement.value)
-                    self._store(stored[0], own, sure)
+            for store in self.stores:
+                if store.kind != "read" and store.file.flow.contains(target, store.node):
+                    is_whole = store.node is target
+                    own = value if is_whole else self.term(store.value or statement.value)
+                    self._store(store.name, own, sure)
 
     def _store(self, name: str, value: ast.expr, sure: bool) -> None:
         if name != "args":
@@ -145,20 +139,20 @@ class _Run:
 
     def _inherited_init(self, call: ast.Call) -> None:
         receiver = getattr(call.func, "value", None)
-        arguments = call.args if syntax.called_name(receiver) == "super" else call.args[1:]
+        arguments = call.args if nodes.called_name(receiver) == "super" else call.args[1:]
         values = _spread([self.term(argument) for argument in arguments])
-        callee = callee_of(self.shape, self.method, call)
+        callee = self.cls.callee(self.method, call)
         if callee is None:
             self.made.args, self.made.sets_args = values, True
             return
         named = {item.arg: self.term(item.value) for item in call.keywords if item.arg}
         try:
-            names = bind(callee, values, named)
+            names = _parameters(callee, values, named)
         except Mismatch:
             raise Unclear from None
-        if self.depth > _DEEPEST:
+        if self.depth > limits.CALLS_OF_A_METHOD:
             raise Unclear
-        _Run(self.shape, self.made, callee, names, self.depth + 1).block(callee.node.body)
+        _Run(self.cls, self.made, callee, names, self.depth + 1).block(callee.node.body)
 
     def term(self, node: ast.expr) -> ast.expr:
         """An expression, with what its variables hold in their places."""
@@ -185,7 +179,7 @@ class _Run:
                 return node.values[0 if taken == isinstance(node.op, ast.Or) else 1]
 
         result: ast.expr = Substitute().visit(copy.deepcopy(node))
-        if sum(1 for _ in ast.walk(result)) > _LONGEST_TERM:
+        if sum(1 for _ in ast.walk(result)) > limits.NODES_OF_A_TERM:
             raise Unclear
         return result
 
@@ -194,10 +188,10 @@ def is_formatted(term: ast.expr) -> bool:
     """Whether it is a string that is built from parts."""
     if isinstance(term, ast.BinOp):
         sides = (term.left, term.right)
-        return any(syntax.string(side) or is_formatted(side) for side in sides)
+        return any(nodes.string(side) or is_formatted(side) for side in sides)
     if isinstance(term, ast.JoinedStr):
         return len(term.values) > 1
-    return syntax.called_name(term) in ("format", "join")
+    return nodes.called_name(term) in ("format", "join")
 
 
 def _decide(test: ast.expr) -> bool | None:
@@ -210,7 +204,7 @@ def _decide(test: ast.expr) -> bool | None:
             return None if inner is None else not inner
         case ast.Compare(left, [ast.Is() | ast.IsNot() as comparison], [ast.Constant(None)]):
             if isinstance(left, ast.Constant) or is_formatted(left):
-                return syntax.is_none(left) == isinstance(comparison, ast.Is)
+                return nodes.is_none(left) == isinstance(comparison, ast.Is)
     return True if is_formatted(test) else None
 
 

@@ -16,7 +16,7 @@ class Made:
 
 
 @dataclass(frozen=True)
-class Held:
+class Stored:
     """The value of an attribute of a filled instance."""
 
     attribute: str

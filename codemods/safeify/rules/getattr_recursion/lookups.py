@@ -8,25 +8,26 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from safeify.rules import syntax
-from safeify.rules.classes.shape import ClassShape, Method, is_property
-from safeify.rules.classes.stores import stores_of
+from safeify import limits
 from safeify.rules.getattr_recursion.lookup_values import (
     OPAQUE,
     SELF,
     SUPER,
-    Held,
     Made,
     Raised,
     Recursion,
     Returned,
+    Stored,
     Unknown,
     is_plain,
     literal,
     truth,
 )
+from safeify.semantic import nodes
+from safeify.semantic.classes import Class, Method
+from safeify.semantic.model import Model
+from safeify.semantic.references import Global
 
-_MAPPINGS = ("builtins.dict", "collections.OrderedDict", "typing.Dict")
 _CATCH_ALL = ("Exception", "BaseException")
 _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Eq: operator.eq,
@@ -47,9 +48,6 @@ _PURE_METHODS = (
     "get",
     "keys",
 )
-_DEEPEST = 12
-# Attributes that a library's constructor sets, and that an empty instance lacks like any other.
-_SET_BY_BASES = {"collections.UserDict": "data", "collections.UserList": "data"}
 
 
 @dataclass(frozen=True)
@@ -65,34 +63,37 @@ class _Frame:
     handling: list[Raised] = field(default_factory=list)
 
 
-def look_up(shape: ClassShape, name: str, *, filled: bool = False) -> Outcome:
+def look_up(model: Model, cls: Class, name: str, *, filled: bool = False) -> Outcome:
     """What `getattr(instance, name)` does; "refuses" means `AttributeError`.
 
     With `filled`, the instance has the attributes that its methods assign, but their values are
     not known: a look-up that is passed on to one "forwards", and names that attribute.
     """
-    machine = _Machine(shape, filled)
+    machine = _Machine(model, cls, filled)
     return machine.outcome(lambda: machine.attribute(name))
 
 
 def call_on_empty(
-    shape: ClassShape, method: Method, *arguments: str | None, refused: str = ""
+    model: Model, cls: Class, method: Method, *arguments: str | None, refused: str = ""
 ) -> Outcome:
     """What a method does on an empty instance. None stands for any value.
 
     `refused` is a name for which `__getattr__` is taken to raise `AttributeError`.
     """
-    machine = _Machine(shape, filled=False, refused=refused)
+    machine = _Machine(model, cls, filled=False, refused=refused)
     values = [OPAQUE if argument is None else argument for argument in arguments]
     return machine.outcome(lambda: machine.call(method, values))
 
 
 class _Machine:
-    def __init__(self, shape: ClassShape, filled: bool, refused: str = "") -> None:
-        self.shape = shape
+    """Runs a class's methods on one instance, with stand-ins for the values that it cannot know."""
+
+    def __init__(self, model: Model, cls: Class, filled: bool, refused: str = "") -> None:
+        self.model = model
+        self.cls = cls
         self.refused = refused
         self.filled = filled
-        self.is_mapping = any(base.removesuffix("[]") in _MAPPINGS for base in shape.library_bases)
+        self.is_mapping = any(entry and entry.is_dict for entry in cls.base_entries)
         self.missing: list[str] = []  # the names that `__getattr__` is busy with
         self.items: dict[str, object] = {}  # what the look-up has put in the mapping
         self.depth = 0
@@ -107,7 +108,7 @@ class _Machine:
             return Outcome("refuses" if error == "AttributeError" else "raises", error)
         except Unknown:
             return Outcome("unknown")
-        if isinstance(value, Held):
+        if isinstance(value, Stored):
             return Outcome("forwards", value.attribute)
         if isinstance(value, Made):
             return Outcome("answers", value.what)
@@ -122,37 +123,39 @@ class _Machine:
         return self._call_getattr(name, after=None)
 
     def _ordinary_attribute(self, name: str) -> object:
-        if name == "__dict__" and self.shape.has_dict:
+        if name == "__dict__" and self.cls.has_dict:
             return dict.fromkeys(self._assigned(), OPAQUE) if self.filled else {}
         if name in ("__class__", "__doc__", "__module__"):
             return OPAQUE
         if self.filled and name in self._assigned():
-            return Held(name)
-        if owner := self.shape.definer(name):
+            return Stored(name)
+        if owner := self.cls.definer(name):
             member = owner.members[name]
             if method := owner.own_method(name):
-                return self.call(method, []) if is_property(member) else method
+                return self.call(method, []) if nodes.is_property(member) else method
             if not owner.has_generated_slots:
                 return literal(getattr(member, "value", None))
         if self.is_mapping and name != "__getstate__" and hasattr(dict, name):
             return OPAQUE
-        if not (syntax.is_dunder(name) or name in self._assigned() or self._is_all_in_view()):
+        if not (nodes.is_dunder(name) or name in self._assigned() or self._is_all_in_view()):
             raise Unknown
         raise Raised("AttributeError")
 
     def _assigned(self) -> set[str]:
-        inherited = (_SET_BY_BASES.get(base) for base in self.shape.library_bases)
-        return {*(store.attribute for store in stores_of(self.shape)), *filter(None, inherited)}
+        inherited = (name for entry in self.cls.base_entries if entry for name in entry.sets)
+        return {*(store.name for store in self.model.attributes.stores_of(self.cls)), *inherited}
 
     def _is_all_in_view(self) -> bool:
         """Whether no library's base, metaclass, decorator or later code adds to the class."""
-        return not (self.filled or self.shape.library_bases) and not any(
-            each.node.keywords or each.node.decorator_list or f"{each.name}." in each.file.text
-            for each in self.shape.lineage
+        return not (self.filled or self.cls.library_bases) and not any(
+            each.node.keywords
+            or each.node.decorator_list
+            or self.model.globals.may_be_written(Global(each.path, each.name))
+            for each in self.cls.lineage
         )
 
-    def _call_getattr(self, name: str, after: ClassShape | None) -> object:
-        owner = self.shape.definer("__getattr__", after)
+    def _call_getattr(self, name: str, after: Class | None) -> object:
+        owner = self.cls.definer("__getattr__", after)
         if not owner or name == self.refused:
             raise Raised("AttributeError")
         if after is None and name in self.missing:
@@ -167,9 +170,9 @@ class _Machine:
 
     def _mapping_method(self, name: str, arguments: list[object], *, inherited: bool) -> object:
         """A method of the mapping that the instance is. No key is named like a dunder."""
-        if not inherited and (method := self.shape.method(name)):
+        if not inherited and (method := self.cls.method(name)):
             return self.call(method, arguments)
-        if self.shape.definer("__missing__") or not self.is_mapping:
+        if self.cls.definer("__missing__") or not self.is_mapping:
             raise Unknown
         if arguments[:1] and isinstance(key := arguments[0], str):
             if name in ("__setitem__", "setdefault") and len(arguments) > 1:
@@ -188,8 +191,10 @@ class _Machine:
 
     def call(self, method: Method, arguments: list[object]) -> object:
         node = method.node
-        names = syntax.positional_names(node)
-        if self.depth > _DEEPEST or (node.decorator_list and not is_property(node)):
+        names = nodes.positional_names(node)
+        if self.depth > limits.CALLS_OF_A_METHOD or (
+            node.decorator_list and not nodes.is_property(node)
+        ):
             raise Unknown
         defaults = [literal(default) for default in node.args.defaults]
         variables = dict(zip(names[::-1], defaults[::-1], strict=False))
@@ -224,7 +229,7 @@ class _Machine:
                 case ast.With(items, inside):
                     for item in items:
                         self._value(item.context_expr, frame)
-                    if any(syntax.called_name(item.context_expr) == "suppress" for item in items):
+                    if any(nodes.called_name(item.context_expr) == "suppress" for item in items):
                         self._suppressing(inside, frame)
                     else:
                         self._run(inside, frame)
@@ -255,7 +260,7 @@ class _Machine:
         if isinstance(target, ast.Name):
             frame.variables[target.id] = value
             return
-        name, setter = frame.method.attribute(target), self.shape.method("__setattr__")
+        name, setter = frame.method.attribute(target), self.cls.method("__setattr__")
         if name and setter:
             self.call(setter, [name, value])
         raise Unknown  # the instance is no longer empty
@@ -266,7 +271,7 @@ class _Machine:
         if isinstance(error, ast.Call):
             for argument in error.args:
                 self._value(argument, frame)
-        name = syntax.dotted(error).removesuffix("()")
+        name = nodes.dotted(error).removesuffix("()")
         known = ("AttributeError", "KeyError", "ValueError", "RuntimeError", "NotImplementedError")
         return Raised(name) if name in (*known, "Exception", "TypeError") else Unknown()
 
@@ -279,7 +284,7 @@ class _Machine:
             else:
                 names = {error.args[0], *(["LookupError"] if error.args[0] == "KeyError" else [])}
             for handler in statement.handlers:
-                caught = {syntax.dotted(node) for node in ast.walk(handler.type or ast.Pass())}
+                caught = {nodes.dotted(node) for node in ast.walk(handler.type or ast.Pass())}
                 if handler.type is None or caught & {*names, *_CATCH_ALL}:
                     if isinstance(error, Recursion):
                         raise Unknown from None
@@ -294,7 +299,7 @@ class _Machine:
                 return frame.variables.get(name, OPAQUE)
             case ast.Attribute(base, name):
                 if self._value(base, frame) is SELF:
-                    return self.attribute(syntax.mangle(name, frame.method.owner.name))
+                    return self.attribute(nodes.mangle(name, frame.method.owner.name))
                 return OPAQUE
             case ast.Subscript(base, key):
                 return self._item(self._value(base, frame), key, frame)
@@ -351,7 +356,7 @@ class _Machine:
         if isinstance(base, dict) and isinstance(index, str):
             if index not in base:
                 raise Raised("KeyError")
-            return Held(index)
+            return Stored(index)
         if isinstance(base, str) and base and (index in (0, -1) or isinstance(index, slice)):
             return base[index]
         return OPAQUE
@@ -361,15 +366,15 @@ class _Machine:
             arguments = [self._value(argument, frame) for argument in node.args]
             for item in node.keywords:
                 self._value(item.value, frame)
-            if syntax.dotted(node.func) in (self.shape.name, "type()"):
+            if nodes.dotted(node.func) in (self.cls.name, "type()"):
                 return Made("a new object")
-            return self._builtin(syntax.dotted(node.func), arguments)
+            return self._builtin(nodes.dotted(node.func), arguments)
         name, receiver = node.func.attr, self._value(node.func.value, frame)
-        inherited = self.is_mapping and not self.shape.definer(name) and hasattr(dict, name)
+        inherited = self.is_mapping and not self.cls.definer(name) and hasattr(dict, name)
         if receiver is SELF and not inherited and name != "__getattribute__":
-            receiver = self.attribute(syntax.mangle(name, frame.method.owner.name))
+            receiver = self.attribute(nodes.mangle(name, frame.method.owner.name))
         arguments = [self._value(argument, frame) for argument in node.args]
-        if arguments[:1] == [SELF] and syntax.dotted(node.func.value) in ("object", "dict"):
+        if arguments[:1] == [SELF] and nodes.dotted(node.func.value) in ("object", "dict"):
             receiver, arguments = SUPER, arguments[1:]
         if isinstance(receiver, Method):
             return self.call(receiver, arguments)
@@ -391,7 +396,7 @@ class _Machine:
             return self.attribute(key, fall_back=False)
         if name == "__getattr__" and isinstance(key, str):
             return self._call_getattr(key, after=frame.method.owner)
-        if method := self.shape.method(name, after=frame.method.owner):
+        if method := self.cls.method(name, after=frame.method.owner):
             return self.call(method, arguments)
         return self._mapping_method(name, arguments, inherited=True)
 
@@ -409,9 +414,9 @@ class _Machine:
                         raise
                     return default[0] if default else False
                 return value if name == "getattr" else True
-            case "getattr", [Held() as held, *_]:
+            case "getattr", [Stored() as held, *_]:
                 return held
-            case "hasattr", [Held(), _]:
+            case "hasattr", [Stored(), _]:
                 return True  # the question is what happens if it has
             case "partial", _:
                 return Made("a function")
@@ -420,8 +425,8 @@ class _Machine:
         return OPAQUE
 
 
-def aliased_method(owner: ClassShape) -> str:
+def aliased_method(owner: Class) -> str:
     """`get`, for a class that says `__getattr__ = dict.get`."""
     value = getattr(owner.members["__getattr__"], "value", None)
-    base, _, name = syntax.dotted(value).rpartition(".")
+    base, _, name = nodes.dotted(value).rpartition(".")
     return name if base.rpartition(".")[2] in ("dict", "OrderedDict") else ""

@@ -4,118 +4,137 @@ from __future__ import annotations
 
 import ast
 
-from safeify.rules import syntax
-from safeify.rules.classes.shape import CONSTRUCTORS
-from safeify.rules.diagnosis import Refusal
-from safeify.rules.state.cure import Cure, dropped, other_value_refusal, remade
-from safeify.rules.state.held import Held
-from safeify.rules.state.recipes import Workshop
-from safeify.rules.state.usage import COPYING_METHODS, unguarded
-from safeify.rules.state.wording import advice_for, maker_name
+from safeify.rewrite.edits import ref
+from safeify.rules.diagnosis import Refused
+from safeify.rules.state import plans
+from safeify.rules.state.hazards import Hazard
+from safeify.rules.state.plans import Plan
+from safeify.rules.state.readers import ON_THE_ORIGINAL, Readers, unguarded, where
+from safeify.rules.state.rebuilding import Rebuilder
+from safeify.rules.state.wording import advice_for
+from safeify.semantic import nodes
+from safeify.semantic.attributes import AttributeAccess
 
-_LEAVE_OUT = "Leave it out in `__getstate__`: only the original uses it."
-_BETWEEN_THREADS = ("queue.", "threading.Event")
+_LEFT_OUT = "Leave it out in `__getstate__`: only the original uses it."
 _RUNS_CODE = ("pool", "thread", "process")
 
 
-def cure_activity(held: Held, workshop: Workshop) -> Cure | Refusal | None:
-    maker = maker_name(held.home.project, held.first.resource)
-    advice = advice_for(held.entry, maker)
-    if held.entry.kind == "process" and not _started_before_it_is_sent(held):
+def plan_activity(hazard: Hazard, readers: Readers, rebuilder: Rebuilder) -> Plan | None:
+    """Drop it if no copy uses it, or make a new one where that is as good as the old."""
+    entry, advice = hazard.entry, advice_for(hazard.entry)
+    if entry.kind == "process" and _is_the_process_that_gets_it(hazard):
         return None
-    if refusal := other_value_refusal(held, advice):
-        return refusal
-    if held.nested and not _holds_nothing_else(held):
-        return Refusal(f"it is one of the things inside {held.name}", advice)
-    uses = held.worker_reads
-    seen = held.usage.receiver_is_seen(held.home, held.passage) and not _made_by_a_worker(held)
-    is_thread_pool = "Thread" in maker and held.entry.kind == "pool" and not held.nested
-    # An executor starts no thread until it has work, so a copy may as well have one.
-    if is_thread_pool and (uses or (maker.endswith("Executor") and not seen)):
-        return remade(held, workshop, advice)
-    if held.entry.kind in _RUNS_CODE and held.may_be_none and not held.is_lazy:
-        uses = unguarded(uses)  # the class knows how to do without
-    if held.entry.kind == "thread" and held.is_lazy:
-        uses = []
-    if uses and maker.startswith(_BETWEEN_THREADS) and _only_workers_use(held):
-        return remade(held, workshop, advice)
-    if uses:
-        return Refusal(f"workers use it, in {uses[0].where}", advice)
-    is_given = any(value.node is None and not value.store.method for value in held.values)
-    if (held.entry.kind not in _RUNS_CODE or is_given) and not seen:
-        later = [r for r in held.reads if r.method_name not in (*CONSTRUCTORS, *COPYING_METHODS)]
-        if later:
-            return Refusal(f"the copy may need it, in {later[0].where}", advice)
-    return dropped(held, workshop, _LEAVE_OUT)
+    plans.check_holds_nothing_else(hazard, advice)
+    if not _holds_like_things(hazard):
+        plans.check_is_alone(hazard, advice)
+    reads = _needing_a_value(hazard)
+    used = readers.in_workers(reads)
+    doubt = readers.unseen_read(reads) or _read_by_unseen_receiver(hazard, readers, reads)
+    if not hazard.nested and (
+        (entry.renew == "always" and (used or doubt or not readers.entries))
+        or (entry.renew == "if-used" and used)
+        or (entry.renew == "if-private" and used and _is_private(hazard, readers))
+    ):
+        return plans.remade(hazard, rebuilder, advice)
+    if used:
+        raise Refused(f"workers use it, in {where(used[0])}", advice)
+    return plans.dropped(hazard, _LEFT_OUT).doubting(doubt)
 
 
-def _only_workers_use(held: Held) -> bool:
-    """If so, a forked worker gets it as it was made, and a new one is the same."""
-    project = held.home.project
-    if held.nested or not held.passage.inherited:
-        return False
-    entries = {worker.function for worker in project.crossings.workers}
-    functions = list(dict.fromkeys(read.function for read in held.reads))
-    for function in functions:
-        callers = [call.inside for call in project.callers(function)]
-        if function.name in CONSTRUCTORS or not (callers or function in entries):
-            mentions = held.usage.reads(held.home, function.name)  # as a thread's target
-            callers = [read.function for read in mentions]
-            if function.name in CONSTRUCTORS or not callers:
-                return False
-        functions += [caller for caller in dict.fromkeys(callers) if caller not in functions]
-    return True
+def plan_iterator(hazard: Hazard, readers: Readers, rebuilder: Rebuilder) -> Plan:
+    """As for any activity, but only from Python 3.14: until then it pickles, position and all."""
+    advice = advice_for(hazard.entry)
+    plans.check_holds_nothing_else(hazard, advice)
+    plans.check_is_alone(hazard, advice)
+    used, new = readers.in_workers(hazard.reads), None
+    if used and not _is_private(hazard, readers):
+        raise Refused(f"a new one would start over, in {where(used[0])}", advice)
+    if used:
+        new, summary, doubt = plans.maker_code(hazard, rebuilder, advice), plans.REMADE, None
+    else:
+        doubt = _read_by_unseen_receiver(hazard, readers, hazard.reads)
+        summary, doubt = _LEFT_OUT, doubt or readers.unseen_read(hazard.reads)
+    test = f"{ref('sys.version_info')} >= (3, 14)"
+    if hazard.always_set and not hazard.may_be_none:
+        plan = plans.converted_if(hazard, test, "None", f"{hazard.code} is None", new, summary)
+    else:
+        test += f" and {hazard.code_or_none} is not None"
+        arrived = f"isinstance({hazard.code_or_none}, bool)"
+        plan = plans.converted_if(hazard, test, "True" if new else "None", arrived, new, summary)
+    return plan.keeping_copies().doubting(doubt or hazard.unseen_store)
 
 
-def _made_by_a_worker(held: Held) -> bool:
-    """If so, the copy is a result, and it is the parent that reads it."""
-    project = held.home.project
-    makers = [holding.stored_in for holding in held.holdings]
-    for constructor in [maker for maker in makers if maker.name in CONSTRUCTORS]:
-        makers += [call.inside for call in project.callers(constructor)]
-    return any(held.usage.in_worker(held.home, maker) for maker in makers)
+def _needing_a_value(hazard: Hazard) -> list[AttributeAccess]:
+    """The reads that would go wrong on a copy that has None."""
+    kind = hazard.entry.kind
+    if kind == "thread" and hazard.is_lazy:
+        return []
+    if kind in _RUNS_CODE and hazard.may_be_none and not hazard.is_lazy:
+        return unguarded(hazard.reads)  # The class knows how to do without.
+    return hazard.reads
 
 
-def _started_before_it_is_sent(held: Held) -> bool:
-    """An object may keep the one process that it is sent to: that has not started yet."""
-    project = held.home.project
-    own_calls = {(h.resource.made_at.path, h.resource.made_at.line) for h in held.holdings}
-    carriers = {carrier.definition for carrier in held.carriers}
+def _read_by_unseen_receiver(
+    hazard: Hazard, readers: Readers, reads: list[AttributeAccess]
+) -> str | None:
+    """A doubt, if the copy goes to code that is not a worker of the project's, and may need it.
+
+    A pool or thread that the object started is no use to a copy, wherever that goes.
+    """
+    is_given = any(value.node is None and value.store.field_of for value in hazard.values)
+    if hazard.entry.kind in _RUNS_CODE and not is_given:
+        return None
+    if readers.entries and not _is_made_by_a_worker(hazard):
+        return None
+    later = (r for r in reads if not (r.method and r.method.name in ON_THE_ORIGINAL))
+    return next((f"the copy may need it, in {where(read)}" for read in later), None)
+
+
+def _is_private(hazard: Hazard, readers: Readers) -> bool:
+    """Whether only workers use it. Then a forked one gets it as it was made, like a new one."""
+    calls = hazard.model.calls
+    return hazard.passage.inherited and all(
+        calls.runs_in(function).only_worker and readers.in_worker(function)
+        for function in (read.site.inside for read in hazard.reads)
+    )
+
+
+def _is_made_by_a_worker(hazard: Hazard) -> bool:
+    """Whether the copy is a result, so that it is the parent which reads it."""
+    calls = hazard.model.calls
+    return any(calls.runs_in(holding.stored_in).worker for holding in hazard.holdings)
+
+
+def _is_the_process_that_gets_it(hazard: Hazard) -> bool:
+    """Whether the object keeps just the one process that it is sent to, which is yet to start."""
+    crossings = hazard.model.project.crossings
+    carriers = {carrier.definition for carrier in hazard.carriers}
     processes = {
         holding.attribute
-        for sent in project.crossings.classes
+        for sent in crossings.classes
         if sent.definition in carriers
         for holding in sent.holdings
         if holding.resource.entry.kind == "process"
     }
-    if held.nested or len(processes) > 1:
-        return True
-    boundaries = {
-        (worker.boundary.path, worker.boundary.line)
-        for worker in project.crossings.workers
-        if worker.receiver in carriers
+    entries = (entry for entry in crossings.workers if entry.receiver in carriers)
+    sends = {(entry.boundary.path, entry.boundary.line) for entry in entries}
+    sends |= {(step.path, step.line) for step in hazard.passage.route[-1:]}
+    own = {
+        (site.path, line)
+        for site in hazard.makers
+        for line in range(site.line, nodes.end(site.node)[0] + 1)
     }
-    boundaries |= {(step.path, step.line) for step in held.passage.route[-1:]}
-    spans = [project.node_at(holding.resource.made_at) for holding in held.holdings]
-    lines = {
-        n
-        for s in spans
-        if isinstance(s, ast.expr)
-        for n in range(s.lineno, (s.end_lineno or 0) + 1)
-    }
-    paths = {path for path, _ in own_calls}
-    return any(path not in paths or line not in lines for path, line in boundaries)
+    return not hazard.nested and len(processes) < 2 and sends <= own
 
 
-def _holds_nothing_else(held: Held) -> bool:
+def _holds_like_things(hazard: Hazard) -> bool:
     """Whether a container is one of like things, and not a record with one such field."""
-    if any(value.node is None for value in held.values) or not held.values:
+    if any(value.node is None for value in hazard.values) or not hazard.values:
         return False  # Others make it, and may put anything in it.
-    for value in held.values:
+    for value in hazard.values:
         match value.node:
             case ast.List(items) | ast.Tuple(items) | ast.Dict(_, items):
-                made = held.made_in(value)
-                if not all(item in made for item in items):
+                if not all(item in hazard.made_in(value) for item in items):
                     return False
-    keys = (read.parent.slice for read in held.reads if isinstance(read.parent, ast.Subscript))
-    return not any(syntax.string(key) for key in keys)
+    users = (read.site.parent for read in hazard.reads)
+    return not any(isinstance(u, ast.Subscript) and nodes.string(u.slice) for u in users)

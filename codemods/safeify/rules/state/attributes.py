@@ -1,149 +1,201 @@
-"""Diagnoses the attributes of sent classes that hold unpicklable state."""
+"""Diagnoses the attributes of sent classes that do not pickle, with one fix for each class."""
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from safeify.rules.classes import ClassShape, StateChange, change_state
+from safeify.analysis.model import SentClass
+from safeify.rewrite.edits import ref
+from safeify.rules.classes import StateChange, change_state
 from safeify.rules.context import Context
-from safeify.rules.diagnosis import Diagnosis, Fix, Refusal
-from safeify.rules.state import wording
-from safeify.rules.state.activities import cure_activity
-from safeify.rules.state.conversions import cure_cache, cure_module, cure_spatial_index, cure_view
-from safeify.rules.state.cure import Cure
-from safeify.rules.state.held import Held, gather
-from safeify.rules.state.locks import cure_lock, cure_thread_local
-from safeify.rules.state.pairs import is_dealt_with
-from safeify.rules.state.passing import is_passing
-from safeify.rules.state.recipes import Workshop
-from safeify.rules.state.usage import Read, Usage
+from safeify.rules.diagnosis import Diagnosis, Fix, Refusal, Refused
+from safeify.rules.state import activities, conversions, locks, views, wording
+from safeify.rules.state.hazards import Hazard, find_hazards, is_left_out, sureness
+from safeify.rules.state.lost_updates import find_lost_update
+from safeify.rules.state.plans import Plan
+from safeify.rules.state.readers import Readers, where
+from safeify.rules.state.rebuilding import Rebuilder
+from safeify.rules.state.whole import Blockers
+from safeify.semantic import nodes
+from safeify.semantic.classes import Class
+from safeify.semantic.model import Model
 
-_CURES: dict[str, Callable[[Held, Workshop], Cure | Refusal | None]] = {
-    "lock": cure_lock,
-    "thread-local": cure_thread_local,
-    "view": cure_view,
-    "module": cure_module,
-    "cache": cure_cache,
+# Each returns None where there turns out to be no hazard, and raises `Refused`.
+Planner = Callable[[Hazard, Readers, Rebuilder], Plan | None]
+PLANNERS: dict[str, Planner] = {
+    "lock": locks.plan_lock,
+    "thread-local": locks.plan_thread_local,
+    "view": views.plan_view,
+    "module": conversions.plan_module,
+    "standard": conversions.plan_standard_stream,
+    "counter": conversions.plan_counter,
+    "cache": conversions.plan_cache,
+    "index": conversions.plan_index,
+    "iterator": activities.plan_iterator,
 }
-_FILLERS = {"builtins.dict": ("__setitem__",), "builtins.list": ("append", "extend")}
+_UNPLANNED = Refusal("", "")
 
 
-def diagnose_attributes(
-    context: Context, usage: Usage, sent: list[ClassShape]
-) -> Iterator[Diagnosis]:
-    shapes = {shape.definition: shape for shape in sent}
-    gathered: dict[object, Held] = {}
-    for each in context.project.crossings.classes:
-        shape = shapes.get(each.definition)
-        if shape and shape.inherited_pickling != "discards":
-            with context.isolated(f"{shape.path}:{shape.node.lineno}"):
-                holdings = [
-                    holding
-                    for holding in each.holdings
-                    if holding.resource.passage.pickled
-                    and not holding.dropped
-                    and not is_dealt_with(shape, holding)
-                    and not is_passing(shape, holding)
-                ]
-                gather(usage, shape, holdings, gathered)
+@dataclass(frozen=True)
+class _Case:
+    """One attribute, with its diagnosis. That has the refusal, if there is no plan."""
 
-    # Each is tried alone first, so that one which is refused leaves no edit behind.
-    verdicts: list[tuple[Held, Cure | Refusal]] = []
-    for held in gathered.values():
-        with context.isolated(f"{held.home.path}:{held.first.stored_at.line}"):
-            if verdict := _cure(held, Workshop(context, held.home)):
-                verdicts.append((held, verdict))
-    # Half a fix is a diff that cures nothing.
-    obstacles = {
-        carrier: held.home.spell(held.attribute)
-        for held, verdict in verdicts
-        if isinstance(verdict, Refusal) and not held.passage.speculative
-        for carrier in held.carriers
-    }
-
-    curable: dict[ClassShape, list[Held]] = {}
-    for held, verdict in verdicts:
-        in_the_way = [obstacles.get(carrier) for carrier in held.carriers]
-        if isinstance(verdict, Refusal):
-            yield _diagnosis(held, verdict)
-        elif held.passage.speculative or not all(in_the_way):
-            curable.setdefault(held.home, []).append(held)
-        else:
-            reason = f"the object would still fail on `{in_the_way[0]}`"
-            yield _diagnosis(held, Refusal(reason, "deal with that, then run safeify again"))
-    for home, attributes in curable.items():
-        with context.isolated(f"{home.path}:{home.node.lineno}"):
-            for speculative in (False, True):
-                group = [held for held in attributes if held.passage.speculative == speculative]
-                yield from _fix_together(context, home, group) if group else ()
+    home: Class
+    name: str
+    carriers: list[Class]
+    diagnosis: Diagnosis
+    plan: Plan | None = None
 
 
-def _cure(held: Held, workshop: Workshop) -> Cure | Refusal | None:
-    entry = held.entry
-    maker = wording.maker_name(held.home.project, held.first.resource)
-    if any(holding.resource.entry.kind == "shared" for holding in held.holdings):
-        reason = "a new one would not be the one that the other processes have"
-        shared = next(h.resource.entry for h in held.holdings if h.resource.entry.kind == "shared")
-        return Refusal(reason, wording.advice_for(shared, maker))
-    if entry.pickles:
-        return cure_spatial_index(held, workshop) if maker.startswith("rtree.") else None
-    if filler := _used_while_filling(held):
-        return Refusal(
-            f"{filler.where} uses it, and pickle puts the items in before the attributes",
-            "write a `__reduce__` that calls the constructor",
-        )
-    cures = {_CURES.get(holding.resource.entry.kind, cure_activity) for holding in held.holdings}
-    if len(cures) > 1:
-        return Refusal(
-            f"{held.name} holds things of several kinds", wording.advice_for(entry, maker)
-        )
-    return cures.pop()(held, workshop)
+def diagnose_attributes(context: Context, sent_classes: list[SentClass]) -> Iterator[Diagnosis]:
+    model = context.model
+    hazards: dict[tuple[Class, str], Hazard] = {}
+    for sent in sent_classes:
+        with context.isolated(f"{sent.definition.place.path}:{sent.definition.place.line}"):
+            find_hazards(model, sent, hazards)
+    cases = list(_inherited_cases(model, sent_classes))
+    rebuilders = {home: Rebuilder(model, home) for home, _ in hazards}
+    # A copy makes them in the order in which the original did.
+    for hazard in sorted(hazards.values(), key=_making_order):
+        with context.isolated(f"{hazard.home.path}:{hazard.first.stored_at.line}"):
+            cases += filter(None, [_case(hazard, rebuilders[hazard.home])])
+
+    refused = [case for case in cases if not case.plan]
+    yield from (case.diagnosis for case in refused)
+    doubted = (_with_doubt(case) for case in cases if case.plan and case.plan.doubt)
+    blockers = Blockers(model, [*context.diagnoses, *doubted])
+    groups: dict[tuple[Class, bool], list[_Case]] = {}
+    for case in cases:
+        if case.plan:
+            groups.setdefault((case.home, case.diagnosis.passage.speculative), []).append(case)
+    for (home, _), group in groups.items():
+        with context.isolated(f"{home.path}:{home.definition.place.line}"):
+            remedy = _still_failing(group, refused) or _fix(context, home, group, blockers)
+            yield from (replace(case.diagnosis, remedy=remedy) for case in group)
 
 
-def _used_while_filling(held: Held) -> Read | None:
-    """A subclass of `dict` or `list` gets its items through its own methods."""
-    bases = {base for carrier in held.carriers for base in carrier.library_bases}
-    fillers = [name for base, names in _FILLERS.items() if base in bases for name in names]
-    reads = held.usage.own_reads(held.home, held.attribute) if fillers else ()
-    return next((read for read in reads if read.method_name in fillers), None)
+def _making_order(hazard: Hazard) -> tuple[int, str]:
+    return min(holding.stored_at.line for holding in hazard.holdings), hazard.name
 
 
-def _fix_together(context: Context, home: ClassShape, group: list[Held]) -> Iterator[Diagnosis]:
-    """One pair of methods for a class's attributes, restored in the order of their making."""
-    group = sorted(group, key=_making_order)
-    workshop = Workshop(context, home)
-    cures = [cure for held in group if isinstance(cure := _cure(held, workshop), Cure)]
-    change = replace(StateChange.merge(cure.change for cure in cures), keep_copies=True)
-    result = change_state(context, home.definition, change)
-    remedy: Fix | Refusal
+def _with_doubt(case: _Case) -> Diagnosis:
+    return replace(case.diagnosis, remedy=Fix("", (), doubt=case.plan.doubt if case.plan else None))
+
+
+def _still_failing(group: list[_Case], refused: list[_Case]) -> Refusal | None:
+    """Why not to fix some attributes: each class that has them has another which is refused."""
+    if group[0].diagnosis.passage.speculative:
+        return None
+    sure = [case for case in refused if not case.diagnosis.passage.speculative]
+    in_the_way = [
+        next((other for other in sure if carrier in other.carriers), None)
+        for case in group
+        for carrier in case.carriers
+    ]
+    if not (first := in_the_way[0]) or not all(in_the_way):
+        return None
+    reason = f"the object would still fail on `{first.home.spell(first.name)}`"
+    return Refusal(reason, "deal with that, then run safeify again")
+
+
+def _fix(context: Context, home: Class, group: list[_Case], blockers: Blockers) -> Fix | Refusal:
+    plans = [case.plan for case in group if case.plan]
+    passage = min((case.diagnosis.passage for case in group), key=sureness)
+    if lost := find_lost_update(context.model, home, passage, (case.name for case in group)):
+        return lost
+    result = change_state(context, home.definition, StateChange.merge(p.change for p in plans))
     if isinstance(result, Refusal):
-        remedy = result
-    else:
-        alike = len({cure.summary for cure in cures}) == 1
-        summary = cures[0].summary if alike else "Keep it out of the pickle, with `__getstate__`."
-        remedy = Fix(summary, (*workshop.edits, *result.edits), result.claims, result.doubt)
-    return (_diagnosis(held, remedy) for held in group)
+        return result
+    carriers = [carrier for case in group for carrier in case.carriers]
+    doubts = [*(plan.doubt for plan in plans), result.doubt]
+    doubt = next(filter(None, doubts), None) or blockers.doubt(carriers, passage)
+    summaries = {plan.summary for plan in plans}
+    summary = "Keep it out of the pickle, with `__getstate__`."
+    edits = (*(edit for plan in plans for edit in plan.edits), *result.edits)
+    return Fix(summaries.pop() if len(summaries) == 1 else summary, edits, result.claims, doubt)
 
 
-def _making_order(held: Held) -> tuple[int, str]:
-    return min(holding.stored_at.line for holding in held.holdings), held.attribute
+# --- Attributes that the project sets
 
 
-def _diagnosis(held: Held, remedy: Fix | Refusal) -> Diagnosis:
-    project, place = held.home.project, held.first.stored_at
-    maker = wording.maker_name(project, held.first.resource)
-    statement = project.file(place.path).statement(project.node_at(place))
-    symbol = f"{held.home.definition.symbol}.{held.home.spell(held.attribute)}"
-    noun = wording.noun_for(held.entry, maker)
+def _case(hazard: Hazard, rebuilder: Rebuilder) -> _Case | None:
+    case = _Case(hazard.home, hazard.name, hazard.carriers, _diagnosis(hazard))
+    try:
+        plan = _plan(hazard, rebuilder)
+    except Refused as refused:
+        return replace(case, diagnosis=replace(case.diagnosis, remedy=refused.refusal))
+    finally:
+        saving = rebuilder.take_edits()
+    return replace(case, plan=replace(plan, edits=(*saving, *plan.edits))) if plan else None
+
+
+def _plan(hazard: Hazard, rebuilder: Rebuilder) -> Plan | None:
+    entries = [holding.resource.entry for holding in hazard.holdings]
+    if shared := next((entry for entry in entries if entry.kind == "shared"), None):
+        reason = "a new one would not be the one that the other processes have"
+        raise Refused(reason, wording.advice_for(shared))
+    if hazard.entry.pickles and hazard.entry.kind != "index":
+        return None
+    bases = (entry for carrier in hazard.carriers for entry in carrier.base_entries if entry)
+    fillers = {name for entry in bases for name in entry.fills_with}
+    for read in hazard.attribute.own:
+        if read.method and read.method.name in fillers:
+            raise Refused(
+                f"{where(read)} uses it, and pickle puts the items in before the attributes",
+                "write a `__reduce__` that calls the constructor",
+            )
+    planners = {PLANNERS.get(entry.kind, activities.plan_activity) for entry in entries}
+    if len(planners) > 1:
+        reason = f"{hazard.label} holds things of several kinds"
+        raise Refused(reason, wording.advice_for(hazard.entry))
+    return planners.pop()(hazard, Readers(hazard.model, hazard.home, hazard.passage), rebuilder)
+
+
+def _diagnosis(hazard: Hazard) -> Diagnosis:
+    store, entry = hazard.model.site(hazard.first.stored_at), hazard.entry
+    maker = wording.maker_name(hazard.model, hazard.first.resource)
+    symbol = f"{hazard.home.definition.symbol}.{hazard.home.spell(hazard.name)}"
+    problem = f"`{symbol}` holds {wording.noun_for(entry, maker)}, which {wording.fault_of(entry)}."
+    first, last = store.statement.lineno, nodes.end(store.statement)[0]
+    error = entry.error_for()
     return Diagnosis(
-        wording.RULE,
-        place.path,
-        statement.lineno,
-        statement.end_lineno or statement.lineno,
-        symbol,
-        f"`{symbol}` holds {noun}, which {wording.problem_with(held.entry)}.",
-        wording.error_for(held.entry, maker),
-        held.passage,
-        remedy,
+        wording.RULE, store.path, first, last, symbol, problem, error, hazard.passage, _UNPLANNED
     )
+
+
+# --- Attributes that a library's base class sets
+
+
+def _inherited_cases(model: Model, sent_classes: list[SentClass]) -> Iterator[_Case]:
+    """Those of the sent classes whose bases the catalog lists with unpicklable attributes."""
+    sent = {model.cls(each.definition): each.passage for each in sent_classes}
+    heirs: dict[tuple[Class, str, str, str], list[Class]] = {}
+    for cls in sent:
+        for base, entry in zip(cls.library_bases, cls.base_entries, strict=True):
+            for name, stand_in in entry.unpicklable.items() if entry else ():
+                if not model.pickling(cls).reducer and not is_left_out(model, cls, name):
+                    kin = (c for c in reversed(cls.lineage) if base in c.library_bases)
+                    home = next(each for each in kin if each in sent)
+                    heirs.setdefault((home, base, name, stand_in), []).append(cls)
+    for (home, base, name, stand_in), carriers in heirs.items():
+        symbol, line = f"{home.definition.symbol}.{name}", home.definition.place.line
+        problem = f"`{home.name}` inherits `{name}` from `{base}`, and that cannot be pickled."
+        refusal = Refusal("a new one would not do", "make the object in the process that uses it")
+        error = "TypeError: cannot pickle ... object"
+        diagnosis = Diagnosis(
+            wording.RULE, home.path, line, line, symbol, problem, error, sent[home], refusal
+        )
+        yield _Case(home, name, carriers, diagnosis, _inherited_plan(name, stand_in))
+
+
+def _inherited_plan(name: str, stand_in: str) -> Plan | None:
+    if not stand_in:
+        return None
+    if nodes.is_literal(ast.parse(stand_in, mode="eval").body):
+        summary, change = "Leave it out in `__getstate__`.", StateChange(reset={name: stand_in})
+    else:
+        summary = "Leave it out in `__getstate__`, and make a new one in `__setstate__`."
+        change = StateChange(rebuild={name: f"{ref(stand_in)}()"})
+    return Plan(summary, change).keeping_copies()

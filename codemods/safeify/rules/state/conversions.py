@@ -1,4 +1,4 @@
-"""Views, modules, caches and indexes: sent in another form, and turned back on arrival."""
+"""Modules, standard streams, counters and indexes: sent in another form, and turned back."""
 
 from __future__ import annotations
 
@@ -6,220 +6,148 @@ import ast
 
 from safeify.rewrite.annotations import is_annotated
 from safeify.rewrite.edits import ref
-from safeify.rules import syntax
 from safeify.rules.classes import StateChange
-from safeify.rules.classes.stores import stores_of
-from safeify.rules.diagnosis import Refusal
-from safeify.rules.state.cure import Cure, converted, other_value_refusal, remade
-from safeify.rules.state.held import Held, Value
-from safeify.rules.state.recipes import Workshop
-from safeify.rules.state.usage import Read
-
-_VIEW_FROM_LIST = {
-    "keys": "dict.fromkeys({}).keys()",
-    "items": "dict({}).items()",
-    "values": "dict(enumerate({})).values()",
-}
-_TAKE_ANY_ITERABLE = (
-    *("dict", "frozenset", "list", "set", "sorted", "tuple"),
-    *("all", "any", "enumerate", "iter", "join", "len", "max", "min", "sum", "zip"),
-)
-_STORE_A_LIST = "store a `list(...)` of it"
+from safeify.rules.diagnosis import Refused
+from safeify.rules.state import plans
+from safeify.rules.state.hazards import Hazard, Value
+from safeify.rules.state.plans import Plan, converted, converted_if
+from safeify.rules.state.readers import Readers, where
+from safeify.rules.state.rebuilding import Rebuilder
+from safeify.rules.state.wording import advice_for
+from safeify.semantic import nodes
 
 
-def cure_view(held: Held, workshop: Workshop) -> Cure | Refusal | None:
-    calls = [value.node for value in held.values if isinstance(value.node, ast.Call)]
-    words = {syntax.called_name(call) for call in calls}
-    is_proxy = "mappingproxy" in held.entry.types
-    if not is_proxy and not held.nested and any(map(_is_not_for_a_view, held.reads)):
-        return None  # some other class's `keys()`
-    if held.nested:
-        return Refusal(f"it is one of the things inside {held.name}", _STORE_A_LIST)
-    direct = len(calls) == len(held.values) and all(map(held.made_in, held.values))
-    alone = direct and len(calls) == 1 and not held.set_from_outside
-    if alone and (live := _live_source(held, workshop, held.values[0], is_proxy)):
-        summary = "Leave it out in `__getstate__`, and take the view again in `__setstate__`."
-        return converted(held, "None", live, summary)
-    if held.other_values and not is_proxy and all(map(_works_on_a_list, held.reads)):
-        return _list_if_a_view(held, workshop)
-    if refusal := other_value_refusal(held, _STORE_A_LIST):
-        return refusal
-    if is_proxy:
-        proxy = f"{ref('types.MappingProxyType')}({held.code})"
-        return converted(held, f"dict({held.code})", proxy, "Send it as a dict.")
-    if not direct or held.set_from_outside:
-        made = (held.home.project.node_at(holding.resource.made_at) for holding in held.holdings)
-        words = set(map(syntax.called_name, made))
-    if len(words) != 1 or not words <= set(_VIEW_FROM_LIST):
-        return Refusal(f"{held.name} is made in more than one way", _STORE_A_LIST)
-    if all(map(_only_iterates, held.reads)):
-        return converted(held, f"list({held.code})", None, "Send it as a list.")
-    view = _VIEW_FROM_LIST[words.pop()].format(held.code)
-    summary = "Send it as a list, and make that a view."
-    # A view's type names its whole dict, and only half of that is sent.
-    return converted(held, f"list({held.code})", view, summary, is_annotated(held.home.node))
-
-
-def _list_if_a_view(held: Held, workshop: Workshop) -> Cure:
-    present = held.code if held.always_set else f'getattr(self, "{held.attribute}", None)'
-    is_view = f"isinstance({present}, {ref('collections.abc.MappingView')})"
-    adjust = f'if {is_view}:\n    state["{held.attribute}"] = list({held.code})'
-    return Cure("Send it as a list.", StateChange(adjust=(adjust,)))
-
-
-def cure_module(held: Held, workshop: Workshop) -> Cure | Refusal:
-    advice = "store the module's name, and import it where it is used"
-    if held.nested:
-        return Refusal(f"it is one of the things inside {held.name}", advice)
-    for read in held.reads:
-        changes = isinstance(getattr(read.parent, "ctx", None), ast.Store)
-        if changes and read not in held.worker_reads:
-            reason = f"{read.where} changes the module, and a fresh worker imports it as it was"
-            return Refusal(reason, "keep that setting on the object")
+def plan_module(hazard: Hazard, readers: Readers, rebuilder: Rebuilder) -> Plan:
+    advice, held = "store the module's name, and import it where it is used", hazard.code
+    plans.check_is_alone(hazard, advice)
+    for read in hazard.reads:
+        is_change = isinstance(getattr(read.site.parent, "ctx", None), ast.Store)
+        if is_change and not readers.in_worker(read.site.inside):
+            reason = f"{where(read)} changes the module, and a fresh worker imports it as it was"
+            raise Refused(reason, "keep that setting on the object")
     summary = "Send the module's name, and import it again in `__setstate__`."
-    only_modules = all(_is_module(held, value) for value in held.values)
-    if only_modules and len(held.values) == 1 and not held.set_from_outside:
-        value = held.values[0]
-        if value.node and _is_global(value) and value.store.owner.path == held.home.path:
+    importer = ref("importlib.import_module")
+    is_always = hazard.values and not hazard.unseen_store
+    if is_always and all(_is_module(hazard, value) for value in hazard.values):
+        if len(hazard.values) == 1 and (name := _global_name(hazard, hazard.values[0])):
             summary = "Leave it out in `__getstate__`, and set it again in `__setstate__`."
-            return converted(held, "None", syntax.dotted(value.node), summary)
-    imported = f"{ref('importlib.import_module')}({held.code})"
-    if only_modules and held.values:
-        if is_annotated(held.home.node):  # To a type checker, the attribute is a module still.
-            imported = f"{ref('importlib.import_module')}(str({held.code}))"
-        return converted(held, f"{held.code}.__name__", imported, summary)
-    if any(syntax.string(value.node) is not None for value in held.values):
-        return Refusal(f"{held.name} can also hold a string", advice)
-    present = held.code if held.always_set else f'getattr(self, "{held.attribute}", None)'
-    is_module = f"isinstance({present}, {ref('types.ModuleType')})"
-    adjust = f'if {is_module}:\n    state["{held.attribute}"] = {held.code}.__name__'
-    restore = (
-        f"if isinstance({present}, str):\n    {held.home.assignment(held.attribute, imported)}"
+            return converted(hazard, "None", name, summary)
+        # To a type checker, the attribute is a module still.
+        arrived = f"str({held})" if is_annotated(hazard.home.node) else held
+        return converted(hazard, f"{held}.__name__", f"{importer}({arrived})", summary)
+    found = (value.store.file.resolve(value.node) for value in hazard.values if value.node)
+    if any(isinstance(constant, str) for each in found for constant in each.constants):
+        raise Refused(f"{hazard.label} can also hold a string", advice)
+    test = f"isinstance({hazard.code_or_none}, {ref('types.ModuleType')})"
+    arrived = f"isinstance({hazard.code_or_none}, str)"
+    return converted_if(hazard, test, f"{held}.__name__", arrived, f"{importer}({held})", summary)
+
+
+def _is_module(hazard: Hazard, value: Value) -> bool:
+    if isinstance(value.node, ast.Call):
+        return value.node in hazard.made_in(value)
+    root, file = nodes.root_of(value.node) if value.node else None, value.store.file
+    if not (value.node and isinstance(root, ast.Name) and file.variable(root).is_import):
+        return False
+    found = file.resolve(value.node)
+    if found.constants or found.instances or found.functions or found.classes:
+        return False
+    # Only a module can be named in an `import` statement.
+    aliases = (a for a in file.variable(root).bindings if isinstance(file.parent(a), ast.Import))
+    imported = {a.asname or a.name for a in aliases if isinstance(a, ast.alias)}
+    return nodes.dotted(value.node) in imported or bool(found.modules and not found.library)
+
+
+def _global_name(hazard: Hazard, value: Value) -> str | None:
+    """The value as written, if any method of the class could read it so."""
+    root, file = nodes.root_of(value.node) if value.node else None, value.store.file
+    if isinstance(value.node, ast.Call) or not isinstance(root, ast.Name):
+        return None
+    variable = file.variable(root)
+    is_visible = file.path == hazard.home.path and variable.is_global
+    is_imported = is_visible and all(map(file.runs_on_import, variable.bindings))
+    return nodes.dotted(value.node) if is_imported else None
+
+
+def plan_standard_stream(hazard: Hazard, readers: Readers, rebuilder: Rebuilder) -> Plan:
+    """Every process has its own `sys.stdout`, so its name is enough."""
+    plans.check_is_alone(hazard, advice_for(hazard.entry))
+    found = (value.store.file.resolve(value.node) for value in hazard.values if value.node)
+    seen = {
+        name for each in (*found, *(s.resolve() for s in hazard.makers)) for name in each.library
+    }
+    streams = [name for name in hazard.entry.call if name in seen]
+    if not streams:
+        raise Refused("it is not clear which stream it is", advice_for(hazard.entry))
+    # To a type checker, the attribute can equal no string.
+    is_typed = is_annotated(hazard.home.node) or is_annotated(hazard.home.file.tree)
+    arrived = f'getattr(self, "{hazard.name}", None)' if is_typed else hazard.code_or_none
+    summary = "Send the stream's name, and take the worker's own in `__setstate__`."
+    changes = (
+        converted_if(
+            hazard,
+            f"{hazard.code_or_none} is {ref(name)}",
+            f'"{name}"',
+            f'{arrived} == "{name}"',
+            ref(name),
+            summary,
+        ).change
+        for name in streams
     )
-    return Cure(summary, StateChange(adjust=(adjust,), restore=(restore,)))
+    return Plan(summary, StateChange.merge(changes))
 
 
-def cure_cache(held: Held, workshop: Workshop) -> Cure | Refusal:
-    advice = "leave it out in `__getstate__`, and make a new one in `__setstate__`"
-    if held.nested:
-        return Refusal(f"it is one of the things inside {held.name}", advice)
-    if not all(map(held.made_in, held.values)):
-        return Refusal("it is made outside the class", advice)
-    return remade(held, workshop, advice)
+def plan_counter(hazard: Hazard, readers: Readers, rebuilder: Rebuilder) -> Plan:
+    """An `itertools.count` shows its next value and its step only in its `repr`."""
+    advice, held = advice_for(hazard.entry), hazard.code
+    plans.check_is_alone(hazard, advice)
+    plans.check_holds_nothing_else(hazard, advice)
+    calls = [site for site in hazard.makers if isinstance(site.node, ast.Call)]
+    given = (
+        n for site in calls for n in nodes.descendants(site.node)[1:] if isinstance(n, ast.Call)
+    )
+    count = ref(hazard.entry.call[0])
+    sent = f'{ref("ast.literal_eval")}(repr({held})[len("count(") : -1] + ",")'
+    # A pickle from before holds the counter itself.
+    tests = (f"isinstance({hazard.code_or_none}, {kind})" for kind in (count, "tuple"))
+    summary = "Send its next value and its step, and count on from there in `__setstate__`."
+    plan = converted_if(hazard, next(tests), sent, next(tests), f"{count}(*{held})", summary)
+    odd = (c for c in given if nodes.called_name(c) not in ("len", "int", "max", "min", "sum"))
+    doubt = "it may count in numbers that have no literal" if any(odd) else None
+    return plan.keeping_copies().doubting(doubt)
 
 
-def cure_spatial_index(held: Held, workshop: Workshop) -> Cure | Refusal | None:
+def plan_cache(hazard: Hazard, readers: Readers, rebuilder: Rebuilder) -> Plan:
+    plans.check_is_alone(hazard, plans.REMAKE)
+    if not all(map(hazard.made_in, hazard.values)):
+        raise Refused("it is made outside the class", plans.REMAKE)
+    return plans.remade(hazard, rebuilder)
+
+
+def plan_index(hazard: Hazard, readers: Readers, rebuilder: Rebuilder) -> Plan | None:
     """An rtree index pickles its settings, and reads its entries from a file if it has one."""
-    calls = [held.home.project.node_at(holding.resource.made_at) for holding in held.holdings]
-    if not any(isinstance(call, ast.Call) and _is_in_memory(held, call) for call in calls):
+    in_memory = [_is_in_memory(site.node) for site in hazard.makers]
+    if not any(in_memory):
         return None
     advice = "send its entries in `__getstate__`, and insert them again in `__setstate__`"
-    if held.nested or not all(isinstance(c, ast.Call) and _is_in_memory(held, c) for c in calls):
-        return Refusal("it is not always a lone index in memory", advice)
-    if held.home.has_slots or held.may_be_none or not held.always_set:
-        return Refusal(f"not every instance has {held.name}", advice)
-    index, key = held.code, f"_{held.attribute.strip('_')}_entries"
+    if hazard.nested or not all(in_memory):
+        raise Refused("it is not always a lone index in memory", advice)
+    if hazard.home.has_slots or hazard.may_be_none or not hazard.always_set:
+        raise Refused(f"not every instance has {hazard.label}", advice)
+    index, key = hazard.code, f"_{hazard.name.strip('_')}_entries"
     box = f"hit.bbox if {index}.interleaved else hit.bounds"
     adjust = (
-        f"# An index in memory is pickled without its entries.\n"
-        f"if {index}.get_size():\n"
+        "# An index in memory is pickled without its entries.\n"
+        f"if {index}.bounds[0] <= {index}.bounds[-1]:\n"
         f"    hits = {index}.intersection({index}.bounds, objects=True)\n"
         f'    state["{key}"] = [(hit.id, {box}, hit.object) for hit in hits]'
-    ).replace(f"{index}.get_size()", f"{index}.bounds[0] <= {index}.bounds[-1]")
+    )
     restore = f'for entry in self.__dict__.pop("{key}", ()):\n    {index}.insert(*entry)'
     summary = "Send its entries in `__getstate__`, and insert them again in `__setstate__`."
-    return Cure(summary, StateChange(adjust=(adjust,), restore=(restore,)))
+    # A shallow copy shares the index, and would insert each entry a second time.
+    return Plan(summary, StateChange(adjust=(adjust,), restore=(restore,))).keeping_copies()
 
 
-def _is_in_memory(held: Held, call: ast.Call) -> bool:
-    if not call.args:
-        return True
-    return isinstance(call.args[0], ast.List | ast.ListComp | ast.GeneratorExp)
-
-
-def _live_source(held: Held, workshop: Workshop, value: Value, is_proxy: bool) -> str | None:
-    """The view, written in terms of the attribute that holds its dict."""
-    call, store = value.node, value.store
-    if not isinstance(call, ast.Call) or not store.method:
-        return None
-    source = call.args[0] if is_proxy and call.args else getattr(call.func, "value", None)
-    root = source
-    while isinstance(root, ast.Attribute | ast.Subscript) and not store.method.attribute(root):
-        if isinstance(root, ast.Subscript) and not isinstance(root.slice, ast.Constant):
-            return None
-        root = root.value
-    if isinstance(root, ast.Name):
-        holder = workshop.kept_as(store, root.id)
-    elif attribute := store.method.attribute(root):
-        # A method that replaces the dict and takes a new view leaves the two in step.
-        rebinders = {s.method for s in stores_of(held.home) if s.attribute == attribute}
-        in_step = workshop.is_stable(attribute) or rebinders <= {s.method for s in held.stores}
-        holder = f"self.{held.home.spell(attribute)}" if in_step and rebinders else None
-    else:
-        return None
-    if not (holder and source and root):
-        return None
-    mapping = holder + ast.unparse(source).removeprefix(ast.unparse(root))
-    if is_proxy:
-        return f"{ref('types.MappingProxyType')}({mapping})"
-    return f"{mapping}.{syntax.called_name(call)}()"
-
-
-def _is_not_for_a_view(read: Read) -> bool:
-    parent = read.parent
-    if not read.method:
-        return False
-    if isinstance(parent, ast.Attribute):
-        return parent.attr not in ("isdisjoint", "mapping") and not syntax.is_dunder(parent.attr)
-    return isinstance(parent, ast.Subscript) and parent.value is read.node
-
-
-def _only_iterates(read: Read) -> bool:
-    if isinstance(read.parent, ast.For | ast.comprehension | ast.Starred):
-        return True
-    return read.is_test or syntax.called_name(read.parent) in _TAKE_ANY_ITERABLE
-
-
-def _works_on_a_list(read: Read) -> bool:
-    parent = read.parent
-    tests = isinstance(parent, ast.Compare) and isinstance(parent.ops[0], ast.In | ast.NotIn)
-    return _only_iterates(read) or (tests and read.node is not getattr(parent, "left", None))
-
-
-def _is_module(held: Held, value: Value) -> bool:
-    if value.store.method and isinstance(value.node, ast.Name):
-        nodes = list(syntax.own_nodes(value.store.method.node))
-        aliases = (alias for node in nodes if isinstance(node, ast.Import) for alias in node.names)
-        if value.node.id in (alias.asname or alias.name for alias in aliases):
-            stored = (n for n in nodes if isinstance(getattr(n, "ctx", None), ast.Store))
-            return not any(syntax.is_name(node, value.node.id) for node in stored)
-    if isinstance(value.node, ast.Call):
-        return value.node in held.made_in(value)
-    return _is_global(value) and _is_import(value)
-
-
-def _is_global(value: Value) -> bool:
-    """Whether it is a dotted name that the storing method does not bind."""
-    name = syntax.dotted(value.node)
-    method = value.store.method
-    if not method or "?" in name or "(" in name:
-        return False
-    root = name.partition(".")[0]
-    return not any(
-        (isinstance(node, ast.arg) and node.arg == root)
-        or (isinstance(node, ast.alias) and (node.asname or node.name).partition(".")[0] == root)
-        or (syntax.is_name(node, root) and isinstance(getattr(node, "ctx", None), ast.Store))
-        for node in ast.walk(method.node)
-    )
-
-
-def _is_import(value: Value) -> bool:
-    """Whether an `import` statement names it, which no function or class can be named by."""
-    name, owner = syntax.dotted(value.node), value.store.owner
-    assert value.node
-    resolved = owner.project.resolve(owner.path, value.node)
-    if resolved.constants or resolved.instances or resolved.functions or resolved.classes:
-        return False
-    imports = (node for node in syntax.own_nodes(owner.file.tree) if isinstance(node, ast.Import))
-    imported = {alias.asname or alias.name for node in imports for alias in node.names}
-    return name in imported or bool(resolved.modules and not resolved.library)
+def _is_in_memory(node: ast.AST) -> bool:
+    entries = ast.List | ast.ListComp | ast.GeneratorExp
+    return isinstance(node, ast.Call) and all(isinstance(first, entries) for first in node.args[:1])

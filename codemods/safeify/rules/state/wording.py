@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import ast
-from typing import TYPE_CHECKING
 
 from safeify.analysis.model import Resource
 from safeify.catalog.handles import Handle
-from safeify.rules import syntax
-
-if TYPE_CHECKING:
-    from safeify.analysis.project import Project
+from safeify.semantic import nodes
+from safeify.semantic.model import Model
 
 RULE = "unpicklable-state"
 
@@ -21,6 +18,13 @@ _NOUNS = {
     "view": "a view of a dict",
     "module": "a module",
     "generator": "a generator",
+    "standard": "a standard stream",
+}
+_FAULTS = {
+    "shared": "can be passed to a process only as it starts",
+    "index": "arrives empty",
+    "iterator": "cannot be pickled from Python 3.14",
+    "counter": "cannot be pickled from Python 3.14",
 }
 _ADVICE = {
     "lock": "use a `multiprocessing.Manager().Lock()`, which all processes share",
@@ -33,58 +37,41 @@ _ADVICE = {
     "view": "send a `list(...)` of it",
     "module": "send the module's name, and import it in the worker",
     "generator": "use a `list(...)` of it, or make it in the worker",
+    "iterator": "keep the items and a position, or make it in the worker",
+    "counter": "count in an integer",
     "weakref": "send the objects themselves, and refer to them weakly again in `__setstate__`",
     "cache": "send what it is made from, and make it in the worker",
-    "other": "make it in the process that uses it",
+    "standard": "have the worker use its own, which has the same name",
 }
 
 
-def maker_name(project: Project, resource: Resource) -> str:
-    """The library's name for the call that made it."""
-    node = project.node_at(resource.made_at)
-    function = node.func if isinstance(node, ast.Call) else node
-    names: tuple[str, ...] = ()
-    if isinstance(function, ast.expr):
-        names = project.resolve(resource.made_at.path, function).library
-    listed = [name for name in names if name in resource.entry.call]
-    alike = [name for name in resource.entry.call if name.endswith(f".{syntax.called_name(node)}")]
-    return (listed or alike or resource.entry.call)[0]
+def maker_name(model: Model, resource: Resource) -> str:
+    """The library's name for the call that made a resource."""
+    site, names = model.site(resource.made_at), resource.entry.call
+    function = site.node.func if isinstance(site.node, ast.Call) else site.node
+    resolved = site.file.resolve(function).library if isinstance(function, ast.expr) else ()
+    alike = [name for name in names if name.endswith(f".{nodes.called_name(site.node)}")]
+    return ([name for name in resolved if name in names] or alike or names)[0]
 
 
 def noun_for(entry: Handle, maker: str) -> str:
     if entry.kind in _NOUNS:
         return _NOUNS[entry.kind]
     name = maker.removeprefix("builtins.").removesuffix("()")
-    return f"the result of `{name.rpartition('.')[2]}`" if "()" in name else f"a `{name}`"
+    if "()" in name:
+        return f"the result of `{name.rpartition('.')[2]}`"
+    return f"{'an' if name[0] in 'aeio' else 'a'} `{name}`"
 
 
-def problem_with(entry: Handle) -> str:
-    if entry.kind == "shared":
-        return "can be passed to a process only as it starts"
-    return "arrives empty" if entry.pickles else "cannot be pickled"
+def fault_of(entry: Handle) -> str:
+    """What is wrong with it, as the end of a sentence."""
+    return _FAULTS.get(entry.kind, "cannot be pickled")
 
 
-def error_for(entry: Handle, maker: str) -> str:
-    word = maker.rpartition(".")[2]
-    if entry.pickles:
-        return "no error: the worker finds it empty"
-    if entry.kind == "shared":
+def advice_for(entry: Handle) -> str:
+    if entry.managed:
         return (
-            "RuntimeError: ... objects should only be shared between processes through inheritance"
-        )
-    if word in ("Pool", "ThreadPool"):
-        return "NotImplementedError: pool objects cannot be passed between processes or pickled"
-    if maker.startswith("functools."):
-        return "PicklingError: Can't pickle <functools._lru_cache_wrapper object>"
-    return f"TypeError: cannot pickle '{entry.types[0]}' object" if entry.types else ""
-
-
-def advice_for(entry: Handle, maker: str) -> str:
-    word = maker.rpartition(".")[2]
-    if entry.kind == "other" and maker.startswith(("threading.", "queue.")):
-        shared = "Queue" if word.endswith("Queue") else word
-        return (
-            f"use a `multiprocessing.Manager().{shared}()` if the processes share it; "
+            f"use a `multiprocessing.Manager().{entry.managed}()` if the processes share it; "
             "if not, make a new one in `__setstate__`"
         )
-    return _ADVICE[entry.kind]
+    return _ADVICE.get(entry.kind, "make it in the process that uses it")
