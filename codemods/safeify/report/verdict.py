@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 _MOST_NAMED = 3  # without -v
 _COLUMN = 12
+_LONGEST_LINE = 200
 _WORDS = {"differs": "wrong output", "stopped": "passed, stopped"}
 
 
@@ -24,10 +26,11 @@ def print_verdict(verdict: Verdict, locator: Locator, console: Console, *, verbo
     for row in _table(verdict):
         console.line(*row)
     console.line()
+    here = os.path.join(os.getcwd(), "")
     for methods, result in _failures(verdict):
         console.paragraph((f"Under {methods}:", "error"), " ", text=result.error, indent=2)
-        for line in result.tail:
-            console.line(("  | ", "frame"), (line[: (console.width or 500) - 5], "faint"))
+        for line in result.excerpt:
+            console.line(("  | ", "frame"), (line.replace(here, "")[:_LONGEST_LINE], "faint"))
         for detail in _details(result, locator):
             console.paragraph("  ", text=detail)
     for sentence in _remarks(verdict, locator, verbose):

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import re
+import textwrap
 from collections.abc import Sequence
+from itertools import pairwise
 
+from safeify.evidence.locating import installed_package, is_standard
 from safeify.evidence.log import Failure, read_log
 from safeify.pipeline.verify.output import missing_line, other_difference
 from safeify.pipeline.verify.runner import Execution, Runner
 from safeify.pipeline.verify.verdict import RunResult, State
 
-_LINES_SHOWN = 6
-_LONGEST_ERROR = 200
+_LINES_SHOWN = 4
+_LONGEST_ERROR = 240
+_FRAME = re.compile(r'\s*File "([^"]+)", line \d+')
 # A run that is stopped at the limit hangs, if it used to finish within this share of it.
 _USUAL_SHARE_OF_THE_LIMIT = 1 / 3
 
@@ -33,9 +38,8 @@ def judge(
         printed = execution.stderr.strip() or execution.stdout
         if execution.run.ending == "given-up" and execution.troubles:
             printed = execution.troubles[0].traceback or printed  # The log ends in mid-sentence.
-        tail = tuple(line.rstrip() for line in printed.splitlines() if line.strip())
         state: State = "unrelated" if _is_unrelated(runner, execution, peer) else "failed"
-        return RunResult(state, execution.log, _shortened(error), tail[-_LINES_SHOWN:])
+        return RunResult(state, execution.log, _shortened(error), _excerpt(printed))
     if references:
         expected = [reference.output for reference in references]
         difference = missing_line(expected, execution.output)
@@ -92,5 +96,20 @@ def _is_unrelated(runner: Runner, execution: Execution, peer: Execution | None) 
     return _error(runner, peer) == _error(runner, execution)
 
 
+def _excerpt(printed: str) -> tuple[str, ...]:
+    """The last frames in the program's own code, with their source; or else the last lines."""
+    lines = [line.rstrip() for line in printed.splitlines() if line.strip()]
+    own = [
+        (line.strip(), f"  {source.strip()}")
+        for line, source in pairwise(lines)
+        if (frame := _FRAME.match(line)) and source.startswith("    ")
+        if not (is_standard(file := frame[1].replace("\\", "/")) or installed_package(file))
+    ]
+    return tuple([line for pair in own for line in pair] or lines)[-_LINES_SHOWN:]
+
+
 def _shortened(error: str) -> str:
-    return error if len(error) <= _LONGEST_ERROR else f"{error[: _LONGEST_ERROR - 3]}..."
+    """A long message's first sentence, or as many words as fit."""
+    if len(error) > _LONGEST_ERROR:
+        error = error.partition(". ")[0]
+    return textwrap.shorten(error, _LONGEST_ERROR, placeholder=" ...")

@@ -24,7 +24,7 @@ class RunResult:
     state: State
     log: Path  # all that it printed
     error: str = ""  # a clause or an exception's line; empty for a pass
-    tail: tuple[str, ...] = ()  # the last lines that it printed, if they tell more
+    excerpt: tuple[str, ...] = ()  # a few lines of what it printed
     nearest: Finding | None = None  # the unfixed finding that is nearest to the error
 
     @property
