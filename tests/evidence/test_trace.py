@@ -232,5 +232,5 @@ def test_a_file_in_a_global_bears_out_a_finding_but_makes_none(trace, keeps, nam
         "file()\n"
         "multiprocessing.Process(target=read).start()\n"
     )
-    assert [s.symbol for s in evidence.symptoms if "shared-handle" in s.rules] == [name]
+    assert [s.symbol for s in evidence.confirmations if "shared-handle" in s.rules] == [name]
     assert evidence.completed([]) == []

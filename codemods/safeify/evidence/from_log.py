@@ -8,13 +8,12 @@ from dataclasses import replace
 
 from safeify.analysis.model import Definition, LooseResource, Sighting
 from safeify.analysis.project import Project
-from safeify.evidence import sites
+from safeify.evidence import implications
 from safeify.evidence.blame import TRY_TRACE, blame, is_in_unimportable_main
-from safeify.evidence.decorators import by_their_names
-from safeify.evidence.known import narrowed
-from safeify.evidence.locating import Locator, is_standard, listed, plain
-from safeify.evidence.log import Failure, Frame, Log
-from safeify.evidence.model import ATTRIBUTE_RULES, Evidence, Lead, Symptom
+from safeify.evidence.finder import SourceFinder, is_standard, listed, without_markup
+from safeify.evidence.implications import as_wrapped_functions, narrowed
+from safeify.evidence.log import Frame, Log, LoggedError
+from safeify.evidence.model import ATTRIBUTE_RULES, Confirmation, Evidence, Lead
 from safeify.evidence.suspects import Suspect, Suspects
 from safeify.findings import Route, Step
 
@@ -27,7 +26,7 @@ _STARTUP_RULES = ("worker-global", "main-guard")
 
 def evidence_from_log(project: Project, log: Log) -> Evidence:
     reader = _LogReader(project, log)
-    failures: dict[object, Failure] = {}
+    failures: dict[object, LoggedError] = {}
     for failure in log.failures:
         if failure.is_about_workers:
             # Each worker prints the same error, but for its addresses. That of a missing guard
@@ -38,11 +37,11 @@ def evidence_from_log(project: Project, log: Log) -> Evidence:
         reader.read(failure)
     if not failures:
         reader.give_up(_of_another_kind(log))
-    reader.sightings += sites.companions(reader.locator, reader.sightings)
+    reader.sightings += implications.companions(reader.finder, reader.sightings)
     return Evidence(
         project,
         sightings=tuple(dict.fromkeys(reader.sightings)),
-        symptoms=tuple(reader.symptoms),
+        confirmations=tuple(reader.confirmations),
         notes=tuple(dict.fromkeys(reader.notes)),
         leads=tuple(reader.leads),
         unresolved=reader.unresolved,
@@ -61,7 +60,7 @@ def _of_another_kind(log: Log) -> str:
     return "The log holds no Python error."
 
 
-def _is_telling(failure: Failure) -> bool:
+def _is_telling(failure: LoggedError) -> bool:
     """Whether the error alone can tie it to a project. Any library may hold a lock or a file."""
     return bool(failure.holders) or not _COMMON_TYPE.search(failure.name)
 
@@ -74,7 +73,7 @@ def _ending_at(frame: Step) -> Step:
     return replace(frame, note="the log's traceback ends here")
 
 
-def _rules_for(failure: Failure) -> tuple[str, ...]:
+def _rules_for(failure: LoggedError) -> tuple[str, ...]:
     """The rules that can account for an error without having a sighting marked as observed."""
     if failure.kind == "main-guard":
         return ("main-guard",)
@@ -85,9 +84,9 @@ class _LogReader:
     def __init__(self, project: Project, log: Log) -> None:
         self.project = project
         self.log = log
-        self.locator = Locator(project)
+        self.finder = SourceFinder(project)
         self.sightings: list[Sighting] = []
-        self.symptoms: list[Symptom] = []
+        self.confirmations: list[Confirmation] = []
         self.notes: list[str] = []
         self.leads: list[Lead] = []
         self.unresolved = False
@@ -97,7 +96,7 @@ class _LogReader:
         self.notes.append(note)
         self.unresolved = True
 
-    def read(self, failure: Failure) -> None:
+    def read(self, failure: LoggedError) -> None:
         if failure.kind == "global":
             self._read_missing_global(failure)
         elif failure.kind == "no-fork":
@@ -107,21 +106,23 @@ class _LogReader:
         else:
             self._read_sent(failure)
 
-    def _read_missing_global(self, failure: Failure) -> None:
+    def _read_missing_global(self, failure: LoggedError) -> None:
         inside = self._worker_frames(failure)
         last = inside[-1] if inside else Step("", 0, "")
         note = "named by the log's error"
-        for path in [last.path] if inside else self.locator.paths:
-            self.symptoms.append(Symptom(_STARTUP_RULES, Step(path, 1, note), failure.name))
+        for path in [last.path] if inside else self.finder.paths:
+            self.confirmations.append(
+                Confirmation(_STARTUP_RULES, Step(path, 1, note), failure.name)
+            )
         # Reading may not know that the function runs in a worker.
         for end in [frame for frame in self.frames if frame not in inside][-1:] if inside else ():
-            function = self.locator.around(inside[0].path, inside[0].line)
-            self.sightings += sites.tasks(self.locator, [function], _ending_at(end))
+            function = self.finder.around(inside[0].path, inside[0].line)
+            self.sightings += implications.tasks(self.finder, [function], _ending_at(end))
         self.notes.append(f"{failure.text}\n  is how a fresh worker misses a global of its parent.")
         advice = f"no rule finds that only the parent sets `{failure.name}`; pass it to the workers"
         self.leads.append(Lead(advice, (), last.path, last.line))
 
-    def _worker_frames(self, failure: Failure) -> Route:
+    def _worker_frames(self, failure: LoggedError) -> Route:
         """The project's frames in the worker's part of a traceback."""
         outermost = [
             index
@@ -130,7 +131,7 @@ class _LogReader:
         ]
         return self._in_project(failure.frames[max(outermost, default=0) :])
 
-    def _explain_pinned_fork(self, failure: Failure) -> str:
+    def _explain_pinned_fork(self, failure: LoggedError) -> str:
         where = [f" at {each.path}:{each.line}" for each in self._in_project(failure.frames)[-1:]]
         return (
             f"{failure.text}\n  comes from asking for {failure.name}{''.join(where)}, which "
@@ -138,17 +139,17 @@ class _LogReader:
             "--assume-spawn does."
         )
 
-    def _explain_forked_state(self, failure: Failure) -> str:
+    def _explain_forked_state(self, failure: LoggedError) -> str:
         frames = self._worker_frames(failure) or self.frames
         where = [f"is raised from {each.path}:{each.line}." for each in frames[-1:]]
         advice = failure.entry.advice if failure.entry else ""
         return f"{failure.text}\n  {' '.join([*where, advice])}"
 
-    def _read_sent(self, failure: Failure) -> None:
+    def _read_sent(self, failure: LoggedError) -> None:
         """An error about something that crosses, or about the script that starts workers."""
         # A pool's own traceback follows its worker's, and workers interleave theirs.
         frames = self._in_project(failure.frames) or self.frames
-        suspects = Suspects(self.locator, frames)
+        suspects = Suspects(self.finder, frames)
         if is_in_unimportable_main(self.log, failure):
             found = self._in_unimportable_main(failure, suspects)
         elif failure.kind == "main-guard":
@@ -183,14 +184,14 @@ class _LogReader:
 
     def _runs(self, suspect: Suspect, frames: Route) -> bool:
         """Whether a traceback passes through a method of a class."""
-        methods = (self.locator.around(frame.path, frame.line) for frame in frames)
+        methods = (self.finder.around(frame.path, frame.line) for frame in frames)
         return suspect.definition in map(self.project.enclosing, methods)
 
     def _is_raised_elsewhere(self) -> bool:
         """Whether other code raised it. A queue's thread has only the standard library's frames."""
         return self.log.from_notebook or not all(is_standard(each.file) for each in self.log.frames)
 
-    def _accept(self, failure: Failure, found: list[Suspect], suspects: Suspects) -> None:
+    def _accept(self, failure: LoggedError, found: list[Suspect], suspects: Suspects) -> None:
         site = tuple(map(_ending_at, suspects.frames))
         places = []
         for suspect in found:
@@ -206,15 +207,15 @@ class _LogReader:
                 pickled=failure.kind != "shared-handle" or not passage or passage.pickled,
             )
             sighting = narrowed(sighting, self.project.crossings)
-            self.sightings += by_their_names(self.project, [sighting])
+            self.sightings += as_wrapped_functions(self.project, [sighting])
             guarded = "set_start_method" if failure.name == "context" else definition.symbol
             if failure.kind == "main-guard" or _NOT_IN_WORKER.search(failure.text):
-                self.symptoms.append(Symptom(("main-guard",), route[0], guarded))
+                self.confirmations.append(Confirmation(("main-guard",), route[0], guarded))
             advice = "the log points here, but no rule objects; if it still fails, try --trace"
             self.leads.append(Lead(advice, _rules_for(failure), place.path, place.line))
             if passage is None and definition.kind != "module":
                 for end in site[-1:]:
-                    self.sightings += sites.tasks(self.locator, [definition], end)
+                    self.sightings += implications.tasks(self.finder, [definition], end)
                 for carrier in self._carriers(failure, definition, suspects):
                     first = Step(carrier.place.path, carrier.place.line, "holds what the log names")
                     self.sightings.append(Sighting(carrier, (first, *site[-1:])))
@@ -222,20 +223,20 @@ class _LogReader:
             places.append(f"`{symbol}` ({place.path}:{place.line})")
         self.notes.append(f"{failure.text}\n  points to {', '.join(dict.fromkeys(places))}.")
 
-    def _loose(self, failure: Failure, suspects: Suspects) -> list[LooseResource]:
+    def _loose(self, failure: LoggedError, suspects: Suspects) -> list[LooseResource]:
         is_ours = suspects.frames or not self._is_raised_elsewhere()
         return suspects.loose(failure) if failure.kind == "type" and is_ours else []
 
-    def _accept_loose(self, failure: Failure, found: list[LooseResource]) -> None:
+    def _accept_loose(self, failure: LoggedError, found: list[LooseResource]) -> None:
         for loose in found:
             made_at = loose.resource.made_at
             step = Step(made_at.path, made_at.line, "named by the log's error")
-            self.symptoms.append(Symptom(ATTRIBUTE_RULES, step))
+            self.confirmations.append(Confirmation(ATTRIBUTE_RULES, step))
             where = f"{made_at.path}:{made_at.line}"
             self.notes.append(f"{failure.text}\n  points to what {where} makes.")
 
     def _carriers(
-        self, failure: Failure, hazard: Definition, suspects: Suspects
+        self, failure: LoggedError, hazard: Definition, suspects: Suspects
     ) -> list[Definition]:
         """The classes that took it along a route that reading does not see."""
         found = suspects.owners(hazard) if hazard.kind in ("function", "lambda") else []
@@ -243,7 +244,7 @@ class _LogReader:
         return [each for each in dict.fromkeys(found) if each != hazard]
 
     def _is_ambiguous(self, found: list[Suspect]) -> bool:
-        """Several with a route are all hazards. Of several without, most are likely sound."""
+        """Whether the suspects without a route are several. Those with one are all hazards."""
         origins = {
             (each.holding.stored_in if each.holding else each.definition)
             for each in found
@@ -257,7 +258,7 @@ class _LogReader:
             return definition
         return self.project.enclosing(definition) or definition
 
-    def _cure(self, failure: Failure, suspects: Suspects) -> str | None:
+    def _cure(self, failure: LoggedError, suspects: Suspects) -> str | None:
         """What shows that the code has changed since the log was written."""
         outer, nested, _ = failure.name.rpartition(".<locals>.")
         if is_in_unimportable_main(self.log, failure) or (self.log.frames and not suspects.frames):
@@ -271,8 +272,8 @@ class _LogReader:
             return f"{listed([each.definition])} leaves its handle out when it is pickled"
         return None
 
-    def _not_found(self, failure: Failure, suspects: Suspects) -> None:
-        note = f"{failure.text}\n  {blame(self.locator, self.log, failure, suspects)}"
+    def _not_found(self, failure: LoggedError, suspects: Suspects) -> None:
+        note = f"{failure.text}\n  {blame(self.finder, self.log, failure, suspects)}"
         if failure.kind == "main-guard":
             self.leads.append(Lead(note.replace("\n ", ""), ("main-guard",)))
         elif failure.kind == "shared-handle":
@@ -280,14 +281,14 @@ class _LogReader:
         else:
             self.give_up(note)
 
-    def _in_unimportable_main(self, failure: Failure, suspects: Suspects) -> list[Suspect]:
+    def _in_unimportable_main(self, failure: LoggedError, suspects: Suspects) -> list[Suspect]:
         """The project's definitions of that name that are in a notebook or a `__main__.py`."""
         found = suspects.named(failure, lambda path: path.endswith((".ipynb", "__main__.py")))
         return [each for each in found if not self.log.from_notebook or _is_in_notebook(each)]
 
     def _in_project(self, frames: Iterable[Frame]) -> Route:
         located = (
-            (self.locator.file_elsewhere(frame.file, frame.function), frame) for frame in frames
+            (self.finder.file_elsewhere(frame.file, frame.function), frame) for frame in frames
         )
         return tuple(
             Step(path, self._line_now(path, frame), frame.function)
@@ -298,36 +299,40 @@ class _LogReader:
     def _line_now(self, path: str, frame: Frame) -> int:
         """The frame's line, or its function's first if the file has changed since."""
         module, *others = self.project.definitions(path)
-        named = [each for each in others if plain(each.name) == plain(frame.function) != ""]
+        named = [
+            each
+            for each in others
+            if without_markup(each.name) == without_markup(frame.function) != ""
+        ]
         if named and not any(each.place.line <= frame.line <= each.end_line for each in named):
             return min((abs(each.place.line - frame.line), each.place.line) for each in named)[1]
         return max(1, min(frame.line, module.end_line))
 
-    def _scripts(self, failure: Failure) -> list[Definition]:
+    def _scripts(self, failure: LoggedError) -> list[Definition]:
         """The script that a starting worker was importing."""
         frames = self._in_project(failure.frames)
-        paths = [frame.path for frame in frames if plain(frame.note) == ""][:1]
+        paths = [frame.path for frame in frames if without_markup(frame.note) == ""][:1]
         if not self.log.frames:
             starts = self.project.crossings.starts
             paths = [start.call.path for start in starts if start.inside.kind == "module"]
         return [self.project.definitions(path)[0] for path in dict.fromkeys(paths)]
 
-    def _method_symbol(self, failure: Failure) -> str:
-        for cls in self.locator.definitions:
+    def _method_symbol(self, failure: LoggedError) -> str:
+        for cls in self.finder.definitions:
             if cls.kind == "class" and cls.name == failure.module:
-                for owner in self.locator.family(cls):
+                for owner in self.finder.lineage(cls):
                     if self._defines(owner, failure.name):
                         return f"{owner.symbol}.{failure.name}"
         return "?"
 
-    def _forwarding_classes(self, failure: Failure, suspects: Suspects) -> list[Suspect]:
+    def _forwarding_classes(self, failure: LoggedError, suspects: Suspects) -> list[Suspect]:
         running = {
-            self.project.enclosing(self.locator.around(frame.path, frame.line))
+            self.project.enclosing(self.finder.around(frame.path, frame.line))
             for frame in self._in_project(failure.frames)
-            if plain(frame.note) in ("getattr", "getattribute")
+            if without_markup(frame.note) in ("getattr", "getattribute")
         }
         if running:
-            return suspects.classes(lambda cls: bool(running & set(self.locator.family(cls))))
+            return suspects.classes(lambda cls: bool(running & set(self.finder.lineage(cls))))
         if "RecursionError" in failure.text:
             return []
         # `__getattr__ = dict.__getitem__` leaves no frame.
@@ -338,7 +343,7 @@ class _LogReader:
 
     def _is_exception_named(self, cls: Definition, name: str) -> bool:
         """Before Python 3.10, the error does not say whose `__init__` it is."""
-        if name and plain(cls.symbol) != plain(name):
+        if name and without_markup(cls.symbol) != without_markup(name):
             return False
         bases = [base for base in self.project.mro(cls) if isinstance(base, str)]
         is_exception = any(base.endswith(("Error", "Exception", "Warning")) for base in bases)

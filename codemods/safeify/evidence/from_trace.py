@@ -7,13 +7,19 @@ from dataclasses import dataclass, replace
 
 from safeify.analysis.model import Definition, Place, Sighting
 from safeify.analysis.project import Project
-from safeify.evidence import sites
-from safeify.evidence.decorators import by_their_names
+from safeify.evidence import implications
+from safeify.evidence.finder import SourceFinder
 from safeify.evidence.from_log import evidence_from_log
-from safeify.evidence.known import narrowed
-from safeify.evidence.locating import Locator
+from safeify.evidence.implications import as_wrapped_functions, narrowed
 from safeify.evidence.log import read_log
-from safeify.evidence.model import ATTRIBUTE_RULES, Evidence, EvidenceError, Hazard, Lead, Symptom
+from safeify.evidence.model import (
+    ATTRIBUTE_RULES,
+    Confirmation,
+    Evidence,
+    EvidenceError,
+    Lead,
+    ObservedHazard,
+)
 from safeify.evidence.running import Record, Run
 from safeify.findings import Finding, Route, Step
 
@@ -45,7 +51,7 @@ class _Seen:
         return "".join(step["label"] for step in steps[: None if last is None else last + 1])
 
     def attribute(self, index: int) -> str | None:
-        """The one by which the path leaves the instance at a step."""
+        """The attribute by which the path leaves the instance at a step."""
         label: str = self.record["steps"][index + 1]["label"]
         return label[1:] if label[1:].isidentifier() and label.startswith(".") else None
 
@@ -64,21 +70,21 @@ def evidence_from_trace(project: Project, run: Run) -> Evidence:
         reader.read(record)
     died_early = run.ending == "exit" and run.status != 0 and not run.events("crossing")
     seen = (narrowed(each, project.crossings) for each in reader.sightings.values())
-    sightings = list(by_their_names(project, seen))
+    sightings = list(as_wrapped_functions(project, seen))
     sightings += reader.tasks([each for each in sightings if each.pickled])
-    symptoms = tuple(dict.fromkeys(reader.shared_globals(run)))
+    confirmations = tuple(dict.fromkeys(reader.shared_globals(run)))
     shared = (
         f"Forked workers inherit an open file in `{each.symbol}` ({each.step.path}), and its "
         "offset moved. That is harmless only if they never read it."
-        for each in symptoms
+        for each in confirmations
     )
     evidence = Evidence(
         project,
         sightings=tuple(dict.fromkeys(sightings)),
         hazards=tuple(reader.hazards.values()),
-        symptoms=(*symptoms, *dict.fromkeys(reader.symptoms)),
+        confirmations=(*confirmations, *dict.fromkeys(reader.confirmations)),
         notes=(*_run_notes(run, sorted(reader.lines.values())), *shared),
-        leads=tuple(_died_starting(reader.locator, run)),
+        leads=tuple(_died_starting(reader.finder, run)),
         unresolved=died_early or reader.has_stray,
     )
     # What a worker died of as it started is in no message, but its traceback tells.
@@ -89,10 +95,10 @@ def evidence_from_trace(project: Project, run: Run) -> Evidence:
     return Evidence.joined(project, [evidence, evidence_from_log(project, log)])
 
 
-def _died_starting(locator: Locator, run: Run) -> Iterator[Lead]:
+def _died_starting(finder: SourceFinder, run: Run) -> Iterator[Lead]:
     if run.ending == "exit" and run.status != 0 and not run.events("result"):
         frames = (frame for record in run.events("child") for frame in record["site"])
-        located = ((path, line) for file, line in frames if (path := locator.file_here(file)))
+        located = ((path, line) for file, line in frames if (path := finder.file_here(file)))
         path, line = next(located, ("", 0))
         if run.events("crossing"):
             advice = "the program failed before any worker gave a result, and no finding says why"
@@ -143,11 +149,11 @@ def _run_notes(run: Run, hazards: list[str]) -> list[str]:
 class _TraceReader:
     def __init__(self, project: Project, run: Run) -> None:
         self.project = project
-        self.locator = Locator(project)
+        self.finder = SourceFinder(project)
         self.sightings: dict[tuple[Definition, str | None], Sighting] = {}
-        self.hazards: dict[object, Hazard] = {}
+        self.hazards: dict[object, ObservedHazard] = {}
         self.lines: dict[object, str] = {}
-        self.symptoms: list[Symptom] = []
+        self.confirmations: list[Confirmation] = []
         self._targets: list[tuple[list[Definition], Step, bool]] = []  # and whether at a start
         self.has_stray = False
         self._starts = {record["pid"]: record["site"] for record in run.events("child")}
@@ -169,7 +175,7 @@ class _TraceReader:
         elif kind == "main":
             if path := self._file(record["file"]):
                 step = Step(path, 1, f"seen as `{seen.path()}`")
-                self.symptoms.append(Symptom(("main-guard",), step, record["symbol"]))
+                self.confirmations.append(Confirmation(("main-guard",), step, record["symbol"]))
         elif kind == "instance":
             if itself is not None:
                 self._sight(itself, seen, self._route(seen, itself, f"seen as `{seen.path()}`"))
@@ -187,23 +193,23 @@ class _TraceReader:
 
     def tasks(self, unread: list[Sighting]) -> Iterator[Sighting]:
         for sighting in unread:
-            yield from sites.tasks(self.locator, [sighting.definition], sighting.route[-1])
+            yield from implications.tasks(self.finder, [sighting.definition], sighting.route[-1])
         ends = {sighting.route[-1] for sighting in unread}
         for functions, end, at_start in self._targets if unread else ():
             if at_start or end in ends:  # What a process is started with may set its globals.
-                for task in sites.tasks(self.locator, functions, end):
+                for task in implications.tasks(self.finder, functions, end):
                     yield replace(task, initializer=at_start)
 
-    def shared_globals(self, run: Run) -> Iterator[Symptom]:
-        """The parent may be the one that moved the offset, so it is for the rule to report."""
+    def shared_globals(self, run: Run) -> Iterator[Confirmation]:
+        """The globals whose file's offset moved. The parent may have moved it: a rule decides."""
         for record in sorted(run.events("global"), key=lambda each: (each["file"], each["name"])):
             path, name = self._file(record["file"]), record["name"]
             if path is not None and record["descriptor"] in self._moved:
                 note = f"seen as `{name}`, an open file whose offset forked processes share"
-                yield Symptom(("shared-handle",), Step(path, 1, note), name)
+                yield Confirmation(("shared-handle",), Step(path, 1, note), name)
 
     def _handle_on_path(self, seen: _Seen) -> int | None:
-        """The first step that is a handle. What is inside a thread or a zip file is not news."""
+        """The first step that is a handle. The locks and files inside it need no report."""
         steps = seen.record["steps"]
         for index, step in enumerate(steps):
             module, _, name = step["type"].rpartition(".")
@@ -218,7 +224,7 @@ class _TraceReader:
         self._sight(definition, seen, route)
         if rule in _CLASS_RULES.values():
             problem = f"`{definition.symbol}` reached another process, and cannot be rebuilt there."
-            inside = tuple(self.locator.family(definition))
+            inside = tuple(self.finder.lineage(definition))
         else:
             problem = f"`{definition.symbol}` reached another process, and pickle cannot find it."
             inside = (definition,)
@@ -226,10 +232,10 @@ class _TraceReader:
         finding = _finding(rule, route, definition.symbol, problem, seen, "Change it by hand.")
         finding = replace(finding, end_line=definition.end_line)
         what = f"`{definition.symbol}`" if rule in _NAME_RULES else f"a `{definition.symbol}`"
-        self._add(definition, Hazard(finding, rules, inside), f"`{seen.path()}` is {what}")
+        self._add(definition, ObservedHazard(finding, rules, inside), f"`{seen.path()}` is {what}")
 
     def _read_held(self, seen: _Seen, index: int) -> None:
-        """A library's object, to be placed in the attribute of the project's that holds it."""
+        """Record a library's object, at the project's attribute that holds it."""
         steps = seen.record["steps"]
         owner_index, owner = next(
             (each for each in reversed(seen.owners) if each[0] < index), (-1, None)
@@ -246,7 +252,7 @@ class _TraceReader:
         problem = f"`{path}` reached another process, and is {what}."
         attribute = seen.attribute(owner_index) if owner else None
         if owner is not None:
-            file, number = self.locator.store_of(owner, attribute or "")
+            file, number = self.finder.store_of(owner, attribute or "")
             route = (Step(file, number, f"seen as `{path}`"), *self._holders(seen, owner_index))
             self._sight(owner, seen, route, attribute)
             symbol = f"{owner.symbol}.{attribute}" if attribute else owner.symbol
@@ -256,7 +262,9 @@ class _TraceReader:
             )
             rule = rule if rule in ATTRIBUTE_RULES else "unpicklable-state"
             finding = _finding(rule, route, symbol, problem, seen, remedy)
-            hazard = Hazard(finding, ATTRIBUTE_RULES, tuple(self.locator.family(owner)), attribute)
+            hazard = ObservedHazard(
+                finding, ATTRIBUTE_RULES, tuple(self.finder.lineage(owner)), attribute
+            )
             if harmful:
                 self._add((owner, attribute), hazard, line)
         elif harmful and seen.site:
@@ -264,27 +272,27 @@ class _TraceReader:
             route = (replace(where, note=f"seen as `{path}`, {where.note}"),)
             if made_at := self._maker_of(steps[index]["type"], where):
                 route = (Step(made_at.path, made_at.line, f"seen as `{path}`"), where)
-                self.symptoms.append(Symptom(ATTRIBUTE_RULES, route[0]))
+                self.confirmations.append(Confirmation(ATTRIBUTE_RULES, route[0]))
             remedy = "No class of this project holds it. Make it in the worker instead."
-            symbol = self.locator.around(where.path, where.line).symbol
+            symbol = self.finder.around(where.path, where.line).symbol
             finding = _finding(rule, route, symbol, problem, seen, remedy)
-            self._add((where, path), Hazard(finding, (rule, *ATTRIBUTE_RULES)), line)
+            self._add((where, path), ObservedHazard(finding, (rule, *ATTRIBUTE_RULES)), line)
         elif harmful:
             self.has_stray = True
             self.lines.setdefault(path, f"  outside the project: {line}")
 
     def _maker_of(self, type_name: str, site: Step) -> Place | None:
         """Where reading has an object of that type made, to be sent as it is from near a site."""
-        function = self.locator.around(site.path, site.line)
+        function = self.finder.around(site.path, site.line)
         found = set()
         for loose in self.project.crossings.loose:
             entry, end = loose.resource.entry, loose.resource.passage.route[-1]
-            is_near = self.locator.around(end.path, end.line) == function
+            is_near = self.finder.around(end.path, end.line) == function
             if is_near and type_name.removeprefix("builtins.") in (*entry.types, *entry.call):
                 found.add(loose.resource.made_at)
         return found.pop() if len(found) == 1 else None
 
-    def _add(self, key: object, hazard: Hazard, line: str) -> None:
+    def _add(self, key: object, hazard: ObservedHazard, line: str) -> None:
         self.hazards.setdefault(key, hazard)
         self.lines.setdefault(key, f"  {hazard.finding.path}:{hazard.finding.line}: {line}")
 
@@ -306,7 +314,7 @@ class _TraceReader:
         steps = []
         for index, owner in reversed(seen.owners):
             if index < below and (attribute := seen.attribute(index)):
-                file, line = self.locator.store_of(owner, attribute)
+                file, line = self.finder.store_of(owner, attribute)
                 steps.append(Step(file, line, f"held in `{owner.name}.{attribute}`"))
         return (*dict.fromkeys(steps), *seen.site)
 
@@ -318,14 +326,14 @@ class _TraceReader:
 
     def _file(self, file: str) -> str | None:
         if file not in self._files:
-            self._files[file] = self.locator.file_here(file)
+            self._files[file] = self.finder.file_here(file)
         return self._files[file]
 
     def _class(self, described: Record) -> Definition | None:
         path = self._file(described["file"])
         if path is None:
             return None
-        return self.locator.class_named(path, described["symbol"], described["line"])
+        return self.finder.class_named(path, described["symbol"], described["line"])
 
     def _class_of(self, step: Record) -> Definition | None:
         """The nearest of the object's classes that has a `class` statement in the project."""
@@ -341,7 +349,7 @@ class _TraceReader:
         path = self._file(subject["file"])
         if path is None:
             return []
-        return self.locator.function_at(path, subject["name"], subject["line"], subject["inside"])
+        return self.finder.function_at(path, subject["name"], subject["line"], subject["inside"])
 
 
 def _rule_for(kind: str) -> str:

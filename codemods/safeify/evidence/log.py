@@ -37,7 +37,7 @@ class Frame:
 
 
 @dataclass(frozen=True)
-class Failure:
+class LoggedError:
     kind: Kind
     text: str  # the error's own line
     name: str = ""
@@ -56,7 +56,7 @@ class Failure:
 
 @dataclass(frozen=True)
 class Log:
-    failures: tuple[Failure, ...]
+    failures: tuple[LoggedError, ...]
     frames: tuple[Frame, ...]
     from_notebook: bool  # it has a notebook's or a prompt's frames
 
@@ -136,7 +136,7 @@ def read_log(pasted: str | bytes, catalog: Catalog | None = None) -> Log:
     patterns = _patterns(catalog or load_catalog())
     text = _clean(pasted)
     lines = [_shortened(line) for line in text.splitlines()]
-    failures: list[Failure] = []
+    failures: list[LoggedError] = []
     frames: list[Frame] = []
     first_frame = 0
     for index, line in enumerate(lines):
@@ -164,7 +164,7 @@ def _patterns(catalog: Catalog) -> list[_Pattern]:
     return libraries + [(kind, re.compile(wording), None) for kind, wording in _WORDINGS]
 
 
-def _stands_alone(failure: Failure, frames: list[Frame]) -> bool:
+def _stands_alone(failure: LoggedError, frames: list[Frame]) -> bool:
     """Whether it counts without a frame of pickle's or of a worker's."""
     if failure.kind in ("global", "shared-handle"):
         return not frames  # People often paste the last line alone.
@@ -196,7 +196,7 @@ def _clean(pasted: str | bytes) -> str:
 
 
 def _shortened(line: str) -> str:
-    """A pool quotes the whole result that it could not send, and gives the reason last."""
+    """The two ends of a long line: a pool quotes a whole result, and gives the reason last."""
     half = _LONGEST_LINE // 2
     return line if len(line) <= _LONGEST_LINE else f"{line[:half]} {line[-half:]}"
 
@@ -217,7 +217,9 @@ def _match_error(
     return None
 
 
-def _failure(kind: Kind, match: re.Match[str], frames: tuple[Frame, ...], notes: str) -> Failure:
+def _failure(
+    kind: Kind, match: re.Match[str], frames: tuple[Frame, ...], notes: str
+) -> LoggedError:
     parts = {key: value for key, value in match.groupdict().items() if value}
     name, module = parts.get("name", ""), parts.get("module", "")
     dotted = parts.get("dotted") or parts.get("cls")
@@ -228,7 +230,7 @@ def _failure(kind: Kind, match: re.Match[str], frames: tuple[Frame, ...], notes:
     start = _ERROR_START.search(match.string)
     text = start[0] if start and start.start() <= match.start() else match.string[match.start() :]
     holders, keys = tuple(_HOLDER.findall(notes)), tuple(_KEY.findall(notes))
-    return Failure(kind, text.strip(), name, module, frames, holders, keys)
+    return LoggedError(kind, text.strip(), name, module, frames, holders, keys)
 
 
 def _notes(lines: list[str], index: int) -> str:

@@ -20,7 +20,7 @@ class EvidenceError(Exception):
 
 
 @dataclass(frozen=True)
-class Hazard:
+class ObservedHazard:
     """Something that was seen to go wrong, with the report to make if no rule takes it up."""
 
     finding: Finding
@@ -31,8 +31,8 @@ class Hazard:
 
 
 @dataclass(frozen=True)
-class Symptom:
-    """Bears out a rule's finding that rests on no sighting, but is no finding by itself."""
+class Confirmation:
+    """Marks a rule's finding as observed, where no sighting can. It is no finding by itself."""
 
     rules: tuple[str, ...]
     step: Step  # in the finding's file
@@ -61,8 +61,8 @@ class Lead:
 class Evidence:
     project: Project = field(repr=False, compare=False)
     sightings: tuple[Sighting, ...] = ()
-    hazards: tuple[Hazard, ...] = ()
-    symptoms: tuple[Symptom, ...] = ()
+    hazards: tuple[ObservedHazard, ...] = ()
+    confirmations: tuple[Confirmation, ...] = ()
     notes: tuple[str, ...] = ()  # each a line, with its details on further lines
     leads: tuple[Lead, ...] = ()
     unresolved: bool = False  # it shows a failure that has no place in the project
@@ -73,7 +73,7 @@ class Evidence:
             project,
             sightings=tuple(dict.fromkeys(each for part in parts for each in part.sightings)),
             hazards=tuple(each for part in parts for each in part.hazards),
-            symptoms=tuple(each for part in parts for each in part.symptoms),
+            confirmations=tuple(each for part in parts for each in part.confirmations),
             notes=tuple(each for part in parts for each in part.notes),
             leads=tuple(each for part in parts for each in part.leads),
             unresolved=any(part.unresolved for part in parts),
@@ -85,13 +85,13 @@ class Evidence:
         return [Notice(lead.path, lead.line, lead.advice) for lead in dict.fromkeys(left)]
 
     def completed(self, findings: Sequence[Finding]) -> list[Finding]:
-        """The rules' findings, each with the confidence that it has earned, and the rest."""
+        """The rules' findings with their confidence adjusted, and those that no rule made."""
         return [*map(self._weighed, findings), *self.unreported(findings)]
 
     def _weighed(self, finding: Finding) -> Finding:
-        for symptom in self.symptoms:
-            if symptom.confirms(finding):
-                first = replace(symptom.step, line=finding.line)
+        for confirmation in self.confirmations:
+            if confirmation.confirms(finding):
+                first = replace(confirmation.step, line=finding.line)
                 return replace(finding, confidence="observed", route=(first, *finding.route))
         # A handle inside a wrapper of the project's own is fixed where the wrapper is held.
         if finding.rule in ATTRIBUTE_RULES and (finding.path, finding.line) in self._holding_lines:
@@ -107,7 +107,7 @@ class Evidence:
 
     @cached_property
     def _assumed_ends(self) -> set[Route]:
-        """The search takes any sighting for certain, also one of a class that is only assumed."""
+        """The ends of the routes that only a companion takes. The search thinks them certain."""
         crossings = self.project.crossings if self._companion_ends else Crossings()
         routes = [each.passage for each in crossings.classes]
         routes += [each.passage for each in crossings.definitions]
@@ -127,7 +127,7 @@ class Evidence:
         )
         return list(dict.fromkeys(left))
 
-    def _is_wanted(self, hazard: Hazard) -> bool:
+    def _is_wanted(self, hazard: ObservedHazard) -> bool:
         finding = hazard.finding
         if finding.path not in self.project.workspace.targets:
             return False
@@ -136,7 +136,7 @@ class Evidence:
             for line, rules in ignore_comments(self.project.text(finding.path)).items()
         )
 
-    def _is_reported(self, hazard: Hazard, findings: Sequence[Finding]) -> bool:
+    def _is_reported(self, hazard: ObservedHazard, findings: Sequence[Finding]) -> bool:
         own = hazard.finding
         related = [finding for finding in findings if finding.rule in hazard.rules]
         if any(

@@ -18,12 +18,13 @@ from safeify.analysis.model import (
     Sighting,
 )
 from safeify.catalog.handles import Handle
-from safeify.evidence.locating import Locator, plain
-from safeify.evidence.log import Failure
+from safeify.evidence.finder import SourceFinder, without_markup
+from safeify.evidence.log import LoggedError
 from safeify.findings import Route, Step
+from safeify.semantic import nodes
+from safeify.semantic.arguments import argument
+from safeify.semantic.attributes import accesses_in
 
-# Calls that use a function there and then, and do not keep it.
-_CONSUMERS = ("sorted", "sort", "min", "max", "filter", "reduce", "groupby", "sub")
 _MAIN_MODULES = ("main", "mp_main")
 
 
@@ -35,16 +36,16 @@ class Suspect:
 
 
 class Suspects:
-    """`frames` are those of the log that lie in the project, outermost first."""
+    """Finds the suspects for one error. `frames` are its own in the project, outermost first."""
 
-    def __init__(self, locator: Locator, frames: Route) -> None:
-        self.locator = locator
-        self.project = locator.project
+    def __init__(self, finder: SourceFinder, frames: Route) -> None:
+        self.finder = finder
+        self.project = finder.project
         self.frames = frames
         self._frame_files = {frame.path for frame in frames}
-        self._frame_functions = {locator.around(frame.path, frame.line) for frame in frames}
+        self._frame_functions = {finder.around(frame.path, frame.line) for frame in frames}
 
-    def named(self, failure: Failure, may_hold: Callable[[str], bool] = bool) -> list[Suspect]:
+    def named(self, failure: LoggedError, may_hold: Callable[[str], bool] = bool) -> list[Suspect]:
         """The functions and classes that go by the error's name, in the files that may hold it."""
         crossings = self.project.crossings
         sent = {each.function: each.passage for each in crossings.workers}
@@ -57,10 +58,10 @@ class Suspects:
             for each in crossings.definitions
             if each.stands_for and self._is_named(each.stands_for, failure, str)
         ]
-        for spelling in (str, plain):
+        for spelling in (str, without_markup):
             found = [
                 Suspect(each, sent.get(each))
-                for each in self.locator.definitions
+                for each in self.finder.definitions
                 if each.kind != "module"
                 and may_hold(each.place.path)
                 and self._is_named(each, failure, spelling)
@@ -71,14 +72,14 @@ class Suspects:
         return []
 
     def _is_named(
-        self, definition: Definition, failure: Failure, spelling: Callable[[str], str]
+        self, definition: Definition, failure: LoggedError, spelling: Callable[[str], str]
     ) -> bool:
         name, module = spelling(failure.name), failure.module
         if module == "?":
             return any(
                 self._is_named(
                     definition,
-                    Failure(
+                    LoggedError(
                         "definition", "", failure.name[dot.end() :], failure.name[: dot.start()]
                     ),
                     spelling,
@@ -86,7 +87,7 @@ class Suspects:
                 for dot in re.finditer(r"\.", failure.name)
             )
         if definition.kind == "factory":
-            matches = "." not in name and self.locator.makes_class(definition, failure.name)
+            matches = "." not in name and self.finder.makes_class(definition, failure.name)
         else:
             matches = spelling(definition.symbol) == name
         return matches and self._is_in_module(definition.place.path, module)
@@ -94,27 +95,21 @@ class Suspects:
     def _is_in_module(self, path: str, module: str) -> bool:
         if not module:
             return True
-        if module.startswith(("_", "*")) and plain(module) in _MAIN_MODULES:
+        if module.startswith(("_", "*")) and without_markup(module) in _MAIN_MODULES:
             # A traceback starts in the main script, unless it is a worker's or a notebook's.
             return not self.frames or path in self._frame_files or path.endswith(".ipynb")
         own = self.project.module_name(path)
         return f".{own}".endswith(f".{module}") or f".{module}".endswith(f".{own}")
 
     def _is_consumed(self, suspect: Suspect) -> bool:
-        """A sort key, say, has the same name as the lambda that was sent from the next line."""
+        """Whether it is a lambda that is only called, as a sort key is. Others share its name."""
         if suspect.definition.kind != "lambda":
             return False
-        file = self.project.file(suspect.definition.place.path)
-        node = self.project.node(suspect.definition)
-        call = file.parent(node)
-        call = file.parent(call) if isinstance(call, ast.keyword) else call
-        if not isinstance(call, ast.Call):
-            return False
-        if isinstance(call.func, ast.Name):
-            return call.func.id in ("map", *_CONSUMERS)
-        return call.func is node or getattr(call.func, "attr", "") in _CONSUMERS
+        model = self.finder.model
+        uses = model.uses(model.site(suspect.definition), parts=False)
+        return uses.complete and bool(uses.items) and all(use.kind == "call" for use in uses)
 
-    def holding(self, failure: Failure, *, inherited: bool = False) -> list[Suspect]:
+    def holding(self, failure: LoggedError, *, inherited: bool = False) -> list[Suspect]:
         """The attributes that hold an object of the type in the error."""
 
         def among(classes: Iterable[SentClass], routed: bool) -> list[Suspect]:
@@ -143,18 +138,18 @@ class Suspects:
         others = among(self._every_class, routed=False)
         return self.nearest(routed + [each for each in others if each.definition not in known])
 
-    def _has_mode_of(self, resource: Resource, failure: Failure) -> bool:
-        """`open` gives a `TextIOWrapper` for text, and for bytes some other type."""
-        call = self.project.node_at(resource.made_at)
-        if "builtins.open" not in resource.entry.call or not isinstance(call, ast.Call):
+    def _has_mode_of(self, resource: Resource, failure: LoggedError) -> bool:
+        """Whether its mode can give the error's type: `open` gives one for text, one for bytes."""
+        entry, call = resource.entry, self.project.node_at(resource.made_at)
+        if not (entry.types_by_mode and entry.mode and isinstance(call, ast.Call)):
             return True
-        given = [*call.args[1:2], *(k.value for k in call.keywords if k.arg in ("mode", None))]
-        mode = getattr(given[0], "value", None) if given else "r"
-        if not isinstance(mode, str) or not failure.name.endswith(("Wrapper", "Reader")):
-            return True
-        return ("b" in mode) != failure.name.endswith("TextIOWrapper")
+        given = argument(call, entry.mode.keyword, entry.mode.position)
+        is_unpacked = any(each.arg is None for each in call.keywords)
+        mode = nodes.string(given) if given or is_unpacked else entry.mode.default
+        types = (name for name, modes in entry.types_by_mode.items() if mode in modes)
+        return mode is None or next(types, entry.types[0]).endswith(failure.name.split(".")[-1])
 
-    def loose(self, failure: Failure) -> list[LooseResource]:
+    def loose(self, failure: LoggedError) -> list[LooseResource]:
         """The objects of the error's type that are sent as they are, from the frames' files."""
         return [
             each
@@ -164,16 +159,16 @@ class Suspects:
             and (not self.frames or self._nearness(Suspect(each.made_in, each.resource.passage)))
         ]
 
-    def holders(self, failure: Failure) -> list[Definition]:
+    def holders(self, failure: LoggedError) -> list[Definition]:
         """The project's classes in the notes of Python 3.14, innermost first."""
         found = []
         for holder in failure.holders:
-            named = self.named(Failure("definition", "", holder, "?"))
-            named = named or self.named(Failure("definition", "", holder, "__main__"))
+            named = self.named(LoggedError("definition", "", holder, "?"))
+            named = named or self.named(LoggedError("definition", "", holder, "__main__"))
             found += [each.definition for each in named if len(named) == 1]
         return found
 
-    def dropping(self, failure: Failure) -> list[Suspect]:
+    def dropping(self, failure: LoggedError) -> list[Suspect]:
         """The attributes of the error's type that are sent no longer."""
         found = self.holding(failure, inherited=True)
         return [each for each in found if each.passage and each.holding and each.holding.dropped]
@@ -183,7 +178,7 @@ class Suspects:
         """What each class would take along, if it were sent."""
         sightings = [
             Sighting(each, (Step(each.place.path, each.place.line, ""),))
-            for each in self.locator.definitions
+            for each in self.finder.definitions
             if each.kind == "class"
         ]
         return self.project.with_sightings(sightings, only=True).crossings.classes
@@ -192,7 +187,7 @@ class Suspects:
         sent = {each.definition: each.passage for each in self.project.crossings.classes}
         return self.nearest(
             Suspect(each, sent.get(each))
-            for each in self.locator.definitions
+            for each in self.finder.definitions
             if each.kind == "class" and fits(each)
         )
 
@@ -204,9 +199,7 @@ class Suspects:
 
     def _nearness(self, suspect: Suspect) -> int:
         steps = suspect.passage.route if suspect.passage else ()
-        if any(
-            self.locator.around(step.path, step.line) in self._frame_functions for step in steps
-        ):
+        if any(self.finder.around(step.path, step.line) in self._frame_functions for step in steps):
             return 2
         files = {suspect.definition.place.path, *(step.path for step in steps)}
         return 1 if files & self._frame_files else 0
@@ -216,31 +209,22 @@ class Suspects:
 
         No other code takes the closure from there, so it can only have left inside an instance.
         """
-        method = self.project.enclosing(function)
-        cls = self.project.enclosing(method) if method and method.kind == "function" else None
-        if method is None or cls is None or cls.kind != "class":
+        model = self.finder.model
+        site = model.site(function)
+        method = model.classes.method_around(site)
+        if method is None:
             return []
-        node = self.project.node(function)
-        for statement in ast.walk(self.project.node(method)):
-            if isinstance(statement, ast.Assign) and any(
-                part is node or (isinstance(part, ast.Name) and part.id == function.name)
-                for part in ast.walk(statement.value)
-            ):
-                target = statement.targets[0]
-                if _is_on_self(target) and self._stays_inside(getattr(target, "attr", "")):
-                    return [cls]
+        for store in accesses_in(method):
+            parts = nodes.descendants(store.value) if store.value else ()
+            if any(p is site.node or getattr(p, "id", "") == function.name for p in parts):
+                outside = model.attribute(method.owner, store.name).outside
+                if outside.complete and not outside.items:
+                    return [method.owner.definition]
         return []
 
-    def _stays_inside(self, attribute: str) -> bool:
-        return all(
-            _is_on_self(node)
-            for path in self.project.files_using(attribute)
-            for node in ast.walk(self.project.file(path).tree)
-            if isinstance(node, ast.Attribute) and node.attr == attribute
-        )
 
-
-def is_of_type(entry: Handle, failure: Failure) -> bool:
+def is_of_type(entry: Handle, failure: LoggedError) -> bool:
+    """Whether a handle of this entry can be what the error is about."""
     if failure.kind == "shared-handle" and failure.entry:
         return any(call.partition(".")[0] in failure.entry.library for call in entry.call)
     if any(name in failure.text for name in entry.types if " " in name or "<" in name):
@@ -249,7 +233,3 @@ def is_of_type(entry: Handle, failure: Failure) -> bool:
     names = (*entry.types, *entry.call) if entry.kind == "shared" else entry.types
     wanted = failure.name.rpartition(".")[2].lower()
     return any(name.rpartition(".")[2].lower() == wanted for name in names)
-
-
-def _is_on_self(node: ast.AST) -> bool:
-    return isinstance(node, ast.Attribute) and getattr(node.value, "id", None) == "self"

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from safeify.findings import Finding, FindingKey
-from safeify.pipeline.origins import Origins
+from safeify.pipeline.line_map import LineMap
 from safeify.rules.diagnosis import Diagnosis, Fix, Refusal, Span
 
 _CONFIDENCE = ("observed", "certain", "likely")
@@ -73,7 +73,7 @@ def _sentences(remedy: Fix | Refusal, is_begun: bool) -> str:
 class Ledger:
     def __init__(self) -> None:
         self.entries: list[Entry] = []
-        self.origins = Origins()
+        self.origins = LineMap()
 
     def post(self, diagnoses: Iterable[Diagnosis], rounds: int) -> list[tuple[Diagnosis, Entry]]:
         """Record a round. Returns each diagnosis, placed in the original text, with its entry."""

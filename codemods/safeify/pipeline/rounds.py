@@ -157,11 +157,11 @@ class _Rounds:
             if guilty:
                 self.history.take_back(guilty)
                 self._project = self._edited(self._original, self.history.texts)
-            elif not self._has_news(plan):
+            elif not self._is_outdated(plan):
                 return
 
-    def _has_news(self, plan: Plan) -> bool:
-        """Whether a planned fix has been banned or rejected since, which changes the findings."""
+    def _is_outdated(self, plan: Plan) -> bool:
+        """Whether a planned fix has since been banned or rejected, so that findings change."""
         return any(self._ban_on(entry, fix) for fix, entries in plan.items() for entry in entries)
 
     def _ban(self, entries: Iterable[Entry], reason: str) -> None:
@@ -212,7 +212,7 @@ class _Rounds:
         return applied
 
     def _edited(self, project: Project, texts: Mapping[str, str]) -> Project:
-        if len(project.paths) > _FILES_WORTH_COLLECTING:
+        if len(self.history) > 1 and len(project.paths) > _FILES_WORTH_COLLECTING:
             gc.collect()  # The analysis of the round before last is garbage by now.
         return with_deep_stack(lambda: project.with_texts(texts)) if texts else project
 

@@ -42,9 +42,9 @@ def select(project: Project, diagnoses: Iterable[Diagnosis]) -> Selection:
 
 
 def _is_ignored(diagnosis: Diagnosis, file: ParsedFile, comments: dict[int, set[str]]) -> bool:
-    """Formatters move a comment to the end of a statement or header, so it counts there too."""
+    """Whether a comment silences it: on its line, or where a formatter would move that comment."""
     lines = {diagnosis.line}
-    for node in ast.walk(file.tree):
+    for node in file.walk_lines([diagnosis.line]):
         if isinstance(node, ast.stmt) and code_line(file, node) <= diagnosis.line:
             body = getattr(node, "body", None)
             if body and diagnosis.line < code_line(file, body[0]):

@@ -38,18 +38,18 @@ class Context:
         self.failures: list[Failure] = []
         self.diagnoses: list[Diagnosis] = []  # of the rules that have run so far in this round
         self.unexamined_places: list[Unexamined] = []
-        self._reserved: dict[str, set[str]] = defaultdict(set)
+        self._taken: dict[str, set[str]] = {}
+        self._numbers: dict[object, Iterator[int]] = defaultdict(lambda: itertools.count(2))
 
     def free_name(self, path: str, wanted: str) -> str:
         """Reserve a module-level name that nothing in the file uses."""
-        taken = identifiers(self.project.file(path)) | self._reserved[path]
-        numbered = (f"{wanted}_{number}" for number in itertools.count(2))
-        name = next(
-            name
-            for name in itertools.chain([wanted], numbered)
-            if name not in taken and not keyword.iskeyword(name) and not hasattr(builtins, name)
-        )
-        self._reserved[path].add(name)
+        if path not in self._taken:
+            reserved = (*keyword.kwlist, *dir(builtins))
+            self._taken[path] = {*identifiers(self.project.file(path)), *reserved}
+        name = wanted
+        while name in self._taken[path]:
+            name = f"{wanted}_{next(self._numbers[path, wanted])}"
+        self._taken[path].add(name)
         return name
 
     def editor(self, path: str) -> FileEditor:

@@ -58,7 +58,7 @@ def examine(message: Message) -> None:
 
 
 def examine_failed(message: Message) -> None:
-    """The send has raised, perhaps over something that the summary passed by."""
+    """Examine a message whose send has raised, perhaps over what the summary passed by."""
     known = _known_shapes.setdefault("failed", set())
     site = message.site or record.site_of(message.frame)
     if site not in known:

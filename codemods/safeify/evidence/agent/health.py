@@ -56,7 +56,7 @@ def _noting_errors(function: Callable[..., Any], stage: str) -> Callable[..., An
 
 
 def watch_spawn(module: Any) -> None:
-    """A fresh worker imports the main module and unpickles its process here."""
+    """Record the errors of a fresh worker as it imports the main module and unpickles."""
     module._main = _noting_errors(module._main, "start")
 
 
@@ -76,7 +76,7 @@ def watch_process(module: Any) -> None:
 
 
 def _watch_printed_errors() -> None:
-    """`_bootstrap` catches a worker's last exception, and only prints it."""
+    """Record a worker's last exception, which `_bootstrap` catches and only prints."""
     import traceback
 
     print_exc = traceback.print_exc
@@ -91,7 +91,7 @@ def _watch_printed_errors() -> None:
 
 
 def watch_queues(module: Any) -> None:
-    """A queue's thread drops a message that it cannot pickle."""
+    """Record each message that a queue's thread drops because it cannot pickle it."""
     on_error = module.Queue._on_queue_feeder_error
 
     def watched(error: BaseException, message: Any) -> None:
@@ -102,7 +102,7 @@ def watch_queues(module: Any) -> None:
 
 
 def watch_pool(module: Any) -> None:
-    """A pool replaces dead workers without a word, and its thread dies of a bad result."""
+    """Record the workers that a pool replaces, and a result that kills its reading thread."""
     pool = module.Pool
     join_exited = pool._join_exited_workers
 

@@ -59,7 +59,7 @@ class _Finder:
 
 
 def _guarded(function: Callable[..., Any], *arguments: Any) -> Any:
-    """A fault of the tracer must not become the program's."""
+    """Call a function of the tracer's. Its errors are recorded, and never reach the program."""
     try:
         return function(*arguments)
     except Exception as error:

@@ -17,7 +17,7 @@ _reported: set[Any] = set()
 
 
 def open_files(sent: list[FileIO]) -> list[FileIO]:
-    """Those that are not also sent. Records the global that holds each."""
+    """The open files in globals that are not also sent. Records the global that holds each."""
     if not _has_other_files(sent):
         return []
     kept = list(_globals())
@@ -33,7 +33,7 @@ def open_files(sent: list[FileIO]) -> list[FileIO]:
 
 
 def _has_other_files(sent: list[FileIO]) -> bool:
-    """Most programs have none, and so are spared the search."""
+    """Whether any other file is open. Most programs have none, and are spared the search."""
     known = {identity[0] for identity in map(descriptors.identity, sent) if identity}
     if not os.path.isdir("/dev/fd"):
         return False

@@ -25,7 +25,7 @@ def open_log() -> int:
 
 
 def write(record: Record, log: int | None = None) -> None:
-    """Keeps no descriptor open, since the program may count or close its descriptors."""
+    """Append a record. No descriptor stays open: the program may count or close them."""
     try:
         descriptor = open_log() if log is None else log
         try:

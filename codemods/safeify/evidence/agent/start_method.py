@@ -21,7 +21,7 @@ except OSError:
 
 
 def set_default(module: Any) -> None:
-    """The program can still choose another, as it can on any platform."""
+    """Make the wanted method the default. The program can still choose another."""
     if _wanted:
         default = module._default_context
         default._default_context = module._concrete_contexts[_wanted]
@@ -29,14 +29,14 @@ def set_default(module: Any) -> None:
 
 
 def buffer_lines() -> None:
-    """As on a terminal: a stopped process loses no line, and two processes do not mix theirs."""
+    """Flush stdout by lines, so that a stopped process loses none, and two do not mix theirs."""
     reconfigure = getattr(sys.stdout, "reconfigure", None)
     if _wanted and reconfigure is not None:
         reconfigure(line_buffering=True, write_through=False)
 
 
 def silence_fork_warning(module: Any) -> None:
-    """pytest prints Python's warning about threads, which no other start method would repeat."""
+    """Hide Python's warning about fork and threads, which pytest prints under fork alone."""
     launch = module.Popen._launch
 
     def _launch(popen: Any, process: Any) -> Any:

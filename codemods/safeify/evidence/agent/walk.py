@@ -186,7 +186,7 @@ class PickledWalk(Walk):
             self.report("target", link, subject=record.describe_function(function))
 
     def _note_if_in_main(self, link: Link, named: Any) -> None:
-        """A fresh worker lacks it if it is defined under the main guard, which reading can tell."""
+        """Record a name from the main module. Reading tells whether a fresh worker lacks it."""
         file = vars(sys.modules["__main__"]).get("__file__")
         if named.__module__ == "__main__" and type(file) is str and not self._by_value:
             self.report("main", link, file=record.absolute(file), symbol=named.__qualname__)
@@ -230,7 +230,7 @@ class PickledWalk(Walk):
         return children
 
     def _check_getattr(self, link: Link, reduced: Any) -> None:
-        """Unpickling asks an instance that has no state yet for `__setstate__`."""
+        """Ask an instance with no state for `__setstate__`, as unpickling does."""
         if len(reduced) < 3 or reduced[2] is None:
             return
         try:
@@ -295,7 +295,7 @@ def _is_found_by_name(value: Any, symbol: str, run_code: bool) -> bool:
 
 
 def _knows_its_process(value: Any) -> bool:
-    """An object that keeps the process id beside a file means to open it again after a fork."""
+    """Whether it keeps the process id, and so means to open its file again after a fork."""
     held = [*objects.attributes(value).values(), *objects.contents(value, 64)]
     held += [part for item in held if type(item) is tuple for part in item[:4]]
     ids = (os.getpid(), os.getppid())  # In a snapshot, the program is the parent.

@@ -7,8 +7,8 @@ import textwrap
 from collections.abc import Sequence
 from itertools import pairwise
 
-from safeify.evidence.locating import installed_package, is_standard
-from safeify.evidence.log import Failure, read_log
+from safeify.evidence.finder import installed_package, is_standard
+from safeify.evidence.log import LoggedError, read_log
 from safeify.pipeline.verify.output import missing_line, other_difference
 from safeify.pipeline.verify.runner import Execution, Runner
 from safeify.pipeline.verify.verdict import RunResult, State
@@ -72,7 +72,7 @@ def _error(runner: Runner, execution: Execution) -> str | None:
     return None
 
 
-def _main_failure(execution: Execution) -> Failure | None:
+def _main_failure(execution: Execution) -> LoggedError | None:
     """The first error that is about workers, or else the last one."""
     failures = execution.errors.failures
     about_workers = [each for each in failures if each.is_about_workers]

@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 from safeify.analysis.model import Sighting
 from safeify.analysis.project import Project
 from safeify.evidence import Evidence
+from safeify.evidence.finder import SourceFinder
 from safeify.evidence.from_log import evidence_from_log
 from safeify.evidence.from_trace import evidence_from_trace
-from safeify.evidence.locating import Locator
 from safeify.findings import Finding, Route
-from safeify.pipeline.origins import Origins
+from safeify.pipeline.line_map import LineMap
 from safeify.pipeline.verify.runner import Execution
 
 Texts = Mapping[str, str]  # of the files that differ from the original
@@ -29,7 +29,7 @@ class _Stage:
 class Observations:
     def __init__(self, original: Project) -> None:
         self._original = original
-        self._locator = Locator(original)
+        self._finder = SourceFinder(original)
         self._stages: list[_Stage] = []
 
     def add(self, texts: Texts, executions: Iterable[Execution]) -> None:
@@ -58,7 +58,7 @@ class Observations:
         paths = {*stage.texts, *texts}
         changed = {p: self._text(p, texts) for p in paths if stage.texts.get(p) != texts.get(p)}
         # With the versions exchanged, it tells where each old line has gone.
-        destinations = Origins()
+        destinations = LineMap()
         for path, text in changed.items():
             destinations.record(path, text, self._text(path, stage.texts))
         moved = stage.sighted.with_texts(changed) if changed else stage.sighted
@@ -89,7 +89,7 @@ class Observations:
             for frame in record["site"]
         }
         origins = self._origins(texts)
-        located = ((self._locator.file_here(file), line) for file, line in frames)
+        located = ((self._finder.file_here(file), line) for file, line in frames)
         return {(path, origins.line(path, line)) for path, line in located if path}
 
     def is_exercised(self, finding: Finding, before: set[Line], after: set[Line]) -> bool:
@@ -102,7 +102,7 @@ class Observations:
             return False
         end = finding.route[-1]
         if finding.rule == "worker-global":  # Nothing was sent, so no trace could observe it.
-            around = self._locator.around
+            around = self._finder.around
             return around(end.path, end.line) in {around(*line) for line in after}
         # Had the original got as far as that call and sent it, the trace would have seen it.
         return (end.path, end.line) in after - before
@@ -112,7 +112,7 @@ class Observations:
     ) -> Finding | None:
         """The finding that is nearest to a failed run's errors."""
         origins, errors = self._origins(texts), execution.errors
-        located = ((self._locator.file_here(frame.file), frame.line) for frame in errors.frames)
+        located = ((self._finder.file_here(frame.file), frame.line) for frame in errors.frames)
         frames = {(path, origins.line(path, line)) for path, line in located if path}
         frames = frames or self.sites(texts, [execution])
         said = " ".join(failure.text for failure in errors.failures)
@@ -125,8 +125,8 @@ class Observations:
 
         return min((each for each in findings if each.route), key=distance, default=None)
 
-    def _origins(self, texts: Texts) -> Origins:
-        origins = Origins()
+    def _origins(self, texts: Texts) -> LineMap:
+        origins = LineMap()
         for path, text in texts.items():
             origins.record(path, self._text(path, {}), text)
         return origins
@@ -137,7 +137,7 @@ class Observations:
         return self._original.text(path) if path in self._original.paths else ""
 
 
-def _placed(finding: Finding, origins: Origins) -> Finding:
+def _placed(finding: Finding, origins: LineMap) -> Finding:
     line = origins.line(finding.path, finding.line)
     route: Route = origins.route(finding.route)
     return replace(finding, line=line, end_line=line, route=route)

@@ -6,11 +6,13 @@ import ast
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import cached_property
 
 from safeify.analysis.model import Definition
 from safeify.analysis.project import Project
+from safeify.semantic.attributes import AttributeAccess
+from safeify.semantic.model import Model
 
 _INSTALLED = re.compile(r".*/(?:site|dist)-packages/(?:[^/]+\.egg/)?")
 _STANDARD_LIBRARY = re.compile(
@@ -18,9 +20,10 @@ _STANDARD_LIBRARY = re.compile(
 )
 
 
-class Locator:
+class SourceFinder:
     def __init__(self, project: Project) -> None:
         self.project = project
+        self.model = Model(project)
         self.paths = [path for path in project.paths if path not in project.unreadable]
         self._by_name: dict[str, list[str]] = defaultdict(list)
         for path in self.paths:
@@ -47,7 +50,10 @@ class Locator:
             path
             for path in self._by_name.get(parts[-1], ())
             if not function.isidentifier()
-            or any(plain(each.name) == plain(function) for each in self.project.definitions(path))
+            or any(
+                without_markup(each.name) == without_markup(function)
+                for each in self.project.definitions(path)
+            )
         ]
         shared = {path: _shared_tail(parts, path.lower().split("/")) for path in candidates}
         # The longest common tail; then a path that is all tail, as a checkout's would be.
@@ -66,7 +72,7 @@ class Locator:
         return None
 
     def _bundled_copy(self, file: str, function: str) -> str | None:
-        """A package that is shipped inside another, perhaps as a private one: `outer/_inner`."""
+        """The project's path for a copy that another package bundles, as in `outer/_inner`."""
         parts = [part.lstrip("_") for part in file.removesuffix(".py").split("/")]
         for path in self._by_name.get(file.rpartition("/")[2].lower(), ()):
             own = [part.lstrip("_") for part in self.project.module_name(path).split(".")]
@@ -94,7 +100,10 @@ class Locator:
     def function_at(
         self, path: str, name: str, line: int, inside: tuple[int, int] | None
     ) -> list[Definition]:
-        """By its code's first line, which is its first decorator's. Lambdas may share a line."""
+        """The functions whose code starts on a line, at their first decorator if they have one.
+
+        Lambdas may share a line; `inside` is a position in the body of the one that is meant.
+        """
         found = []
         for each in self.project.definitions(path):
             if each.kind == ("lambda" if name == "<lambda>" else "function"):
@@ -114,7 +123,7 @@ class Locator:
         return start <= position < (node.body.end_lineno or 0, node.body.end_col_offset or 0)
 
     def class_named(self, path: str, symbol: str, line: int) -> Definition | None:
-        """`line`, if not 0, is one of the class's own, and tells apart two of one name."""
+        """The class with a qualified name. `line`, if not 0, is in it, and tells two apart."""
         definitions = self.project.definitions(path)
         classes = [each for each in definitions if each.kind == "class" and each.symbol == symbol]
         found = [each for each in classes if line <= each.end_line] or classes
@@ -132,29 +141,23 @@ class Locator:
         first = call.args[0] if isinstance(call, ast.Call) and call.args else None
         return definition.name == name or (isinstance(first, ast.Constant) and first.value == name)
 
-    def family(self, cls: Definition) -> list[Definition]:
+    def lineage(self, cls: Definition) -> list[Definition]:
+        """A class and its bases in the project. For any other definition, just itself."""
         if cls.kind != "class":
             return [cls]
         return [each for each in self.project.mro(cls) if isinstance(each, Definition)]
 
-    def attribute_nodes(
-        self, cls: Definition, attribute: str
-    ) -> Iterator[tuple[str, ast.Attribute]]:
-        """Where a class and its bases mention an attribute, given as it stands in `__dict__`."""
-        for owner in self.family(cls):
-            names = (attribute, attribute.removeprefix(f"_{owner.name.lstrip('_')}"))
-            for node in ast.walk(self.project.node(owner)):
-                if isinstance(node, ast.Attribute) and node.attr in names:
-                    yield owner.place.path, node
+    def accesses(self, cls: Definition, attribute: str) -> list[AttributeAccess]:
+        """Where a class's own code uses an attribute, given as it stands in `__dict__`."""
+        if cls.kind != "class":
+            return []
+        return self.model.attribute(self.model.cls(cls), attribute).own
 
     def store_of(self, cls: Definition, attribute: str) -> tuple[str, int]:
         """The line that puts something in an attribute, or failing that the class's own."""
-        stores: list[tuple[bool, int, str, int]] = []
-        for path, node in self.attribute_nodes(cls, attribute):
-            if isinstance(node.ctx, ast.Store):
-                value = getattr(self.project.file(path).statement(node), "value", None)
-                stores.append((isinstance(value, ast.Constant), len(stores), path, node.lineno))
-        return min(stores)[2:] if stores else (cls.place.path, cls.place.line)
+        stores = (each for each in self.accesses(cls, attribute) if each.kind == "store")
+        best = min(stores, key=lambda each: isinstance(each.value, ast.Constant), default=None)
+        return (best.site.path, best.site.line) if best else (cls.place.path, cls.place.line)
 
 
 def installed_package(file: str) -> tuple[str, str] | None:
@@ -167,13 +170,14 @@ def installed_package(file: str) -> tuple[str, str] | None:
 
 
 def is_standard(file: str) -> bool:
+    """Whether a frame's file is part of Python itself."""
     return file.startswith("<") or bool(
         _STANDARD_LIBRARY.search(file) and not _INSTALLED.match(file)
     )
 
 
-def plain(symbol: str) -> str:
-    """What is left of a name once a web page and Markdown have had their share."""
+def without_markup(symbol: str) -> str:
+    """A name without the parts that a web page or Markdown may have swallowed or changed."""
     return ".".join(part.strip("_*") for part in re.sub(r"<\w+>", "", symbol).split("."))
 
 

@@ -14,7 +14,7 @@ from safeify.findings import Route
 _WORD = re.compile(r"[^\W_]+")
 
 
-class Origins:
+class LineMap:
     """For each rewritten file, the original number of each of its lines."""
 
     def __init__(self) -> None:

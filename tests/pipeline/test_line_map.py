@@ -1,10 +1,10 @@
 import random
 
-from safeify.pipeline.origins import Origins
+from safeify.pipeline.line_map import LineMap
 
 
 def origins_of(before, after):
-    origins = Origins()
+    origins = LineMap()
     origins.record("a.py", "\n".join(before), "\n".join(after))
     return [origins.line("a.py", number + 1) for number in range(len(after))]
 
