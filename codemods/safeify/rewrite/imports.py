@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import sys
 
+from safeify.rewrite import import_lists
 from safeify.rewrite.checks import KEPT_UNUSED
 from safeify.rewrite.editor import FileEditor
 from safeify.rewrite.names import bound_name
@@ -43,8 +44,6 @@ def add_import(file: ParsedFile, wanted: Import) -> Replace | Block | None:
 
     for statement in block:
         if wanted.name and _joinable(statement, wanted.module):
-            from safeify.rewrite import import_lists  # LibCST is slow to load, and seldom needed.
-
             return import_lists.with_name(file, statement, wanted)
     return _new_line(file, wanted, block, body[min(start, first_use)])
 
@@ -57,17 +56,18 @@ def remove_imports(file: ParsedFile, unused: set[tuple[int, str]]) -> tuple[Rang
             continue
         keep = [(statement.lineno, bound_name(alias)) not in unused for alias in statement.names]
         if not all(keep) and getattr(file.parent(statement), "handlers", None):
-            # It tells whether the package is installed, so it stays.
-            end = file.offset(statement.lineno) + len(file.lines[statement.lineno - 1])
-            editor.replace_range(end, end, f"  {KEPT_UNUSED}")
+            keep_import(editor, statement)  # It tells whether the package is installed.
         elif not any(keep):
             editor.delete(statement)
         elif not all(keep):
-            from safeify.rewrite import import_lists
-
             edit = import_lists.with_only(file, statement, keep)
             editor.replace_range(edit.start, edit.end, edit.text)
     return editor.edits
+
+
+def keep_import(editor: FileEditor, statement: ast.stmt) -> None:
+    end = editor.file.offset(statement.lineno) + len(editor.file.lines[statement.lineno - 1])
+    editor.replace_range(end, end, f"  {KEPT_UNUSED}")
 
 
 def _is_standard(module: str) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import bisect
 import itertools
 import re
 from collections import defaultdict
@@ -70,17 +71,25 @@ def _imported(file: ParsedFile, binder: ast.AST) -> str | None:
 
 def _imports_in_effect(file: ParsedFile, at: ast.AST) -> list[ast.alias]:
     """The module's unconditional imports that have run by the time `at` can."""
-    around = {at, *file.ancestors(at)}
+    around = [at, *file.ancestors(at)]
+    imports, running = _top_level(file)
+    if len(around) < 2:
+        return [alias for statement in imports for alias in statement.names]
+    # Code in a definition waits for the next statement that runs something.
     deferred = any(isinstance(node, _DEFINITIONS) for node in around)
-    found: list[ast.alias] = []
-    passed = False
-    for statement in file.tree.body:
-        passed = passed or statement in around
-        if isinstance(statement, ast.Import | ast.ImportFrom):
-            found.extend(statement.names)
-        elif passed and not (deferred and isinstance(statement, _DEFINITIONS)):
-            break
-    return found
+    line = getattr(around[-2], "lineno", 0)
+    if deferred:
+        index = bisect.bisect_left(running, line)
+        line = running[index] if index < len(running) else len(file.lines) + 1
+    return [alias for node in imports if node.lineno <= line for alias in node.names]
+
+
+@lru_cache(maxsize=64)
+def _top_level(file: ParsedFile) -> tuple[list[ast.Import | ast.ImportFrom], list[int]]:
+    """The module's imports, and the lines of its statements that neither import nor define."""
+    body, idle = file.tree.body, (ast.Import, ast.ImportFrom, *_DEFINITIONS)
+    imports = [node for node in body if isinstance(node, ast.Import | ast.ImportFrom)]
+    return imports, [node.lineno for node in body if not isinstance(node, idle)]
 
 
 def _split(dotted: str) -> tuple[str, str, str]:
@@ -120,7 +129,7 @@ def spell(file: ParsedFile, dotted: str, at: ast.AST) -> tuple[str, Import | Non
     by_member = Import(file.path, module, member)
     imports_members = any(
         isinstance(node, ast.ImportFrom) and node.module == module and not node.level
-        for node in file.tree.body
+        for node in _top_level(file)[0]
     )
     member_is_free = bool(member) and member not in identifiers(file)
     if imports_members and member_is_free:

@@ -184,6 +184,15 @@ def has_comments(file: ParsedFile, statement: ast.stmt) -> bool:
     return bool(comments_in("\n".join(lines)))
 
 
+def heads_paragraph(file: ParsedFile, statement: ast.stmt) -> bool:
+    """Whether a comment stands above a statement that more code follows with no blank line."""
+    block, index = _place(file, statement)
+    is_followed = any(
+        node.lineno == last_line(statement) + 1 for node in block[index + 1 : index + 2]
+    )
+    return is_followed and first_line(file, statement) < statement.lineno
+
+
 def is_echoed(file: ParsedFile, node: ast.expr) -> bool:
     """Whether it is in a field such as `f"{total=}"`, which prints its own text."""
     field = next((n for n in file.ancestors(node) if isinstance(n, ast.FormattedValue)), None)

@@ -186,6 +186,8 @@ class Passing:
             yield from self._as_self(value, method.definition, value.site.parent)
 
     def _as_self(self, value: Tracked, method: Definition, at: ast.AST | None) -> Iterator[Outcome]:
+        if self._search.is_of_function and value.is_itself:
+            return
         function = self._search.files.site(method)
         if at and isinstance(function.node, Function) and nodes.self_name(function.node):
             first = nodes.positional(function.node)[0]

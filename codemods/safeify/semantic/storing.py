@@ -40,6 +40,7 @@ class Search:
     is_wide: bool = True  # through attributes, globals and returns, and into workers
     follows_parts: bool = True
     follows_results: bool = False
+    is_of_function: bool = False  # A function is no instance, so no method gets it as `self`.
 
     def wants(self, value: Tracked) -> bool:
         if RESULT in value.part:

@@ -64,6 +64,7 @@ class Uses:
                 is_wide=reach == "everywhere",
                 follows_parts=parts,
                 follows_results=results,
+                is_of_function=isinstance(site.node, Function),
             )
             self._known[key] = _Follower(search).run(site)
         return self._known[key]

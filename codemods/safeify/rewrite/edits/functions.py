@@ -83,3 +83,10 @@ class DropAnnotation(Edit):
     """Make `name: type = value` a plain assignment."""
 
     statement: ast.AnnAssign
+
+
+@dataclass(frozen=True)
+class KeepImport(Edit):
+    """Mark an import whose names are no longer used, so that it stays for what it does."""
+
+    statement: ast.Import | ast.ImportFrom

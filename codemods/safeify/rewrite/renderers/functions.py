@@ -16,10 +16,12 @@ from safeify.rewrite.edits.functions import (
     CopyStatement,
     DeclareClass,
     DropAnnotation,
+    KeepImport,
     NameResult,
     Parameter,
 )
 from safeify.rewrite.formatting import format_snippet
+from safeify.rewrite.imports import keep_import
 from safeify.rewrite.indentation import reindent
 from safeify.rewrite.renderers import renderer
 from safeify.rewrite.renderers.expressions import map_parameters, with_parameter, with_slash
@@ -212,3 +214,8 @@ def _drop_annotation(edit: DropAnnotation, editor: FileEditor) -> None:
     editor.transform_range(
         editor.file.start(edit.statement), editor.file.end(edit.statement), change
     )
+
+
+@renderer.register
+def _keep_import(edit: KeepImport, editor: FileEditor) -> None:
+    keep_import(editor, edit.statement)

@@ -76,7 +76,9 @@ class Binder:
     def bind(self, member: Member) -> Iterator[Edit]:
         source, node = self._source, member.node
         if member.uses is not None:
-            yield DeleteStatement(source.path, source.file.statement(node), with_comments=True)
+            yield DeleteStatement(
+                source.path, source.file.statement(node), member.takes_comments(source)
+            )
             for use in member.uses:
                 yield from self.spell_out(member, use, {})
         elif isinstance(node, ast.Lambda):

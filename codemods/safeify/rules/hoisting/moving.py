@@ -12,7 +12,7 @@ from safeify.rewrite.edits import (
     Rename,
     ReplaceExpression,
 )
-from safeify.rewrite.edits.functions import CopyFunction, NameResult, Parameter
+from safeify.rewrite.edits.functions import CopyFunction, KeepImport, NameResult, Parameter
 from safeify.rewrite.text import is_echoed, shares_line
 from safeify.rules.diagnosis import Refused
 from safeify.rules.hoisting import signature
@@ -61,7 +61,8 @@ class Mover:
         changes = [*self._changes(), *relocated]
         if any(parameter.annotation == signature.ANY for parameter in leading):
             changes += self._typed_results()
-        is_gone = isinstance(node, ast.Lambda) and (above is None or member.uses is not None)
+        statement = source.file.statement(node)
+        is_gone = isinstance(node, ast.Lambda) and (above is None or member.takes_comments(source))
         copy = CopyFunction(
             source.path,
             node,
@@ -74,7 +75,7 @@ class Mover:
             annotations=tuple(annotations.items()),
             preamble=tuple(preamble),
             exact_docstring="__doc__" in closure.traits.reads,
-            comments_of=source.file.statement(node) if is_gone else None,
+            comments_of=statement if is_gone else None,
         )
         return [copy, *deletions]
 
@@ -135,11 +136,14 @@ class Mover:
             clashes = name.name in spellings.values() or (
                 any(inner) and (name not in self._closure.values or bool(self._member.direct))
             )
-            is_fixed = reader or any(is_echoed(source.parsed, load) for load in name.loads)
+            loads = self._closure.carried.get(name, ())
+            is_fixed = reader or any(is_echoed(source.parsed, load) for load in loads)
             better = [] if is_fixed else receiver_names(source, name)
             if better:
                 free = next((word for word in better if word not in self._taken), better[0])
-                spellings[name] = self._unused(f"_{free}" if hide else free)
+                spellings[name] = self._unused(
+                    f"_{free}" if hide and self._is_passed(free) else free
+                )
             elif clashes or (hide and name.name not in ("self", "cls")):
                 if reader:
                     raise Refused(
@@ -150,6 +154,14 @@ class Mover:
             else:
                 spellings[name] = name.name
         return spellings
+
+    def _is_passed(self, keyword: str) -> bool:
+        """Whether some call may give the function a keyword."""
+        uses = self._source.uses(self._member.node, parts=False)
+        calls = (use.call for use in uses if use.call and use.kind != "pass")
+        return any(
+            given.arg in (keyword, "kwargs", "kwds", None) for c in calls for given in c.keywords
+        )
 
     def _unused(self, name: str) -> str:
         while name in self._taken or name in (other.name for other in self._member.captures):
@@ -166,6 +178,7 @@ class Mover:
         aliases: list[ast.AST] = []
         repeated: list[ast.stmt | str] = []
         gone: list[ast.stmt] = []
+        kept: list[Edit] = []
         for name in closure.imports:
             if attempt := fallback_import(source, name):
                 repeated.append(attempt)
@@ -178,9 +191,13 @@ class Mover:
         ):
             assert isinstance(statement, ast.Import | ast.ImportFrom)
             loads = (n for alias in statement.names for n in source.scopes.variable(alias).loads)
-            if (
+            is_unused = all(source.flow.contains(closure.node, load) for load in loads)
+            if is_unused and _runs_code(source, statement):
+                kept.append(KeepImport(source.path, statement))
+                repeated += import_lines(source, [a for a in aliases if a in statement.names])
+            elif (
                 all(alias in aliases for alias in statement.names)
-                and all(source.flow.contains(closure.node, load) for load in loads)
+                and is_unused
                 and not shares_line(source.parsed, statement)
             ):
                 repeated.append(statement)
@@ -191,7 +208,27 @@ class Mover:
         for name, value in closure.aliases.items():
             if all(source.flow.contains(closure.node, load) for load in name.loads):
                 edits.append(DeleteStatement(source.path, source.file.statement(value)))
-        return repeated, edits
+        return repeated, [*edits, *kept]
+
+
+def _runs_code(source: Source, statement: ast.Import | ast.ImportFrom) -> bool:
+    """Whether it loads a module of the project that does more than define names."""
+    project = source.project
+    loads = (load for alias in statement.names for load in source.scopes.variable(alias).loads[:1])
+    for value in map(source.resolve, loads):
+        homes = {*value.modules, *(each.place.path for each in (*value.functions, *value.classes))}
+        for path in homes - {source.path}:
+            calls = project.calls_in(project.module(path))
+            if any(
+                not (
+                    source.effects.find("computes", call.library)
+                    and not source.effects.find("once", call.library)
+                )
+                for call in calls
+                if not project.is_under_main_guard(call.place)
+            ):
+                return True
+    return False
 
 
 def is_def_in_disguise(source: Source, member: Member) -> bool:

@@ -6,7 +6,7 @@ import ast
 import builtins
 import keyword
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -27,7 +27,7 @@ from safeify.semantic.scopes import Variable
 _VAGUE = (
     *("f", "g", "h", "fn", "fnc", "fun", "func", "function", "callback", "callable", "cb"),
     *("target", "args", "kwargs", "inner", "wrapper", "wrapped", "closure", "lambd", "lambda"),
-    *("op", "item", "self", "call", "run", "main", "tmp"),
+    *("op", "item", "self", "call", "run", "main", "tmp", "default"),
 )
 _MAKERS = re.compile(r"^(make|get|create|build|new)(_|$)")
 _STUTTER = re.compile(r"(?<![^_])(\w+)_\1(?![^_])")
@@ -147,7 +147,7 @@ class Names:
         names = [f"{owner}_{role}" for owner in owners]
         if role not in _VAGUE:
             names.insert(0, role)
-        elif owners[0].endswith(("_fn", "_func", "_function")):
+        elif len(role) == 1 or owners[0].endswith(("_fn", "_func", "_function")):
             names.insert(0, owners[0])
         if len(self._source.scopes.variable(node).bindings) > 1:
             names[:0] = (_qualified(role, word) for word in _branches(self._source, node))
@@ -168,25 +168,34 @@ class Names:
             subjects = filter(_is_telling, (snake_case(arg.arg) for arg in positional(node)))
             names += [f"{word}_{noun}" for word in (*subjects, *details)]
             return [*names, f"{owners[0]}_{noun}"]
-        rivals = self._lambdas_by_role[role]
-        names = [] if len(rivals) > 1 else [role]
+        names = [role] if self._rivals[role, None][""] <= 1 else []
+        if action and role in map(
+            last_name, ast.walk(node.body)
+        ):  # It is named like something that it uses.
+            names.insert(0, action)
         names += [_qualified(role, word) for word in _branches(source, node)]
-        neighbours = [n for n in rivals.values() if source.owner(n) is source.owner(node)][:9]
-        if len(neighbours) < 2:
+        words = self._rivals[role, source.owner(node)]
+        if words[""] <= 1:
             names += [f"{owner}_{role}" for owner in owners]
-        shared = {w for n in neighbours if ast.dump(n) != ast.dump(node) for w in _details(n)}
-        if action and sum(_action(other) == action for other in neighbours) <= 1:
+        if action and words[action] <= 1:
             names.append(action if "_" in action else _qualified(role, action))
-        names += [_qualified(role, word) for word in details if word not in shared]
+        names += [_qualified(role, word) for word in details if words[word] <= 1]
         return [*names, *(f"{owner}_{role}" for owner in owners), role]
 
     @cached_property
-    def _lambdas_by_role(self) -> dict[str, dict[str, ast.Lambda]]:
-        """The sent lambdas that compete for each role's name, by their code."""
-        found: dict[str, dict[str, ast.Lambda]] = defaultdict(dict)
-        for node in self._source.sent:
-            if isinstance(node, ast.Lambda) and _action(node) not in _UNIVERSAL:
-                found[role_of(self._source, node)].setdefault(ast.dump(node), node)
+    def _rivals(self) -> dict[tuple[str, ast.stmt | None], Counter[str]]:
+        """How many different lambdas have each word, with "" for all of them.
+
+        They are counted by role, in each top-level statement and, under None, in the whole file.
+        """
+        source, seen = self._source, set()
+        found: dict[tuple[str, ast.stmt | None], Counter[str]] = defaultdict(Counter)
+        for node in (node for node in source.sent if isinstance(node, ast.Lambda)):
+            role, code = role_of(source, node), ast.dump(node)
+            for key in ((role, source.owner(node)), (role, None)):
+                if (key, code) not in seen:
+                    seen.add((key, code))
+                    found[key].update({"", _action(node), *_details(node)})
         return found
 
 
@@ -217,7 +226,14 @@ def role_of(source: Source, node: ast.Lambda) -> str:
     if _action(node) in _UNIVERSAL:
         return ""
     words = map(snake_case, _roles(source, node))
-    return next((w for w in words if _is_telling(w) and w.partition("_")[0] not in _VAGUE), "")
+    return next((w for w in words if _is_telling(w) and not _is_generic(w)), "")
+
+
+def _is_generic(word: str) -> bool:
+    """As `func_images` and `lambda_fnc` are."""
+    return word.partition("_")[0] in _VAGUE and not word.startswith(
+        ("default_", "target_", "item_")
+    )
 
 
 def _is_telling(word: str) -> bool:
@@ -258,6 +274,9 @@ def _roles(source: Source, node: ast.AST) -> Iterator[str]:
         yield (
             (string(target.slice) or "") if isinstance(target, ast.Subscript) else last_name(target)
         )
+        if isinstance(node, ast.Lambda) and isinstance(target, ast.Name):
+            for load in source.scopes.variable(target).loads[:1]:
+                yield from _roles(source, load)
     elif isinstance(parent, ast.keyword):
         call = source.file.parent(parent)
         if parent.arg in ("default", "default_factory") and call is not None:
@@ -290,7 +309,8 @@ def _argument_roles(source: Source, call: ast.Call, node: ast.AST) -> Iterator[s
         yield string(call.args[0]) or ""
     if parameter := source.types.parameter_for(call, node):
         yield getattr(parameter.node, "arg", "")
-    if len(call.args) == 1 and not call.keywords and not source.entries(node):
+    is_made = last_name(call)[:1].isupper() and not source.boundaries(call)
+    if (len(call.args) == 1 and not call.keywords and not source.boundaries(call)) or is_made:
         yield from _roles(source, call)  # It is a wrapper, such as `staticmethod`.
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from dataclasses import dataclass, field
 
+from safeify.rewrite.text import heads_paragraph
 from safeify.rules.diagnosis import Refused
 from safeify.rules.hoisting.captures import unseen_copy
 from safeify.rules.hoisting.closure import Closure
@@ -35,6 +36,13 @@ class Member:
     @property
     def node(self) -> Function:
         return self.closure.node
+
+    def takes_comments(self, source: Source) -> bool:
+        """Whether its statement goes, with its comments. Those above a lambda may say more."""
+        statement = source.file.statement(self.node)
+        return self.uses is not None and (
+            isinstance(self.node, Def) or not heads_paragraph(source.parsed, statement)
+        )
 
     @property
     def is_function(self) -> bool:
@@ -117,9 +125,8 @@ class Planner:
         """Where not all of its uses are known, keep what can be kept of the function."""
         closure, traits, source = member.closure, member.closure.traits, self._source
         is_partial = self._needs_values(member) or closure.late_defaults or traits.distinct
-        if traits.escapes and is_partial:
-            callee, where = traits.escapes.what or "a function", traits.escapes.where
-            closure.doubts.append(f"`{callee}` at {where} may need a function, not a partial")
+        if (use := traits.stranger) and is_partial:
+            closure.doubts.append(f"`{use.what}` at {use.where} may need a function, not a partial")
         if (traits.escapes and isinstance(member.node, Def)) or (
             is_partial and (traits.escapes or traits.is_lost)
         ):

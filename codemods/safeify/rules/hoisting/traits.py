@@ -42,6 +42,8 @@ class Traits:
     signature: Need | None = None
     function_only: Need | None = None  # a partial will not do
     escapes: Need | None = None  # to code that is neither read nor in the catalog
+    # A library that gets it for some other purpose than to carry it to the worker.
+    stranger: Need | None = None
     is_lost: bool = False  # the search for its uses met its limit
 
     @property
@@ -83,11 +85,13 @@ def _note(source: Source, node: Function, traits: Traits, use: Use) -> None:
     # What its own decorators do comes with no call, and is `decorators.py`'s concern.
     if use.kind == "escape" and use.call:
         traits.escapes = traits.escapes or need
+        if use.site.file.callee(use.call).library and not _is_on_route(source, node, use.site):
+            traits.stranger = traits.stranger or need
     elif use.kind == "copy" and use.call:
         _note_copy(source, traits, use.name, use.site)
     elif "__get__" in (key, use.name):
         traits.binds = traits.binds or need
-    elif key in (*_FUNCTIONS_ONLY, *_PARTIALS_ONLY):
+    elif key in _FUNCTIONS_ONLY or (key in _PARTIALS_ONLY and use.call):
         traits.function_only = traits.function_only or need
     elif use.kind in ("change", "remove"):
         traits.stores = traits.distinct = traits.stores or need
@@ -97,6 +101,12 @@ def _note(source: Source, node: Function, traits: Traits, use: Use) -> None:
         traits.distinct = traits.distinct or (None if source.runs_once(node) else need)
     elif use.kind == "inspect":
         _note_inspection(source, node, traits, use, need)
+
+
+def _is_on_route(source: Source, node: Function, site: Site) -> bool:
+    lines = range(site.statement.lineno, nodes.end(site.statement)[0] + 1)
+    route = source.sent[node].passage.route if node in source.sent else ()
+    return any(step.path == site.path and step.line in lines for step in route)
 
 
 def _note_copy(source: Source, traits: Traits, name: str, site: Site) -> None:
