@@ -6,6 +6,7 @@ import ast
 import bisect
 import itertools
 from collections.abc import Iterator
+from typing import Any
 
 from safeify.sources.reading import parse
 
@@ -81,7 +82,7 @@ class ParsedFile:
         """As `ast.walk`, but only through the statements that span one of some sorted lines."""
         nodes: list[ast.AST] = [self.tree]
         for node in nodes:
-            nodes += [child for child in children(node) if _may_span(child, lines)]
+            nodes += _children_spanning(node, lines)
         return nodes
 
     def _index(self, node: ast.AST, line: int | None) -> None:
@@ -89,10 +90,10 @@ class ParsedFile:
         if node in self._indexed:
             return
         if line is not None and isinstance(node, ast.Module | ast.ClassDef):
-            for child in children(node):
-                self._parents[child] = node
-                if _may_span(child, [line]):
-                    self._index(child, line)
+            if not node.body or node.body[0] not in self._parents:
+                self._parents.update(dict.fromkeys(children(node), node))
+            for child in _children_spanning(node, [line]):
+                self._index(child, line)
             return
         self._indexed.add(node)
         nodes = [node]
@@ -114,10 +115,32 @@ def children(node: ast.AST) -> list[ast.AST]:
     return found
 
 
+def _children_spanning(node: ast.AST, lines: list[int]) -> list[ast.AST]:
+    """The children that may have a part on one of some sorted lines, without trying each."""
+    found: list[ast.AST] = []
+    for name in node._fields if lines else ():
+        value = getattr(node, name, None)
+        items: list[Any] = value if type(value) is list else [value]
+        if items and isinstance(items[0], ast.stmt):
+            first = bisect.bisect_left(items, lines[0], key=_last_line)
+            last = bisect.bisect_right(items, lines[-1], key=_first_line)
+            items = items[first:last]
+        found += [item for item in items if isinstance(item, ast.AST) and _may_span(item, lines)]
+    return found
+
+
+def _first_line(statement: ast.stmt) -> int:
+    decorators = getattr(statement, "decorator_list", None)
+    return decorators[0].lineno if decorators else statement.lineno
+
+
+def _last_line(statement: ast.stmt) -> int:
+    return statement.end_lineno or statement.lineno
+
+
 def _may_span(node: ast.AST, lines: list[int]) -> bool:
     """Whether a node may have a part on one of some sorted lines."""
     if not isinstance(node, ast.stmt):
         return True
-    decorators = getattr(node, "decorator_list", None)
-    index = bisect.bisect_left(lines, (decorators[0] if decorators else node).lineno)
+    index = bisect.bisect_left(lines, _first_line(node))
     return index < len(lines) and lines[index] <= (node.end_lineno or lines[index])

@@ -19,6 +19,8 @@ from safeify.semantic.effects import CallEffects
 from safeify.semantic.scopes import Variable
 from safeify.semantic.values import Use
 
+_SENTINEL = "builtins.object()"
+
 
 def check_captures(source: Source, closure: Closure) -> Iterator[str]:
     check_blockers(source, closure.node, {name.name for name in closure.imports})
@@ -33,9 +35,23 @@ def check_captures(source: Source, closure: Closure) -> Iterator[str]:
         yield from _check_memory(source, closure, name, value, uses)
         if closure.by_name and not _surely_pickles(source, value):
             yield f"forked workers inherit `{name.name}`, and it may not survive being pickled"
+    for name in closure.imports:
+        if line := _changes_imports(source, name):
+            yield f"line {line} changes where imports look, and that of `{name.name}` moves"
     reader = source.reads_by_name(closure.scope)
     if reader and (closure.values or closure.imports or closure.late_defaults):
         yield f"line {reader.lineno} reads its variables by name, and they change"
+
+
+def _changes_imports(source: Source, name: Variable) -> int | None:
+    """A line after a local import that takes something off `sys.path` or `sys.modules`."""
+    for node in nodes.own_nodes(name.scope.node):
+        is_later = nodes.start(node) > nodes.start(name.bindings[0])
+        if is_later and nodes.dotted(node) in ("sys.path", "sys.modules"):
+            is_set = not isinstance(getattr(node, "ctx", None), ast.Load)
+            if is_set or any(use.kind == "remove" for use in source.uses(node, "here")):
+                return nodes.line_of(node)
+    return None
 
 
 def unseen_copy(source: Source, closure: Closure) -> Need | None:
@@ -133,7 +149,7 @@ def _check_identity(
     source: Source, closure: Closure, name: Variable, value: Resolved, uses: list[Use]
 ) -> Iterator[str]:
     """A worker gets a copy, which is another object than the one that it may be compared with."""
-    is_sentinel = "builtins.object()" in value.library
+    is_sentinel = _SENTINEL in value.library
     classes = source.model.classes.all_of(value.instances)
     by_identity = is_sentinel or any(
         not (cls.has("__eq__", "__reduce__") or cls.generator or cls.library_bases)
@@ -148,27 +164,31 @@ def _check_identity(
         return
     if is_sentinel:
         uses = [use for binding in name.bindings for use in source.uses(binding, parts=False)]
-    for use in uses:
-        if (
-            use.kind != "compare"
-            or not use.value.is_itself
-            or not (use.name == "is" or by_identity)
-        ):
-            continue
-        outer = use.site.parent
-        sides = [outer.left, *outer.comparators] if isinstance(outer, ast.Compare) else []
-        others = [side for side in sides if side is not use.site.node]
-        carried = {load for loads in closure.carried.values() for load in loads}
+    carried = {load for loads in closure.carried.values() for load in loads}
+    for use in (use for use in uses if use.kind == "compare" and not use.inside):
+        others = _compared_with(use)
         # What travels in one pickle keeps its identities.
-        if others and all(
-            nodes.root_of(other) in carried or nodes.is_literal(other) for other in others
-        ):
+        if others and all(nodes.root_of(o) in carried or nodes.is_literal(o) for o in others):
             continue
-        if others or is_sentinel:
+        if use.part:
+            values = map(use.site.file.resolve, others)
+            is_at_risk = name.name != "self" and any(_SENTINEL in each.library for each in values)
+        else:
+            is_at_risk = use.name == "is" or by_identity
+        if is_at_risk:
             yield (
                 f"{use.site.where} may compare `{name.name}` by identity, "
                 "and a worker's copy is another object"
             )
+
+
+def _compared_with(use: Use) -> list[ast.expr]:
+    """The other side of a comparison, or the collection in which the value is looked up."""
+    outer = use.site.parent
+    if isinstance(outer, ast.Compare):
+        return [side for side in (outer.left, *outer.comparators) if side is not use.site.node]
+    holder = use.call.func if use.call else outer
+    return [holder.value] if isinstance(holder, ast.Attribute | ast.Subscript) else []
 
 
 def _check_memory(
@@ -187,15 +207,46 @@ def _check_memory(
             "and pickle would send a private copy",
             "make the view inside the function, from the file's name or the shared block",
         )
+    if change and (twin := _global_twin(source, closure, name)):
+        yield f"`{name.name}` may be the global `{twin}`, and a worker would have two objects"
+    if (
+        value.library
+        and source.effects.find("draws", value.library)
+        and not any("(" in each for each in value.library)
+    ):
+        yield f"`{name.name}` draws from a global generator, and pickle would give it a copy"
     base = _viewed(source, made) if made else None
-    if base is None or base not in closure.carried:
+    if base is None or not base.loads:
         return
-    whole = source.resolve(closure.carried[base][0])
-    if whole.library and all(each.startswith("builtins.") for each in whole.library):
+    kinds = source.resolve(base.loads[0]).library
+    if kinds and all(each.startswith("builtins.") for each in kinds):
         return  # A slice of a list is a copy already, and an item keeps its identity.
-    loads = closure.carried[base]
-    if change or any(use.changes for load in loads for use in source.uses(load, "here")):
+    loads = closure.carried.get(base, [])
+    is_sent = kinds and any(
+        u.kind == "send" for n in base.loads for u in source.uses(n, "here", parts=False)
+    )
+    is_changed = change or any(use.changes for load in loads for use in source.uses(load, "here"))
+    if is_changed and (loads or is_sent):
         yield f"`{name.name}` may share memory with `{base.name}`, and pickle would part them"
+
+
+def _global_twin(source: Source, closure: Closure, name: Variable) -> str | None:
+    """A global whose object a capture may be, and that the function's code also names."""
+    model = source.model
+    references = model.globals.references
+    origins = model.origins(source.file.site(closure.carried[name][0]))
+    for origin in (each for each in origins if each.is_whole):
+        found = references.at(origin.site)
+        if (
+            not found
+            or found.kind != "load"
+            or model.globals.kind(found.origin) not in ("data", "object")
+        ):
+            continue
+        run = {visit.function for visit in model.calls.below(source.definition(closure.node))}
+        if any(each.site.inside in run for each in references.to(found.origin)):
+            return found.origin.name
+    return None
 
 
 def _viewed(source: Source, value: ast.expr) -> Variable | None:

@@ -8,8 +8,10 @@ from collections.abc import Iterator
 from safeify.analysis.model import Passage
 from safeify.rules.diagnosis import Refused
 from safeify.rules.hoisting.source import Source
+from safeify.rules.hoisting.traits import is_class_of
 from safeify.semantic import nodes
 from safeify.semantic.effects import CallEffects
+from safeify.semantic.references import Global
 from safeify.semantic.values import Use
 
 LocalClass = ast.ClassDef | ast.Call
@@ -20,6 +22,7 @@ _KEEP_IN_INSTANCES = "keep that state in an instance, and define the class at mo
 def doubts_of_making_once(source: Source, node: LocalClass) -> Iterator[str]:
     """Clauses for what making the class may do, besides making it."""
     catalog = source.project.catalog
+    yield from filter(None, [changing_input(source, node)])
     for part in nodes.executed([node]):
         for decorator in getattr(part, "decorator_list", ()) if part is node else ():
             names = source.resolve(getattr(decorator, "func", decorator)).library
@@ -31,6 +34,46 @@ def doubts_of_making_once(source: Source, node: LocalClass) -> Iterator[str]:
         if isinstance(part, ast.Call) and not is_decorator and not _is_pure(source, part):
             shown = f"`{nodes.last_name(part)}()` on line {part.lineno}"
             yield f"{shown} runs each time the class is made"
+    if not source.runs_once(node):
+        around = source.scopes.around(node).code.node
+        for use in class_tests(source, node):
+            is_own = use.site.file is source.file and source.flow.contains(around, use.site.node)
+            if not is_own:
+                yield f"{use.site.where} may tell the classes of two calls apart"
+
+
+def changing_input(source: Source, node: LocalClass) -> str | None:
+    """A clause for something that making the class reads, and that a worker may find different."""
+    for part in nodes.executed([node]):
+        if isinstance(part, ast.Name) and _may_change(source, part):
+            return (
+                f"line {part.lineno} reads `{part.id}`, which may change before the class is made"
+            )
+    return None
+
+
+def _may_change(source: Source, name: ast.Name) -> bool:
+    """Whether code changes a global's object, or it is the environment."""
+    if not source.scopes.names_variable(name) or source.is_local(source.scopes.variable(name)):
+        return False
+    variable, outer = source.scopes.variable(name), source.file.parent(name)
+    if any("environ" in nodes.dotted(n) or "getenv" in nodes.dotted(n) for n in (name, outer)):
+        return True
+    is_data = source.model.globals.kind(Global(source.path, name.id)) not in ("class", "function")
+    is_opened = isinstance(outer, ast.Attribute | ast.Subscript | ast.Call)
+    return bool(variable.bindings and is_data and is_opened and source.later_writes(variable))
+
+
+def class_tests(source: Source, node: LocalClass) -> Iterator[Use]:
+    """The places that ask if an object is of this very class."""
+    for use in source.uses(node, parts=False):
+        is_caught = isinstance(use.site.parent, ast.ExceptHandler)
+        is_asked = use.kind in ("compare", "inspect") and use.name != "__get__"
+        if (is_caught or is_asked) and not use.inside[1:]:
+            yield use
+    for use in instance_uses(source, node):
+        if use.kind in ("compare", "inspect") and is_class_of(use.site.node):
+            yield use
 
 
 def _is_pure(source: Source, node: ast.Call) -> bool:
@@ -52,6 +95,7 @@ def check_no_registration(source: Source, node: LocalClass) -> None:
 def class_uses(source: Source, node: LocalClass) -> Iterator[Use]:
     """What is done with the class itself, under its name or as `cls` or `type(self)`."""
     yield from source.uses(node)
+    yield from (use for use in instance_uses(source, node) if is_class_of(use.site.node))
     for part in nodes.descendants(node):
         is_type = isinstance(part, ast.Call) and source.file.is_builtin(part.func, "type")
         is_named = isinstance(part, ast.Name | ast.Attribute) and isinstance(part.ctx, ast.Load)
@@ -93,19 +137,18 @@ def check_no_state(source: Source, node: LocalClass) -> None:
             )
 
 
-def check_qualified_name(source: Source, node: ast.ClassDef, passage: Passage) -> None:
+def doubts_of_renaming(source: Source, node: ast.ClassDef, passage: Passage) -> Iterator[str]:
     """Hoisting shortens `__qualname__`, which a dataclass prints, and under fork it is seen."""
     if not passage.inherited:
         return
     cls = source.model.cls(source.definition(node))
     prints_it = cls.generator == "dataclass" and not cls.has("__repr__")
-    for use in (*class_uses(source, node), *instance_uses(source, node)):
-        is_read = use.part == ("__qualname__",)
-        if is_read or (prints_it and not use.part and _is_shown(use)):
-            raise Refused(
+    shown = (*class_uses(source, node), *(instance_uses(source, node) if prints_it else ()))
+    for use in shown:
+        if use.part == ("__qualname__",) or (not use.part and _is_shown(use)):
+            yield (
                 f"{use.site.where} shows its qualified name, "
-                f"which would change from `{cls.definition.symbol}` to `{node.name}`",
-                "move the class to module level if nothing depends on that text",
+                f"which would change from `{cls.definition.symbol}` to `{node.name}`"
             )
 
 

@@ -77,8 +77,10 @@ class Classes:
 
     def _rebuild(self, node: LocalClass, local: list[Variable]) -> Fix | None:
         if isinstance(node, ast.ClassDef):
-            return rebuild(self._source, self._names, node, local)
-        return rebuild_mixture(self._source, self._names, node)
+            fix = rebuild(self._source, self._names, node, local)
+        else:
+            fix = rebuild_mixture(self._source, self._names, node)
+        return fix and replace(fix, doubt=class_checks.changing_input(self._source, node))
 
     def _variable(self, node: LocalClass) -> Variable | None:
         source = self._source
@@ -107,7 +109,7 @@ class Classes:
         class_checks.check_no_registration(source, node)
         class_checks.check_no_state(source, node)
         if isinstance(node, ast.ClassDef):
-            class_checks.check_qualified_name(source, node, passage)
+            move.doubts += class_checks.doubts_of_renaming(source, node, passage)
         at_once = set(executed([node]))
         for name, mentions in self._free(node).items():
             if not source.is_local(name):

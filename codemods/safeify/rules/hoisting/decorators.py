@@ -8,7 +8,7 @@ from safeify.rewrite.edits import AddDecorator, Edit, InsertAfter, readable, ref
 from safeify.rules.diagnosis import Fix, Refusal, Refused
 from safeify.rules.hoisting.defaults import is_constant
 from safeify.rules.hoisting.source import Source
-from safeify.rules.hoisting.traits import traits_of
+from safeify.rules.hoisting.traits import NAMES, traits_of
 from safeify.semantic.nodes import Def, Function, all_parameters, body_of, docstring, last_name
 from safeify.semantic.scopes import Variable
 
@@ -181,14 +181,18 @@ def add_wraps(source: Source, wrapper: ast.AST, stands_for: str) -> Fix | Refusa
             f"it stands in for `{stands_for}`, but wraps something with another name",
             f"give every decorator of `{stands_for}` a `functools.wraps`",
         )
-    signature = traits_of(source, wrapper).signature
+    traits = traits_of(source, wrapper)
+    reads = (need for key, need in traits.reads.items() if key in NAMES and need.what)
+    doubt = next(
+        (f"{need.where} reads its `{need.what}`, which would change" for need in reads), None
+    )
     code = f"{ref('functools.wraps')}({wrapped.name})"
     edits: list[Edit] = [AddDecorator(source.path, wrapper, code, outermost=True)]
-    if signature or not _keeps_signature(source, wrapper, wrapped):
+    if traits.signature or not _keeps_signature(source, wrapper, wrapped):
         own = f"del {wrapper.name}.__wrapped__  # Its signature is its own."
         edits.append(InsertAfter(source.path, wrapper, own, blank_before=1))
     summary = f"Add `@{readable(code)}`, so that pickle finds it as `{stands_for}`."
-    return Fix(summary, tuple(edits))
+    return Fix(summary, tuple(edits), doubt=doubt)
 
 
 def _keeps_signature(source: Source, wrapper: Def, wrapped: Variable) -> bool:

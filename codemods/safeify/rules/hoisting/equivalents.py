@@ -29,7 +29,7 @@ def equivalent(source: Source, closure: Closure) -> tuple[str, list[Edit]] | Non
         return None
     parts = _as_partial(source, closure, node.body) if isinstance(node.body, ast.Call) else []
     callee, *bound = parts or [_as_getter(source, node)]
-    if not callee or (own and _is_called_by_keyword(source, node)):
+    if not callee or _is_called_otherwise(source, node):
         return None
     is_positional = isinstance(node.body, ast.Call) and len(node.body.args) - len(own) == len(bound)
     is_joinable = bound and is_positional and not any("=" in part for part in bound)
@@ -71,16 +71,21 @@ def _is_factory(source: Source, node: ast.Lambda) -> bool:
     return isinstance(parent, ast.Call) and last_name(parent) == "defaultdict"
 
 
-def _is_called_by_keyword(source: Source, node: ast.Lambda) -> bool:
-    """Whether a caller may name a parameter, which the equivalent calls something else."""
-    uses = source.uses(node, parts=False)
-    own = {*nodes.parameter_names(node), None, "kwargs", "kwds"}
-    calls = (use.call for use in uses if use.call and use.kind in ("call", "send", "store"))
-    return not uses.complete or any(
-        any(keyword.arg in own for keyword in call.keywords)
-        or any(isinstance(argument, ast.Dict) for argument in call.args)
-        for call in calls
-    )
+def _is_called_otherwise(source: Source, node: ast.Lambda) -> bool:
+    """Whether a caller may do anything but fill each parameter by position."""
+    uses, own = source.uses(node, parts=False), nodes.parameter_names(node)
+    for use in uses:
+        if use.call is None or use.kind not in ("call", "send", "store"):
+            continue
+        if use.kind == "call" and not use.name and not use.value.detached:
+            if use.call.keywords or len(use.call.args) != len(own):
+                return True
+        elif own and (
+            any(keyword.arg in (*own, None, "kwargs", "kwds") for keyword in use.call.keywords)
+            or any(isinstance(argument, ast.Dict) for argument in use.call.args)
+        ):
+            return True
+    return bool(own) and not uses.complete
 
 
 def _is_sent_at_once(source: Source, node: ast.AST) -> bool:

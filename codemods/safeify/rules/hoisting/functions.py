@@ -280,7 +280,7 @@ class Functions:
         is_described = member.uses is not None and has_comments(source.parsed, statement)
         if is_described or comments_in(source.parsed.source(node)) or closure.late_defaults:
             return ""
-        if any(leave_class(source, node)):
+        if closure.traits.is_compared or any(leave_class(source, node)):
             return ""
         annotator = Annotator(source, node)
         captures = [

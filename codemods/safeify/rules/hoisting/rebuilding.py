@@ -14,7 +14,7 @@ from safeify.rewrite.edits import (
 )
 from safeify.rewrite.edits.functions import CopyIntoFactory, Parameter
 from safeify.rules.diagnosis import Fix, Refused
-from safeify.rules.hoisting.class_checks import ADVICE, check_no_registration, instance_uses
+from safeify.rules.hoisting.class_checks import ADVICE, check_no_registration, class_tests
 from safeify.rules.hoisting.closure import check_import, is_repeatable_import
 from safeify.rules.hoisting.naming import Names, snake_case
 from safeify.rules.hoisting.relocation import import_lines
@@ -145,23 +145,7 @@ def _is_interchangeable(source: Source, node: ast.ClassDef, variable: Variable) 
         holders = (scope.node for scope in source.scopes.around(load).chain())
         if any(h in source.sent and not source.flow.contains(h, node) for h in holders):
             return False  # a sent function would take the class itself along
-    return not _is_class_tested(source, node)
-
-
-def _is_class_tested(source: Source, node: ast.ClassDef) -> bool:
-    """Whether code asks if an object is of this very class."""
-    for use in source.uses(node, parts=False):
-        if use.kind in ("compare", "inspect") and use.name != "__get__" and not use.inside[1:]:
-            return True
-    return any(
-        use.kind in ("compare", "inspect") and _is_class_of(use.site.node)
-        for use in instance_uses(source, node)
-    )
-
-
-def _is_class_of(node: ast.AST) -> bool:
-    """Whether it is `type(x)` or `x.__class__`."""
-    return last_name(node) == ("type" if isinstance(node, ast.Call) else "__class__")
+    return not any(class_tests(source, node))
 
 
 def _only_makes(source: Source, function: ast.FunctionDef, node: ast.ClassDef) -> bool:

@@ -13,6 +13,8 @@ from safeify.rules.context import Context
 from safeify.semantic import nodes
 from safeify.semantic.effects import CallEffects
 from safeify.semantic.found import Found
+from safeify.semantic.globals import Access
+from safeify.semantic.references import Global
 from safeify.semantic.scopes import Scope, Variable
 from safeify.semantic.types import Types
 from safeify.semantic.uses import Reach
@@ -148,7 +150,20 @@ class Source:
             # A stand-in such as `torch = None` serves only while nothing uses it.
             if isinstance(binding, ast.Name) and self.file.statement(binding) not in self.top_level:
                 return False
-        return self.flow.is_bound(variable, owner)
+        is_rebound = any(each.kind == "bind" for each in self.later_writes(variable))
+        return not is_rebound and self.flow.is_bound(variable, owner)
+
+    def later_writes(self, variable: Variable) -> list[Access]:
+        """What rebinds a global or changes its object, other than its module as it loads."""
+        known, name = self.model.globals, Global(self.path, variable.name)
+        name = known.references.origin(name)
+        writes = known.writes(name) if known.may_be_written(name) else ()
+        return [
+            each
+            for each in writes
+            if each.path != name.path or not each.site.file.runs_on_import(each.node)
+            if each.kind != "bind" or each.binding.path == self.path
+        ]
 
     def _may_be_half_loaded(self, mention: ast.AST) -> bool:
         is_owner = isinstance(self.file.parent(mention), ast.Attribute)

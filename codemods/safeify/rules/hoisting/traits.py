@@ -8,10 +8,12 @@ from __future__ import annotations
 
 import ast
 from dataclasses import dataclass, field
+from functools import lru_cache
 
+from safeify.analysis.model import Resolved
 from safeify.rules.hoisting.source import Source
 from safeify.semantic import nodes
-from safeify.semantic.files import Site
+from safeify.semantic.files import File, Site
 from safeify.semantic.nodes import Function
 from safeify.semantic.values import Use
 
@@ -26,7 +28,7 @@ _KINDS_OF_FUNCTION = ("types.FunctionType", "types.LambdaType", "functools.parti
 class Need:
     """A place that asks something of a function."""
 
-    what: str
+    what: str  # the attribute or the function; empty if the need is only presumed
     where: str
 
 
@@ -45,6 +47,7 @@ class Traits:
     # A library that gets it for some other purpose than to carry it to the worker.
     stranger: Need | None = None
     is_lost: bool = False  # the search for its uses met its limit
+    is_compared: bool = field(default=False, compare=False)  # it, or something that holds it
 
     @property
     def reads_name(self) -> bool:
@@ -58,15 +61,18 @@ class Traits:
         """Have it keep what unseen code most often reads."""
         is_documented = isinstance(node, nodes.Def) and nodes.docstring(node)
         for key in ("__name__", "__doc__") if is_documented else ("__name__",):
-            self.reads.setdefault(key, Need(key, where))
+            self.reads.setdefault(key, Need("", where))
 
 
 def traits_of(source: Source, node: Function) -> Traits:
     traits, uses = Traits(), source.uses(node, parts=False)
     here = source.file.site(node).where
     for use in uses:
+        if use.kind == "compare" and not _is_against_literal(use.site):
+            traits.is_compared = True
         if not use.inside:
             _note(source, node, traits, use)
+    _note_untraced(source, node, traits)
     traits.is_lost = not uses.complete and not any(
         use.kind == "escape" and not use.inside for use in uses
     )
@@ -89,6 +95,10 @@ def _note(source: Source, node: Function, traits: Traits, use: Use) -> None:
             traits.stranger = traits.stranger or need
     elif use.kind == "copy" and use.call:
         _note_copy(source, traits, use.name, use.site)
+    elif is_class_of(use.site.node) and use.kind in ("compare", "read"):
+        is_named = isinstance(use.site.file.parent(use.site.parent or node), ast.Compare)
+        if use.name == "key" or (key == "__name__" and is_named):
+            traits.function_only = traits.function_only or Need("type", need.where)
     elif "__get__" in (key, use.name):
         traits.binds = traits.binds or need
     elif key in _FUNCTIONS_ONLY or (key in _PARTIALS_ONLY and use.call):
@@ -98,9 +108,64 @@ def _note(source: Source, node: Function, traits: Traits, use: Use) -> None:
     elif key in _COPIED:
         traits.reads.setdefault(str(key), need)
     elif use.kind == "compare" and not _is_against_literal(use.site):
-        traits.distinct = traits.distinct or (None if source.runs_once(node) else need)
+        # A collection may keep it weakly, and a function of the module never goes away.
+        is_alone = use.call is None and source.runs_once(node)
+        traits.distinct = traits.distinct or (None if is_alone else need)
     elif use.kind == "inspect":
         _note_inspection(source, node, traits, use, need)
+
+
+def _note_untraced(source: Source, node: Function, traits: Traits) -> None:
+    """Look along its route for reads that may get it in a way that no search follows.
+
+    An object's attributes can be reached through `vars`, a computed name, a copy or a queue.
+    """
+    route = source.sent[node].passage.route if node in source.sent else ()
+    paths = {source.path, *(step.path for step in route)} & set(source.project.paths)
+    definition = source.definition(node)
+    for path in sorted(paths):
+        for site, value in _name_reads(source.model.file(path)):
+            is_other = value.functions or value.classes or value.instances or value.modules
+            is_named = value.library and not any("(" in name for name in value.library)
+            if definition in value.functions or not (is_other or is_named):
+                traits.reads.setdefault("__name__", Need("", site.where))
+        for site in _kind_tests(source.model.file(path)):
+            traits.stranger = traits.stranger or Need(nodes.last_name(site.node), site.where)
+
+
+@lru_cache(maxsize=64)
+def _name_reads(file: File) -> list[tuple[Site, Resolved]]:
+    """Where a file reads a `__name__` that is not plainly a class's, and of what."""
+    found = []
+    for node in file.parsed.walk_naming("__name__"):
+        if isinstance(node, ast.Attribute) and node.attr == "__name__":
+            if not is_class_of(node.value) and nodes.last_name(node.value) != "cls":
+                found.append((file.site(node), file.resolve(node.value)))
+        elif (
+            nodes.string(node) == "__name__"
+            and nodes.called_name(file.parent(node)) == "attrgetter"
+        ):
+            found.append((file.site(node), Resolved(unknown=True)))
+    return [(site, value) for site, value in found if not _only_warns(site)]
+
+
+@lru_cache(maxsize=64)
+def _kind_tests(file: File) -> list[Site]:
+    """Where a file names the type of functions, other than in `isinstance`, which is followed."""
+    return [
+        file.site(node)
+        for node in file.parsed.walk_naming("FunctionType", "LambdaType")
+        if isinstance(node, ast.Name | ast.Attribute)
+        and nodes.last_name(node) in ("FunctionType", "LambdaType")
+        and not nodes.call_of(file, node)
+        and not any(nodes.called_name(outer) == "isinstance" for outer in file.ancestors(node))
+        and not any(isinstance(outer, ast.arg) for outer in file.ancestors(node))
+    ]
+
+
+def is_class_of(node: ast.AST) -> bool:
+    """Whether it is `type(x)` or `x.__class__`."""
+    return nodes.last_name(node) == ("type" if isinstance(node, ast.Call) else "__class__")
 
 
 def _is_on_route(source: Source, node: Function, site: Site) -> bool:
