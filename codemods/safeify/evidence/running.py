@@ -24,6 +24,10 @@ from safeify.evidence.processes import stop_all, watchdog
 
 Record = dict[str, Any]
 Ending = Literal["exit", "timeout", "interrupt", "given-up"]
+Extra = Literal[
+    "unshare-offsets",  # forked workers do not share the offsets of inherited files
+    "record-files",  # record what the program creates and removes
+]
 
 _POLL_SECONDS = 0.1
 _STDERR = 2
@@ -53,7 +57,7 @@ class Unattended:
     stderr: IO[bytes]
     # Asked again and again, with the new records and the seconds so far. True stops the command.
     gives_up: Callable[[list[Record], float], bool]
-    unshared_offsets: bool = False  # forked workers do not share the offsets of inherited files
+    extras: tuple[Extra, ...] = ()
 
 
 def run_traced(
@@ -92,8 +96,8 @@ def _install_agent(folder: Path, unattended: Unattended | None) -> None:
         starts = source.name == "startup.py"
         shutil.copyfile(source, folder / "sitecustomize.py" if starts else package / source.name)
     if unattended:
-        variant = " unshared" if unattended.unshared_offsets else ""
-        (folder / "start-method").write_text(unattended.start_method + variant, "ascii")
+        words = (unattended.start_method, *unattended.extras)
+        (folder / "start-method").write_text(" ".join(words), "ascii")
 
 
 def keeping_on_path(command: str, folder: str, platform: str = sys.platform) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 
-from . import descriptors, health, modules, objects, record, snapshot, start_method
+from . import descriptors, health, modules, objects, outputs, record, snapshot, start_method
 from .examine import Message, examine, examine_failed
 from .walk import is_refusal
 
@@ -30,6 +30,8 @@ _boundaries_crossed: set[str] = set()
 def install() -> None:
     record.announce_process()
     _guarded(start_method.buffer_lines)
+    if "record-files" in start_method.extras:
+        outputs.watch()
     sys.meta_path.insert(0, _Finder())
     for name, patch in _PATCHES.items():
         if name in sys.modules:

@@ -15,9 +15,9 @@ if TYPE_CHECKING:
 # A file, since a program may clear the environment of its children.
 try:
     with open(os.path.join(record.FOLDER, "start-method"), encoding="ascii") as _file:
-        _wanted, _, _variant = _file.read().partition(" ")
+        _wanted, *extras = _file.read().split()
 except OSError:
-    _wanted = _variant = ""
+    _wanted, extras = "", []
 
 
 def set_default(module: Any) -> None:
@@ -49,7 +49,7 @@ def silence_fork_warning(module: Any) -> None:
 
 def unshare_offsets() -> None:
     """If asked, give a forked worker its own offset in each inherited file. Linux only."""
-    if _variant != "unshared" or sys.platform != "linux":
+    if "unshare-offsets" not in extras or sys.platform != "linux":
         return
     import fcntl
 

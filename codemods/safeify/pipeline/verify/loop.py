@@ -9,10 +9,12 @@ from dataclasses import replace
 
 from safeify.analysis.project import Project
 from safeify.evidence.from_trace import require_watched
+from safeify.evidence.running import Extra
 from safeify.findings import Finding, FindingKey
 from safeify.pipeline.outcome import Approve, FileChange, Outcome
 from safeify.pipeline.verify.fixer import Fixer
 from safeify.pipeline.verify.judging import deliberate_errors, judge
+from safeify.pipeline.verify.output import steady_lines
 from safeify.pipeline.verify.runner import Command, Execution, Runner
 from safeify.pipeline.verify.verdict import RunResult, TakenBack, Verdict
 from safeify.pipeline.verify.worktree import Worktree
@@ -71,12 +73,31 @@ class _Verification:
         if first.start_method == "fork" and self._judge([], "fork", ()).passed:
             self._references = self._originals
             self._originals.append(first)
-            self._run_original_under_fork_again()
+            self._run_original_under_fork_again("record-files")
+            self._part_runs_that_build_on_each_other()
         others = [self._runner.result([], method, _ORIGINAL) for method in START_METHODS]
         self._fixer.observations.add({}, dict.fromkeys([first, *others]))
 
-    def _run_original_under_fork_again(self) -> None:
-        execution = self._runner.run([], "fork", f"{_ORIGINAL} again")
+    def _part_runs_that_build_on_each_other(self) -> None:
+        """If each run adds files and prints something else, start all from the first run's files.
+
+        Otherwise little of the output would repeat, and so little would be compared.
+        """
+        if not self._originals:
+            return
+        first, second = self._originals
+        is_same = sorted(first.output.lines) == sorted(second.output.lines)
+        if not is_same and self._runner.set_files_aside(second):
+            self._runner.sets_files_aside = True
+            self._originals.remove(first)
+            self._run_original_under_fork_again()
+            self._notes.append(
+                "Each run adds files to the project. Those of the first run are in place, and "
+                "those of the others were moved next to their logs."
+            )
+
+    def _run_original_under_fork_again(self, *extras: Extra) -> None:
+        execution = self._runner.run([], "fork", f"{_ORIGINAL} again", *extras)
         if self._judge([], "fork", ()).passed:
             self._originals.append(execution)
         else:
@@ -230,12 +251,19 @@ class _Verification:
             exercised=tuple(each for each in fixed if is_exercised[each]),
             unexercised=tuple(each for each in fixed if not is_exercised[each]),
             taken_back=tuple(self._taken_back),
-            notes=tuple(dict.fromkeys([*self._notes, *_limits(runs["spawn"], final["spawn"])])),
+            notes=tuple(
+                dict.fromkeys([*self._notes, *_limits(runs["spawn"], final["spawn"], references)])
+            ),
         )
 
 
-def _limits(execution: Execution, result: RunResult) -> Iterator[str]:
+def _limits(
+    execution: Execution, result: RunResult, references: Sequence[Execution]
+) -> Iterator[str]:
     """What a pass under spawn does not show."""
+    outputs = [reference.output for reference in references]
+    if result.passed and outputs and outputs[0].lines and not steady_lines(outputs):
+        yield "No line of the output is the same from run to run, so none was compared."
     methods = {record["method"] for record in execution.run.events("child")}
     if result.passed and not methods:
         yield "The command started no worker that safeify can see, so it tests no start method."

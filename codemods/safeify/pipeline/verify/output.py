@@ -35,6 +35,19 @@ class Output:
         return f"`{text if len(text) <= _LONGEST_QUOTE else text[: _LONGEST_QUOTE - 3] + '...'}`"
 
 
+def steady_lines(references: Sequence[Output]) -> Counter[str]:
+    """The lines that every reference printed, with how often."""
+    return reduce(and_, map(Counter, _comparable(references)))
+
+
+def _comparable(references: Sequence[Output]) -> list[list[str]]:
+    """The lines of each, as far as all of them got."""
+    samples = [each.lines for each in references]
+    if all(each.is_whole for each in references):
+        return samples
+    return [lines[: min(map(len, samples))] for lines in samples]
+
+
 def missing_line(references: Sequence[Output], output: Output) -> str | None:
     """A clause about a line that every reference printed and this run did not, if there is one.
 
@@ -42,10 +55,7 @@ def missing_line(references: Sequence[Output], output: Output) -> str | None:
     what its modules print as they are imported.
     """
     first = references[0]
-    samples = [each.lines for each in references]
-    if not all(each.is_whole for each in references):
-        samples = [lines[: min(map(len, samples))] for lines in samples]
-    steady = reduce(and_, map(Counter, samples))
+    samples, steady = _comparable(references), steady_lines(references)
     lacking = steady - Counter(output.lines)
     known = {line for each in references for line in each.lines}
     novel = [line for line in output.lines if line not in known]

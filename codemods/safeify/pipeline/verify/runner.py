@@ -13,8 +13,9 @@ from pathlib import Path
 
 from safeify.catalog.loading import Catalog
 from safeify.evidence.log import Log, decode_output, read_log
-from safeify.evidence.running import Run, Unattended, run_traced
+from safeify.evidence.running import Extra, Run, Unattended, run_traced
 from safeify.pipeline.outcome import FileChange
+from safeify.pipeline.verify.leftovers import leftovers, set_aside
 from safeify.pipeline.verify.monitor import Monitor, Trouble, troubles_in
 from safeify.pipeline.verify.output import Output
 from safeify.pipeline.verify.worktree import Worktree
@@ -77,6 +78,7 @@ class Runner:
         self.count = 0
         # The signatures of the errors that the program causes in its workers on purpose.
         self.tolerated: frozenset[str] = frozenset()
+        self.sets_files_aside = False  # each run's new files are moved to the logs
         self._command = command
         self._worktree = worktree
         self._catalog = catalog
@@ -90,9 +92,11 @@ class Runner:
     def known(self, changes: Sequence[FileChange], start_method: str) -> Execution | None:
         return self._latest.get(_key(changes, start_method))
 
-    def run(self, changes: Sequence[FileChange], start_method: str, what: str) -> Execution:
+    def run(
+        self, changes: Sequence[FileChange], start_method: str, what: str, *extras: Extra
+    ) -> Execution:
         self._worktree.check_out(changes)
-        execution = self._execute(start_method, what, unshared_offsets=False)
+        execution = self._execute(start_method, what, extras)
         self._latest[_key(changes, start_method)] = execution
         if not changes and execution.run.ending == "exit" and execution.ended_well:
             self._usual_seconds.setdefault(start_method, execution.run.seconds)
@@ -101,9 +105,17 @@ class Runner:
     def run_with_unshared_offsets(self) -> Execution:
         """The original under fork, but with a file offset for each worker."""
         self._worktree.check_out([])
-        return self._execute("fork", "the original with its files unshared", unshared_offsets=True)
+        return self._execute("fork", "the original with its files unshared", ("unshare-offsets",))
 
-    def _execute(self, start_method: str, what: str, *, unshared_offsets: bool) -> Execution:
+    def set_files_aside(self, execution: Execution) -> bool:
+        """Move what a run added to the project next to its log. False if there is nothing."""
+        paths = leftovers(execution.run, self._worktree.root)
+        set_aside(paths, self._worktree.root, execution.log.with_suffix(".files"))
+        return bool(paths)
+
+    def _execute(self, start_method: str, what: str, extras: tuple[Extra, ...]) -> Execution:
+        if self.sets_files_aside:
+            extras = (*extras, "record-files")
         self.count += 1
         command = self._command
         log = command.logs / f"{self.count}-{start_method}.log"
@@ -115,7 +127,7 @@ class Runner:
                 max(self._usual_seconds.values(), default=None),
                 self._most_seconds(start_method),
             )
-            unattended = Unattended(start_method, out, err, monitor.gives_up, unshared_offsets)
+            unattended = Unattended(start_method, out, err, monitor.gives_up, extras)
             with command.progress(f"Run {self.count}: {what}, under {start_method}"):
                 run = run_traced(command.line, timeout=command.timeout, unattended=unattended)
             stdout = decode_output(log.read_bytes())
@@ -125,7 +137,10 @@ class Runner:
             shutil.copyfileobj(err, out)
         if run.ending == "interrupt":
             raise KeyboardInterrupt
-        return Execution(start_method, run, stdout, stderr, log, monitor.reason, self._catalog)
+        execution = Execution(start_method, run, stdout, stderr, log, monitor.reason, self._catalog)
+        if self.sets_files_aside:
+            self.set_files_aside(execution)
+        return execution
 
     def _most_seconds(self, start_method: str) -> float | None:
         if start_method in self._usual_seconds:

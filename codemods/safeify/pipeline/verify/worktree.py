@@ -24,7 +24,7 @@ class _Swap:
 
 class Worktree:
     def __init__(self, root: Path) -> None:
-        self._root = root
+        self.root = root
         self._journal = Journal(root)
         self._changes: dict[str, FileChange] = {}  # those on disk
 
@@ -39,7 +39,7 @@ class Worktree:
                 swaps.append(_Swap(path, now, then))
                 if path in wanted:
                     self._journal.note(path, change.before, change.after)
-        for failure in write_changes(self._root, swaps, [frozenset(each.path for each in swaps)]):
+        for failure in write_changes(self.root, swaps, [frozenset(each.path for each in swaps)]):
             raise UsageProblem(f"--verify cannot write {failure.path}: {failure.reason}")
         self._changes = wanted
 
@@ -50,7 +50,7 @@ class Worktree:
             try:
                 yield
             except BaseException:
-                _put_back(self._root, self._journal)
+                _put_back(self.root, self._journal)
                 raise
             if self._journal.is_open:
                 self._journal.close()
