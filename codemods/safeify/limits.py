@@ -37,3 +37,9 @@ FILES_FOR_AN_OPERATOR = 100
 CALLS_OF_A_METHOD = 12
 # Nodes in the expression that stands for one argument of an exception.
 NODES_OF_A_TERM = 400
+
+# --- Rewriting ---
+
+# Checking a rewrite holds several syntax trees of the file, and a tree of dense data takes 200
+# times the memory of its text.
+CHARACTERS_TO_REWRITE = 5_000_000

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from safeify import limits
 from support import rewrite, run_program
 from support.cases import cases
 
@@ -30,3 +31,12 @@ def test_a_read_of_the_name_is_seen_in_a_project_of_any_size(tmp_path):
     """
     rewrite(tmp_path, files)
     assert run_program(tmp_path, "spawn").stdout == "scale [2]\n"
+
+
+def test_a_huge_file_is_refused_before_it_is_parsed_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "CHARACTERS_TO_REWRITE", 50)
+    program = (
+        "import multiprocessing\ndef main():\n    multiprocessing.Pool().map(lambda x: -x, [1])\n"
+    )
+    (finding,) = rewrite(tmp_path, program).findings
+    assert not finding.fixed and "too much memory" in finding.message

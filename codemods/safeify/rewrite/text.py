@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
+from safeify import limits
 from safeify.sources.parsed import ParsedFile
 
 Position = tuple[int, int]  # a line from 1, and a column in characters
@@ -72,6 +73,13 @@ def _is_docstring(token: Token, lines: list[str]) -> bool:
     line, column = token.start
     alone = not lines[line - 1][:column].strip() and lines[token.end[0] - 1][token.end[1] :] == ""
     return alone and line > 1 and bool(_HEADER_END.search(lines[line - 2]))
+
+
+def too_large(text: str) -> str | None:
+    """A clause that says so, if a file is too large to be rewritten."""
+    if len(text) <= limits.CHARACTERS_TO_REWRITE:
+        return None
+    return f"checking a file of {len(text) / 1e6:.0f} MB would take too much memory"
 
 
 def starts_definition(code: str) -> bool:

@@ -13,6 +13,7 @@ from safeify.rewrite.checks import Rejected
 from safeify.rewrite.editor import FileEditor
 from safeify.rewrite.edits import CreateModule, Edit
 from safeify.rewrite.ranges import RangeEdit
+from safeify.rewrite.text import too_large
 from safeify.sources.parsed import ParsedFile
 from safeify.sources.settings import Settings
 
@@ -36,6 +37,8 @@ def render(
             if edit.path not in editors:
                 is_new = isinstance(edit, CreateModule)
                 file = ParsedFile(edit.path, "") if is_new else file_of(edit.path)
+                if reason := too_large(file.text):
+                    raise Rejected(reason)
                 editors[edit.path] = FileEditor(file, settings)
             renderer(edit, editors[edit.path])
         return tuple(edit for editor in editors.values() for edit in editor.edits)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from safeify.analysis.model import Definition, Passage, SentDefinition, SentMethod
+from safeify.rewrite.text import too_large
 from safeify.rules.context import Context
 from safeify.rules.diagnosis import Diagnosis, Fix, Refusal
 from safeify.rules.helpers import place_helpers
@@ -32,10 +33,15 @@ def diagnose(context: Context) -> list[Diagnosis]:
 
 def _diagnose_all(context: Context) -> Iterator[Diagnosis]:
     crossings, targets = context.project.crossings, context.project.workspace.targets
-    for path, _ in itertools.groupby(sent.definition.place.path for sent in crossings.definitions):
-        if path in targets:
-            with context.isolated(path):
-                yield from _diagnose_file(Source(context, path))
+    for path, sent in itertools.groupby(crossings.definitions, lambda s: s.definition.place.path):
+        if path not in targets:
+            continue
+        if reason := too_large(context.project.text(path)):
+            refusal = Refusal(reason, "move its data, or this code, to a file of its own")
+            yield from (_describe(each, refusal) for each in sent)
+            continue
+        with context.isolated(path):
+            yield from _diagnose_file(Source(context, path))
     yield from _each(context, crossings.replaced, _replaced)
     yield from _each(context, crossings.private_methods, _private)
     yield from _each(context, crossings.misbound, _misbound)
