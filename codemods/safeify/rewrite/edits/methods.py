@@ -36,6 +36,14 @@ class AddMethods(Edit):
 
 
 @dataclass(frozen=True)
+class AddFunction(Edit):
+    """Add a function, which has no `self`, above a statement of the module."""
+
+    function: NewMethod
+    before: ast.stmt
+
+
+@dataclass(frozen=True)
 class ExtendMethod(Edit):
     """Add statements below `after`, above `before`, or else first, below any docstring."""
 

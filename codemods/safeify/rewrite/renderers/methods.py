@@ -20,7 +20,8 @@ from safeify.rewrite.text import is_docstring
 @renderer.register
 def _add_methods(edit: methods.AddMethods, editor: FileEditor) -> None:
     path, body = edit.path, edit.cls.body
-    code = "\n".join(_method(method, edit.cls, editor) for method in edit.methods)
+    is_typed = _is_typed(edit.cls, editor.file.tree)
+    code = "\n".join(_definition(m, body[-1], editor, ["self"], is_typed) for m in edit.methods)
     if edit.replacing:
         if body == [edit.replacing]:
             renderer(edits.ReplaceStatement(path, edit.replacing, code), editor)
@@ -33,21 +34,35 @@ def _add_methods(edit: methods.AddMethods, editor: FileEditor) -> None:
         renderer(edits.InsertAfter(path, edit.after or body[-1], code), editor)
 
 
-def _method(method: methods.NewMethod, cls: ast.ClassDef, editor: FileEditor) -> str:
-    is_typed = _is_typed(cls, editor.file.tree)
+@renderer.register
+def _add_function(edit: methods.AddFunction, editor: FileEditor) -> None:
+    code = _definition(edit.function, edit.before, editor, [], is_annotated(editor.file.tree))
+    renderer(edits.InsertBefore(edit.path, edit.before, code), editor)
+
+
+def _definition(
+    method: methods.NewMethod, beside: ast.stmt, editor: FileEditor, own: list[str], is_typed: bool
+) -> str:
+    """The code of a `def` that stands beside a statement, and first takes the parameters `own`."""
+    start = editor.file.start(beside)
+    classes = (node for node in editor.file.tree.body if isinstance(node, ast.ClassDef))
+    undefined = {node.name for node in classes if editor.file.end(node) > start}
+    undefined |= {n.name for n in editor.file.ancestors(beside) if isinstance(n, ast.ClassDef)}
 
     def annotation(code: str) -> cst.Annotation | None:
         if not is_typed:
             return None
-        text = editor.annotation(code, cls.body[-1], forward=code == cls.name)
-        return cst.Annotation(parse_expression(text))
+        words = ast.walk(ast.parse(edits.readable(code)))
+        is_forward = any(getattr(word, "id", None) in undefined for word in words)
+        return cst.Annotation(parse_expression(editor.annotation(code, beside, forward=is_forward)))
 
-    parameters = [cst.Param(cst.Name(name), annotation(kind)) for name, kind in method.parameters]
-    block = cst.parse_module(editor.expand("\n".join(method.body), cls.body[-1]))
+    parameters = [cst.Param(cst.Name(name)) for name in own]
+    parameters += [cst.Param(cst.Name(name), annotation(kind)) for name, kind in method.parameters]
+    block = cst.parse_module(editor.expand("\n".join(method.body), beside))
     first, *rest = block.body
     definition = cst.FunctionDef(
         cst.Name(method.name),
-        cst.Parameters([cst.Param(cst.Name("self")), *parameters]),
+        cst.Parameters(parameters),
         cst.IndentedBlock([first.with_changes(leading_lines=block.header), *rest]),
         returns=annotation(method.returns),
     )
