@@ -14,7 +14,7 @@ from safeify.rules.classes.request import StateChange, StateEdits
 from safeify.rules.context import Context
 from safeify.rules.diagnosis import Refusal, Refused
 from safeify.rules.getattr_recursion import guards
-from safeify.semantic.classes import Class
+from safeify.semantic.classes import PICKLING_METHODS, Class
 from safeify.semantic.copies import CopyKind
 from safeify.semantic.model import Model
 
@@ -59,7 +59,7 @@ def _change_state(model: Model, cls: Class, change: StateChange) -> StateEdits:
     elif restoring or (methods and new.need_setstate):
         methods.append(new.setstate(restoring))
 
-    doubt = None
+    doubt = _direct_call(model, cls) if change.keep_copies else None
     copiers: list[tuple[bool, CopyKind, NewMethod]] = [
         (change.keep_copies, "copies-argument", new.copy()),
         (change.keep_deep_copies, "deep-copies", new.deepcopy()),
@@ -72,6 +72,15 @@ def _change_state(model: Model, cls: Class, change: StateChange) -> StateEdits:
                 doubt = f"{copying} would no longer carry the attribute over"
     edits += [_add_methods(cls, tuple(methods))] if methods else []
     return StateEdits(tuple(edits), frozenset(claims), doubt)
+
+
+def _direct_call(model: Model, cls: Class) -> str | None:
+    """A doubt, if the project takes the state for a purpose of its own, such as a clone."""
+    for method in cls.chain("__getstate__"):
+        for edge in model.calls.callers(method.definition):
+            if not edge.guessed and edge.caller.name not in PICKLING_METHODS:
+                return f"`{edge.caller.symbol}` calls `__getstate__`, and would miss the attribute"
+    return None
 
 
 def _copy_through_state(model: Model, cls: Class, kind: CopyKind, hook: str) -> str | None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from safeify.analysis.model import SentClass
 from safeify.rewrite.edits import ref
-from safeify.rules.classes import StateChange, change_state
+from safeify.rules.classes import StateChange, assignment, change_state
 from safeify.rules.context import Context
 from safeify.rules.diagnosis import Diagnosis, Fix, Refusal, Refused
 from safeify.rules.state import activities, conversions, locks, views, wording
@@ -77,7 +77,22 @@ def diagnose_attributes(context: Context, sent_classes: list[SentClass]) -> Iter
 
 
 def _making_order(hazard: Hazard) -> tuple[int, str]:
-    return min(holding.stored_at.line for holding in hazard.holdings), hazard.name
+    """Where its own method makes it, or stores what was made elsewhere."""
+    made = [site.line for site in hazard.makers if site.inside == hazard.first.stored_in]
+    return max(made, default=min(h.stored_at.line for h in hazard.holdings)), hazard.name
+
+
+def _in_order(home: Class, plans: list[Plan]) -> StateChange:
+    """One change, which restores the attributes in the order of the plans."""
+    changes: list[StateChange] = []
+    for change in (plan.change for plan in plans):
+        # What is rebuilt comes ahead of all statements, and may need what one of them restores.
+        if change.rebuild and not change.omit and any(each.restore for each in changes):
+            made = (assignment(home, name, code) for name, code in change.rebuild.items())
+            reset = {**dict.fromkeys(change.rebuild, "None"), **change.reset}
+            change = replace(change, reset=reset, rebuild={}, restore=(*made, *change.restore))
+        changes.append(change)
+    return StateChange.merge(changes)
 
 
 def _with_doubt(case: _Case) -> Diagnosis:
@@ -103,9 +118,9 @@ def _still_failing(group: list[_Case], refused: list[_Case]) -> Refusal | None:
 def _fix(context: Context, home: Class, group: list[_Case], blockers: Blockers) -> Fix | Refusal:
     plans = [case.plan for case in group if case.plan]
     passage = min((case.diagnosis.passage for case in group), key=sureness)
-    if lost := find_lost_update(context.model, home, passage, (case.name for case in group)):
+    if lost := find_lost_update(context.model, home, passage, {case.name for case in group}):
         return lost
-    result = change_state(context, home.definition, StateChange.merge(p.change for p in plans))
+    result = change_state(context, home.definition, _in_order(home, plans))
     if isinstance(result, Refusal):
         return result
     carriers = [carrier for case in group for carrier in case.carriers]

@@ -15,15 +15,16 @@ from safeify.rules.state.readers import Readers, where
 from safeify.rules.state.rebuilding import Rebuilder
 from safeify.rules.state.wording import advice_for
 from safeify.semantic import nodes
+from safeify.semantic.attributes import AttributeAccess
+from safeify.semantic.references import Global
 
 
 def plan_module(hazard: Hazard, readers: Readers, rebuilder: Rebuilder) -> Plan:
     advice, held = "store the module's name, and import it where it is used", hazard.code
     plans.check_is_alone(hazard, advice)
     for read in hazard.reads:
-        is_change = isinstance(getattr(read.site.parent, "ctx", None), ast.Store)
-        if is_change and not readers.in_worker(read.site.inside):
-            reason = f"{where(read)} changes the module, and a fresh worker imports it as it was"
+        if change := _change_in_the_parent(hazard, readers, read):
+            reason = f"{change} changes the module, and a fresh worker imports it as it was"
             raise Refused(reason, "keep that setting on the object")
     summary = "Send the module's name, and import it again in `__setstate__`."
     importer = ref("importlib.import_module")
@@ -41,6 +42,21 @@ def plan_module(hazard: Hazard, readers: Readers, rebuilder: Rebuilder) -> Plan:
     test = f"isinstance({hazard.code_or_none}, {ref('types.ModuleType')})"
     arrived = f"isinstance({hazard.code_or_none}, str)"
     return converted_if(hazard, test, f"{held}.__name__", arrived, f"{importer}({held})", summary)
+
+
+def _change_in_the_parent(hazard: Hazard, readers: Readers, read: AttributeAccess) -> str | None:
+    """Where the parent sets something in the module: by this access, or for it to read."""
+    member, in_worker = read.site.parent, readers.in_worker(read.site.inside)
+    if not isinstance(member, ast.Attribute | ast.Subscript):
+        return None
+    if isinstance(member.ctx, ast.Store):
+        return None if in_worker else where(read)
+    for path in read.site.resolve().modules if in_worker else ():
+        for write in hazard.model.globals.writes(Global(path, nodes.last_name(member))):
+            site = write.site
+            if not site.file.runs_on_import(site.node) and not readers.in_worker(site.inside):
+                return site.where
+    return None
 
 
 def _is_module(hazard: Hazard, value: Value) -> bool:

@@ -61,7 +61,7 @@ def pass_by_name(context: Context, resource: Resource) -> Fix | None:
         mode = mode if is_alone and not writes else mode.replace("w", "a")
     opening = ", ".join([f'"{mode}"', *map(ast.unparse, options)])
     edits = tuple(edit for send in sends for edit in _edits(context, send, opening))
-    doubts = (_doubt(model, send, appends="a" in mode) for send in sends)
+    doubts = (_doubt(model, send, call, appends="a" in mode) for send in sends)
     summary = "Send the file's name, and open it again in the worker."
     return Fix(summary, edits, doubt=next(filter(None, doubts), None))
 
@@ -152,14 +152,14 @@ def _type(send: _Send, parameter: ast.arg) -> str:
     return ref("typing.Any")
 
 
-def _doubt(model: Model, send: _Send, *, appends: bool) -> str | None:
+def _doubt(model: Model, send: _Send, opening: ast.Call, *, appends: bool) -> str | None:
     """What stands in the way of showing that the worker opens the same file, to the same effect."""
     file, flow = send.call.file, send.call.file.flow
     code = file.function_around(send.call.node) or file.tree
     later = [
         node
         for node in nodes.own_nodes(code)
-        if isinstance(node, ast.Call) and flow.may_follow(node, send.call.node)
+        if isinstance(node, ast.Call) and flow.may_follow(node, opening)
     ]
     joins = [call for call in later if nodes.called_name(call) == "join" and not call.args]
     if not joins:

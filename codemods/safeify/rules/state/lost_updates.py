@@ -6,11 +6,12 @@ A task that cannot be sent fails loudly. Once it can, such a program would give 
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from safeify.analysis.model import Definition, Passage
 from safeify.rules.diagnosis import Refusal
 from safeify.rules.state.readers import Readers, where
+from safeify.rules.state.whole import holders
 from safeify.semantic import nodes
 from safeify.semantic.attributes import AttributeAccess, accesses_in
 from safeify.semantic.classes import Class
@@ -22,13 +23,16 @@ _ADVICE = "return the results from the workers, or keep them in a `multiprocessi
 
 
 def find_lost_update(
-    model: Model, cls: Class, passage: Passage, replaced: Iterable[str]
+    model: Model, cls: Class, passage: Passage, replaced: set[str]
 ) -> Refusal | None:
     """Why not to let a class cross. `replaced` are the attributes that the copy does not get."""
-    readers = Readers(model, cls, passage)
-    if passage.inherited or not readers.entries:
+    if passage.inherited:
         return None  # A forked worker changes its own copy already.
-    return _LostUpdates(model, cls, readers).find(set(replaced))
+    for each in dict.fromkeys([cls, *holders(model, passage)]):
+        readers = Readers(model, each, passage)
+        if readers.entries and (lost := _LostUpdates(model, each, readers).find(replaced)):
+            return lost
+    return None
 
 
 class _LostUpdates:
@@ -73,7 +77,8 @@ class _LostUpdates:
                 continue
             for parameter in nodes.all_parameters(site.node):
                 loads = site.file.variable(parameter).loads
-                if loads and not family.isdisjoint(site.file.resolve(loads[0]).instances):
+                given = site.file.resolve(loads[0]).instances if loads else ()
+                if not given or not family.isdisjoint(given):
                     for use in self._model.uses(site.at(parameter), "here"):
                         if use.changes and not use.value.calls and (name := first_key(use.part)):
                             yield name, entry.function
@@ -96,11 +101,8 @@ class _LostUpdates:
         functions = dict.fromkeys(visit.function for visit in visits if not visit.guessed)
         for function in filter(model.globals.reads_written, functions):
             for access in model.globals.in_function(function):
-                if access.kind in ("read", "doubt") or model.globals.kind(access.origin) in (
-                    "import",
-                    "class",
-                    "function",
-                ):
+                is_data = model.globals.kind(access.origin) not in ("import", "class", "function")
+                if access.kind in ("read", "doubt") or not is_data:
                     continue
                 references = model.globals.references.to(access.origin)
                 for site in (each.site for each in references if each.kind == "load"):

@@ -86,7 +86,12 @@ def maker_code(hazard: Hazard, rebuilder: Rebuilder, advice: str) -> str:
     is_repeated = len(written) > 1 and rebuilder.reads_locals(first.store, written[0])
     if is_repeated or len(set(map(ast.dump, written))) > 1:
         raise Refused(f"{hazard.label} is made in more than one way", advice)
-    return rebuilder.code(first.store, written[0])
+    if written[0] in rebuilder.made_as:
+        return rebuilder.made_as[written[0]]
+    code = rebuilder.code(first.store, written[0])
+    if hazard.always_set and not hazard.may_be_none:
+        rebuilder.made_as[written[0]] = hazard.code
+    return code
 
 
 def remade(hazard: Hazard, rebuilder: Rebuilder, advice: str = REMAKE) -> Plan:

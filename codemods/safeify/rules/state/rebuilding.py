@@ -27,6 +27,8 @@ class Rebuilder:
         self._home = home
         self._edits: list[Edit] = []
         self._saved: set[str] = set()
+        # For an expression whose value goes into several attributes, the first of them.
+        self.made_as: dict[ast.expr, str] = {}
 
     def take_edits(self) -> tuple[Edit, ...]:
         """The edits that the code made since the last call depends on."""
@@ -72,7 +74,7 @@ class Rebuilder:
     ) -> Iterator[ast.expr]:
         """The names, attributes of `self` and impure arguments that an expression depends on."""
         is_own = store.method and store.method.attribute(node)
-        is_impure = is_argument and not self._can_run_again(store, node)
+        is_impure = is_argument and self._must_be_saved(store, node)
         if isinstance(node, ast.Name):
             is_inner = store.file.flow.contains(whole, store.file.variable(node).scope.node)
             yield from [] if is_inner else [node]
@@ -83,18 +85,25 @@ class Rebuilder:
                 is_given = child is not node.func if isinstance(node, ast.Call) else is_argument
                 yield from self._inputs(store, whole, child, is_argument=is_given)
 
-    def _can_run_again(self, store: AttributeAccess, node: ast.AST) -> bool:
+    def _must_be_saved(self, store: AttributeAccess, node: ast.AST) -> bool:
+        """Whether a part of an argument may give something else by the time that a copy arrives."""
+        if not isinstance(node, ast.Call | ast.Attribute | ast.Subscript):
+            return False
         if not isinstance(node, ast.Call):
-            return True
+            found = store.file.resolve(node)
+            is_library = any("(" not in name for name in found.library)
+            is_fixed = is_library or found.functions or found.classes
+            return not is_fixed and self._can_save(store, node)
         call = self._model.effects(store.site.at(node))
-        return call.does("computes") or any(entry.kind == "lock" for entry in call.handles)
+        if call.does("binds-arguments") or any(entry.kind == "lock" for entry in call.handles):
+            return False
+        return self._can_save(store, node) or not call.does("computes")
 
     def _stand_in(self, store: AttributeAccess, part: ast.expr) -> str:
         """The code that gives the copy one input."""
-        if isinstance(part, ast.Attribute) and store.method:
-            name = store.method.attribute(part) or part.attr
-            if name == store.name or self.is_stable(name):
-                return f"self.{self._home.spell(name)}"
+        name = store.method.attribute(part) if store.method else None
+        if name and (name == store.name or self.is_stable(name)):
+            return f"self.{self._home.spell(name)}"
         if not isinstance(part, ast.Name):
             return self._save(store, part)
         if store.method and part in store.method.self_loads:
@@ -122,7 +131,7 @@ class Rebuilder:
     def _save(self, store: AttributeAccess, part: ast.expr) -> str:
         """Have the original keep an input in a new attribute, and return the code that reads it."""
         source, method, home = ast.unparse(part), store.method, self._home
-        if not method or method.owner.path != home.path or not self._can_save(store, part):
+        if not method or not self._can_save(store, part):
             raise Refused(f"it is made from `{source}`, which the copy does not have", _ADVICE)
         name = self._free_attribute(store, part)
         if isinstance(part, ast.Call):  # It is evaluated once, as before.
@@ -138,23 +147,26 @@ class Rebuilder:
     def _can_save(self, store: AttributeAccess, part: ast.expr) -> bool:
         """Whether the input pickles, and can be evaluated ahead of its statement."""
         file, home, found = store.file, self._home, store.file.resolve(part)
+        if not store.method or file.path != home.path:
+            return False
         is_local = any("<" in each.symbol for each in (*found.functions, *found.classes))
         makers = (name.removesuffix("()") for name in found.library)
         if is_local or found.modules or any(name in self._model.catalog.handles for name in makers):
             return False
         if home.has_slots or (isinstance(part, ast.Name) and file.variable(part).is_import):
             return False
-        if not isinstance(part, ast.Call):
+        if isinstance(part, ast.Name):
             return True
         around = (outer for _, outer in file.flow.path(part, file.statement(part)))
         lazy = ast.IfExp | ast.BoolOp | ast.Lambda | nodes.Comprehension
-        is_guarded = home.is_frozen or home.has("__setattr__")
+        is_guarded = isinstance(part, ast.Call) and (home.is_frozen or home.has("__setattr__"))
         return not is_guarded and not any(isinstance(outer, lazy) for outer in around)
 
     def _free_attribute(self, store: AttributeAccess, part: ast.expr) -> str:
         stem, outer = self._home.spell(store.name).strip("_"), store.file.parent(part)
-        wanted = nodes.last_name(part).strip("_").lower()
-        if isinstance(part, ast.Call):
+        key = nodes.string(part.slice) if isinstance(part, ast.Subscript) else None
+        wanted = (key or nodes.last_name(part)).strip("_").lower()
+        if isinstance(part, ast.Call) or not wanted.isidentifier():
             wanted = f"{stem}_{outer.arg if isinstance(outer, ast.keyword) else 'argument'}"
         name = f"_{wanted}"
         while name in self._saved or self._is_taken(name):

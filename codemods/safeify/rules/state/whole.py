@@ -32,27 +32,27 @@ class Blockers:
         if not self._left:
             return None
         own = [self._held_by(carrier) for carrier in carriers]
-        blocker = own[0] if all(own) else None
-        blocker = blocker or next(filter(None, map(self._held_by, self._holders(passage))), None)
+        outer = map(self._held_by, holders(self._model, passage))
+        blocker = own[0] if all(own) else next(filter(None, outer), None)
         if blocker is None:
             return None
         return f"the object would still fail on `{blocker.symbol}` ({blocker.path}:{blocker.line})"
 
     def _held_by(self, cls: Class) -> Diagnosis | None:
-        stores = self._stores(cls)
+        stores = _stores(self._model, cls)
         return next((each for each in self._left if not stores.isdisjoint(_lines(each))), None)
 
-    def _holders(self, passage: Passage) -> list[Class]:
-        """The sent classes that have the object in an attribute, on its way to the boundary."""
-        steps = {(step.path, step.line) for step in passage.route[1:]}
-        paths = {path for path, _ in steps}
-        crossing = (sent.definition for sent in self._model.project.crossings.classes)
-        classes = self._model.classes.all_of(crossing)
-        return [c for c in classes if c.path in paths and not steps.isdisjoint(self._stores(c))]
 
-    def _stores(self, cls: Class) -> set[Line]:
-        sites = (store.site for store in self._model.attributes.stores_of(cls))
-        return {(site.path, site.line) for site in sites}
+def holders(model: Model, passage: Passage) -> list[Class]:
+    """The sent classes that have something in an attribute, on its way to the boundary."""
+    steps = {(step.path, step.line) for step in passage.route[1:]}
+    paths = {path for path, _ in steps}
+    classes = model.classes.all_of(sent.definition for sent in model.project.crossings.classes)
+    return [c for c in classes if c.path in paths and not steps.isdisjoint(_stores(model, c))]
+
+
+def _stores(model: Model, cls: Class) -> set[Line]:
+    return {(store.site.path, store.site.line) for store in model.attributes.stores_of(cls)}
 
 
 def _lines(diagnosis: Diagnosis) -> set[Line]:
