@@ -21,6 +21,7 @@ from typing import IO, Any, Literal
 
 from safeify.evidence.model import EvidenceError
 from safeify.evidence.processes import stop_all, watchdog
+from safeify.evidence.windows_job import job_object
 
 Record = dict[str, Any]
 Ending = Literal["exit", "timeout", "interrupt", "given-up"]
@@ -76,6 +77,7 @@ def run_traced(
             process = _start(command, folder, stdout_taken, unattended)
             with contextlib.ExitStack() as stack:
                 try:
+                    stack.enter_context(job_object(process.pid))
                     stack.enter_context(watchdog(process.pid, folder))
                     ending = _wait(process, timeout, caught, reader, unattended)
                     seconds = time.monotonic() - started
