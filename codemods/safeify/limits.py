@@ -4,15 +4,90 @@ A limit holds for one question. None depends on the size of the project, or on w
 questions cost, and a search that meets one says that its answer is incomplete.
 """
 
-# --- Evaluation: what an expression can be ---
+# --- Budgets, in questions: one is a name, attribute, call or parameter that is worked out ---
 
-# The failed tests of an `elif` chain that a later branch remembers. Without the rest, fewer
-# branches are ruled out.
+# Followed far enough, nearly any value leads through the whole project, while real routes are
+# narrow. So until a search forks, each step into another function earns what a plain call costs,
+# and a chain of up to this many calls is followed to its end on any budget.
+STEP = 10
+STRAIGHT_STEPS = 2_000
+QUESTION = 1_000  # what a rule asks about one expression
+CALLERS = 4_000  # the calls of one function
+BOUNDARY = 2_000  # whether a call starts workers, and what it gives them
+ATTRIBUTE = 2_000  # one attribute of an object that a boundary sends
+ASSUMED_ATTRIBUTE = 400  # the same where only users or tests send it: libraries have hundreds
+# What is saved to a file or sent back from a worker. It is mostly bulk data, and a hazard there
+# fails on every platform, so it seldom lasts.
+BULK_DATA = 200
+PICKLABLE_ATTRIBUTE = 60  # where nothing sends it, so only what its own class makes counts
+# Those four are halved for each guess on the route, and for each object that it passes through.
+CONSTANT = 60  # whether something is a constant, which is plain at once or not at all
+STRUCTURE = 300  # one class's bases, or one name in a module
+RECEIVER = 500  # what one call is made on
+UNLIKELY_RECEIVER = 30  # the same for `x.map()` or `x.put()`, in a file with no sign of a pool
+# Lets a search that has run out finish with the function that it is in.
+OVERDRAFT = 30
+# What it costs to look into a file.
+FILE = 4
+# An answer that was cut short is worked out again for a search with this many times the budget.
+RETRY = 5
+# Each of this many first steps into other functions leaves a tenth of the budget behind.
+THRIFTY_STEPS = 8
+
+# --- Evaluation: past these, an answer is marked as incomplete ---
+
+# The files that are searched for a name though nothing ties them to its class, nearest first.
+UNRELATED_FILES = 12
+# The subclasses that `self` stands for. Among more, it says nothing about any one of them.
+SUBCLASSES = 40
+# The functions whose results are worked out for one call.
+CALLEES = 120
+# The functions that one call may be of, if what they store into its arguments is to count.
+MUTATING_CALLEES = 3
+# The functions that are followed up or down from one function, to tell when it runs.
+CALL_GRAPH = 150
+# The further routes of a value that are used to tell which code runs before it is sent.
+OTHER_ROUTES = 8
+
+# --- Evaluation: past these, an answer is coarser, and still complete ---
+
+# The failed tests of an `elif` chain that a later branch remembers.
 TESTS_IN_A_CHAIN = 4
-
-# Calls that are matched to their own returns. Deeper ones share one answer, which loses nothing
-# but precision.
+# Calls that are matched to their own returns. Deeper ones share one answer.
 CALL_DEPTH = 4
+# The callers of a boundary's function that are kept apart, each with its own number of workers.
+CONTEXTS = 16
+# The instances of a class that are told apart by where they are made. One stands for the rest.
+INSTANCES = 24
+# The constants, and the containers, that one answer keeps apart.
+VALUES = 24
+# The arguments of a partial of a partial. With more, it is one that a loop wraps in itself.
+PARTIAL_ARGUMENTS = 60
+# Characters in a string, items in a display, terms in a sum, and parts in a library's name. What
+# is longer is data, unless it holds a name or a call.
+STRING_LENGTH = 120
+DISPLAY_LENGTH = 64
+SUM_LENGTH = 12
+NAME_LENGTH = 6
+
+# --- Guesses: past these no guess is made, and the value stays unknown ---
+
+# An attribute's name is a clue to its object's class only while it is rare.
+GUESS_FILES = 60
+GUESS_CLASSES = 60
+GUESS_FAMILIES = 3
+# A module with more classes and functions is no table to pick from, unless most are of one kind.
+GUESS_MEMBERS = 30
+# From this many calls of a constructor, or classes at one call, picking one is a further guess.
+CROWD = 10
+
+# --- Routes: past these, a route is dropped and listed as not examined ---
+
+# The guesses that a route may rest on. Fork hides a fault as a worker starts, so running code has
+# such routes. The others fail on every platform, and reading has more often gone astray.
+GUESSES_AT_START = 3
+GUESSES_FOR_A_TASK = 2
+GUESSES_ELSEWHERE = 1
 
 # --- The semantic model: what rules ask ---
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable, Iterator
 
+from safeify import limits
 from safeify.analysis.evaluation import values as v
 from safeify.analysis.evaluation.callers import function_of
 from safeify.analysis.evaluation.evaluator import Evaluator
@@ -13,7 +14,8 @@ from safeify.analysis.facts import forms as f
 from safeify.analysis.index.modules import Module, Scope
 from safeify.analysis.model import Call, Definition, Place, Resolved
 from safeify.analysis.references import is_used_as_value
-from safeify.analysis.routes.roots import Mode, Root
+from safeify.analysis.routes.modes import Mode
+from safeify.analysis.routes.roots import Root
 from safeify.analysis.routes.sending import Sender
 from safeify.analysis.routes.workers import Workers
 from safeify.analysis.syntax import Syntax
@@ -192,7 +194,7 @@ class Questions:
         ev, scope = self._ev, self._syntax.scope(function)
         found = [call for call in self._base_init_calls(scope) if function in call.callees]
         for target in self._called_as(scope):
-            ev.budget.renew()
+            ev.budget.renew(limits.CALLERS)
             for caller in ev.callers.of(target):
                 if not caller.handed:
                     place = caller.scope.place(caller.module.calls[caller.call].span)
@@ -206,7 +208,7 @@ class Questions:
             return False
         ev = self._ev
         for target in self._called_as(self._syntax.scope(function)):
-            ev.budget.renew()
+            ev.budget.renew(limits.CALLERS)
             ev.callers.of(target)
             if ev.budget.was_cut or is_used_as_value(ev, target):
                 return True
@@ -260,7 +262,7 @@ class Questions:
     def calls_to(self, names: tuple[str, ...], outliving: bool) -> list[Call]:
         ev = self._ev
         wanted = {ev.catalog.canonical(name) for name in names}
-        sites = ev.libraries.possible_calls(sorted(wanted))
+        sites = list(ev.libraries.possible_calls(sorted(wanted)))
         sites = [(m, i) for m, i in sites if not outliving or _may_outlive(m.scope_of_call(i), i)]
         calls = [self._call(m, index, ev.any_frame(m.scope_of_call(index))) for m, index in sites]
         return sorted((c for c in calls if wanted.intersection(c.library)), key=lambda c: c.place)

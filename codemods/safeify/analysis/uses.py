@@ -10,7 +10,8 @@ from safeify.analysis.facts import forms as f
 from safeify.analysis.facts.forms import Expr
 from safeify.analysis.index.modules import Module, Scope
 from safeify.analysis.model import Place, Use
-from safeify.analysis.routes.roots import Mode, Root
+from safeify.analysis.routes.modes import Mode
+from safeify.analysis.routes.roots import Root
 from safeify.analysis.routes.sending import Sender
 from safeify.analysis.routes.workers import Workers
 from safeify.findings import Step
@@ -94,7 +95,7 @@ class Uses:
         return [value.scope for value in values if isinstance(value, v.Function | v.Class)]
 
     def _copy(self, values: v.Values, use: Use) -> None:
-        mode = Mode(at_start=True, in_test=True, for_workers=not self._ev.budget.is_scarce)
+        mode = Mode(at_start=True, in_test=True)
         route = (Step(use.path, use.line, "copied"),)
         self._copier.send([Root(Place(use.path, use.line, 0), values, mode, route)])
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from safeify.analysis.evaluation import values as v
-from safeify.analysis.evaluation.budget import FOR_CONSTANTS
 from safeify.analysis.evaluation.values import Frame
 from safeify.analysis.facts import forms as f
 
@@ -58,7 +57,7 @@ def _is_a_definition(ev: Evaluator, subject: f.Expr, frame: Frame) -> bool:
     if _is_being_decorated(subject, frame):
         return True
     cuts = ev.budget.cuts
-    given = ev.budget.aside(FOR_CONSTANTS, ev.evaluate, subject, frame)
+    given = ev.briefly(ev.evaluate, subject, frame)
     is_whole = bool(given) and ev.budget.cuts == cuts
     return is_whole and all(
         type(value) in (v.Function, v.Class, v.Method)

@@ -5,23 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
+from safeify import limits
 from safeify.analysis.evaluation import values as v
 from safeify.analysis.evaluation.heap import same_object
+from safeify.analysis.evaluation.nearby import nearest_first
 from safeify.analysis.evaluation.values import Arguments, Class, Frame, Instance, Value
 from safeify.analysis.facts import forms as f
 from safeify.analysis.facts.extract import ARGUMENT_TUPLES, FORWARDS_REST, FORWARDS_TUPLE
 from safeify.analysis.index.modules import Module, Scope
-from safeify.analysis.index.program import shared_folders
 
 if TYPE_CHECKING:
     from safeify.analysis.evaluation.evaluator import Evaluator
 
 Sites = tuple[list[tuple[Arguments, int]], bool]  # with doubts; whether unseen callers remain
-
-# A name that is called more widely than this is looked for only in the nearest files.
-_MOST_FILES = 40
-_MOST_CALLS = 200
-_FOR_A_RECEIVER = 500
 
 
 class Caller(NamedTuple):
@@ -168,56 +164,62 @@ class Callers:
         return found
 
     def _find(self, scope: Scope) -> list[Caller]:
+        ev, budget = self._ev, self._ev.budget
+        owner = scope.parent if scope.is_method and scope.parent else scope
+        names = self._names_by_file(scope)
         found: list[Caller] = []
-        budget = self._ev.budget
-        for module, index in budget.shared(self._candidates(scope)):
-            found += budget.aside(_FOR_A_RECEIVER, self._match, scope, module, index)
-        for module in self._near(scope, self._ev.program.files("handed", scope.name)):
+        for module in nearest_first(ev.program, budget, names, [owner]):
+            calls = (index for name in names[module.path] for index in module.calls_by_word[name])
+            for index in budget.shared(dict.fromkeys(calls)):
+                found += budget.within(limits.RECEIVER, self._match, scope, module, index)
+        for module, index in self._calls_through_instances(scope):
+            found += budget.within(limits.RECEIVER, self._match, scope, module, index)
+        paths = self._able_to_name(scope, ev.program.files("handed", scope.name))
+        for module in nearest_first(ev.program, budget, paths, [owner]):
             for index in module.calls_by_handed_word[scope.name]:
                 found += self._match_handed(scope, module, index)
+        return list(dict.fromkeys(found))
+
+    def _names_by_file(self, scope: Scope) -> dict[str, list[str]]:
+        """The files that may call it, each with the words that such a call would end in."""
+        assert scope.parent is not None
+        ev, home = self._ev, scope.module.path
+        name = f.mangle(scope.name, scope.parent.name) if scope.is_method else scope.name
+        calling = ev.program.files_calling(name)
+        paths = [path for path, words in calling.items() if words != [name]]
+        paths += self._able_to_name(scope, [path for path in calling if calling[path] == [name]])
+        found = {path: calling[path] for path in paths if path == home or not _is_hidden(scope)}
+        makers = []
+        if scope.parent.kind == "function":
+            makers = [scope.parent.name]  # A closure is called as its factory's result too.
+        elif name == "__call__" and scope.is_method:
+            family = ev.hierarchy.family(ev.hierarchy.class_of(scope.parent))
+            makers = [cls.scope.name for cls in family]
+        for maker in makers:
+            for path, words in ev.program.files_calling(maker + "()").items():
+                found[path] = found.get(path, []) + words
         return found
 
-    def _candidates(self, scope: Scope) -> list[tuple[Module, int]]:
-        assert scope.parent is not None
-        name = f.mangle(scope.name, scope.parent.name) if scope.is_method else scope.name
-        found = list(self._calls_named(scope, name))
-        if scope.parent.kind == "function":
-            # A closure is also called as its factory's result: `@register("name")`.
-            found = [(module, index) for module, index in found if module is scope.module]
-            found += self._calls_named(scope, scope.parent.name + "()")
-        if name == "__call__" and scope.is_method:
-            for cls in self._ev.hierarchy.family(self._ev.hierarchy.class_of(scope.parent)):
-                found += self._calls_named(scope, cls.scope.name + "()")
-        if scope.kind == "class":
-            for owner in self._ev.hierarchy.own_classes(self._ev.hierarchy.class_of(scope)):
-                module = owner.scope.module
-                for word in ("cls", "__class__", "type()"):
-                    calls = module.calls_by_word[word]
-                    found += [
-                        (module, i) for i in calls if module.scope_of_call(i).within(owner.scope)
-                    ]
-        found = list(dict.fromkeys(found))
-        self._ev.budget.cuts += len(found) > _MOST_CALLS
-        return found[:_MOST_CALLS]
+    def _able_to_name(self, scope: Scope, paths: list[str]) -> list[str]:
+        """Less the files in which the name can only mean something of their own."""
+        if scope.is_method:
+            return paths
+        program, home = self._ev.program, scope.module.path
+        if _is_hidden(scope):
+            return [path for path in paths if path == home]
+        return [path for path in paths if path == home or program.may_import(path, scope.name)]
 
-    def _calls_named(self, scope: Scope, word: str) -> Iterator[tuple[Module, int]]:
-        files = self._ev.program.files_calling(word)
-        for module in self._near(scope, list(files)):
-            for name in files[module.path]:
-                for index in module.calls_by_word[name]:
-                    yield module, index
-
-    def _near(self, scope: Scope, paths: list[str]) -> list[Module]:
-        home = scope.module.path
-        if scope.is_local and scope.kind == "class":
-            paths = [path for path in paths if path == home]
-        most = self._ev.budget.files(len(paths), _MOST_FILES)
-        if len(paths) > most:
-            self._ev.budget.cuts += 1
-            paths = sorted(paths, key=lambda path: (path != home, -shared_folders(path, home)))
-            importers = self._ev.imports.importers_among(paths[:_MOST_FILES], home)
-            paths = ([home] * (home in paths) + importers)[:most]
-        return [self._ev.program.module(path) for path in paths]
+    def _calls_through_instances(self, scope: Scope) -> Iterator[tuple[Module, int]]:
+        """For a class, calls such as `cls()` and `type(self)()` in it and in its bases."""
+        hierarchy = self._ev.hierarchy
+        for owner in (
+            hierarchy.own_classes(hierarchy.class_of(scope)) if scope.kind == "class" else ()
+        ):
+            module = owner.scope.module
+            for word in ("cls", "__class__", "type()"):
+                for index in module.calls_by_word[word]:
+                    if module.scope_of_call(index).within(owner.scope):
+                        yield module, index
 
     def _match(self, scope: Scope, module: Module, index: int) -> list[Caller]:
         ev = self._ev
@@ -292,6 +294,11 @@ def _may_receive(given: Value | None, receiver: Value) -> bool:
     if given is None or type(receiver) is not Instance:
         return True
     return same_object(given, receiver)
+
+
+def _is_hidden(scope: Scope) -> bool:
+    """Whether only its own file can name it."""
+    return scope.is_local and not scope.is_method
 
 
 def _class_name(method: Scope) -> str:

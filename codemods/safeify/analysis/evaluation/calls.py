@@ -7,16 +7,12 @@ from typing import TYPE_CHECKING
 from safeify import limits
 from safeify.analysis.evaluation import values as v
 from safeify.analysis.evaluation.branches import is_skipped
-from safeify.analysis.evaluation.budget import FOR_CONSTANTS
 from safeify.analysis.evaluation.values import Arguments, Frame, Part, Value, Values, merge
 from safeify.analysis.facts import forms as f
 from safeify.analysis.index.modules import Scope
 
 if TYPE_CHECKING:
     from safeify.analysis.evaluation.evaluator import Evaluator
-
-# Calls are matched to their returns this many levels deep; further out, all callers count.
-_MOST_CALLEES = 120
 
 
 class Calls:
@@ -87,7 +83,8 @@ class Calls:
     def call(self, callees: Values, arguments: Arguments) -> Values:
         found: Values = {}
         for count, (callee, origin) in enumerate(self._ev.budget.shared(callees.items())):
-            if count > _MOST_CALLEES and type(callee) is not v.Class:
+            if count > limits.CALLEES and type(callee) is not v.Class:
+                self._ev.budget.cuts += 1
                 found[v.UNKNOWN] = None
             elif origin and origin.link is v.Link.FORWARDED and type(callee) is v.Instance:
                 found[v.UNKNOWN] = None  # A method is meant, and not an item that can be called.
@@ -117,7 +114,7 @@ class Calls:
 
     def _call_object(self, callee: v.Partial | v.Instance, arguments: Arguments) -> Values:
         if isinstance(callee, v.Partial):
-            if len(arguments.parts) > 60:  # A partial of itself, made in a loop.
+            if len(arguments.parts) > limits.PARTIAL_ARGUMENTS:
                 return v.ONLY_UNKNOWN
             function, given = self.unwrap(callee)
             return self.call(function, self.joined(given, arguments))
@@ -177,12 +174,24 @@ class Calls:
         context = arguments if takes_any and arguments.frame.depth <= limits.CALL_DEPTH else None
         return [ev.frame(scope, callee.outer, receiver, context) for receiver in receivers]
 
+    def from_outside(self, frame: Frame) -> Frame:
+        """The frame as a caller outside the project runs it, with arguments that mean nothing."""
+        ev, scope = self._ev, frame.scope
+        if ("outside",) not in frame.memo:
+            assert frame.outer is not None
+            anything = v.lazy(lambda: v.ONLY_OPAQUE)
+            parts: list[Part] = [(v.Unpacked(None, mapping=True), anything, frame.outer)]
+            call = f.Call(None, [], [], scope.span, scope.index, scope.clock, 0)
+            arguments = Arguments(call, frame.outer, parts)
+            frame.memo["outside",] = ev.frame(scope, frame.outer, frame.receiver, arguments)
+        return frame.memo["outside",]  # type: ignore[no-any-return]
+
     def returned(self, frame: Frame) -> Values:
         ev, data = self._ev, frame.scope.gives
         if data == f.NUMERIC:
             return v.ONLY_OPAQUE
         question = (frame.memo, ("returns",), self._given, frame, frame.scope.returns, "returned")
-        return ev.budget.aside(FOR_CONSTANTS, ev.afar, *question) if data else ev.afar(*question)
+        return ev.briefly(ev.afar, *question) if data else ev.afar(*question)
 
     def yielded(self, frame: Frame) -> Values:
         exits = frame.scope.yields
@@ -245,7 +254,7 @@ def _one_of_several(results: Values, callees: int) -> Values:
             continue
         if type(value) is v.Box and value.kind == "generator" and not origin.doubt:
             results[value] = origin._replace(doubt=v.LIKELY)
-        elif type(value) is v.Instance and callees >= v.CROWD:
+        elif type(value) is v.Instance and callees >= limits.CROWD:
             results[value] = origin._replace(link=v.Link.CHOSEN)
     return results
 

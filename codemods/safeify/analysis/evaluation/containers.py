@@ -137,6 +137,8 @@ class Containers:
 
     def _inside(self, box: Box, keys: Keys, taken: frozenset[str] = frozenset()) -> Values:
         ev, parts = self._ev, box.parts
+        if (known := ev.memo.get((box, keys, taken))) is not None:
+            return known  # type: ignore[no-any-return]
         if taken:
             parts = [
                 (key._replace(taken=key.taken | taken) if type(key) is v.Unpacked else key, *rest)  # type: ignore[misc]

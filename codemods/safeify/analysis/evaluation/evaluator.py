@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
+from safeify import limits
 from safeify.analysis.evaluation import values as v
 from safeify.analysis.evaluation.attributes import Attributes
-from safeify.analysis.evaluation.budget import FOR_CONSTANTS, Budget
+from safeify.analysis.evaluation.budget import Budget
 from safeify.analysis.evaluation.callers import Callers
 from safeify.analysis.evaluation.calls import Calls
 from safeify.analysis.evaluation.containers import Containers
@@ -33,13 +34,6 @@ from safeify.sources.settings import Settings
 
 T = TypeVar("T")
 
-_WORTH_A_RETRY = 5  # times the budget that an unfinished answer had
-_THRIFTY_HOPS = 8  # each of the first steps into other functions leaves some budget behind
-_OVERDRAFT = 30  # lets a search finish with the function that it is in
-_FOR_STRUCTURE = 300
-_MOST_OBJECTS = 400
-_MOST_DATA = 24
-
 
 class Evaluator:
     def __init__(
@@ -57,8 +51,9 @@ class Evaluator:
         self.memo: dict[Any, Any] = {}
         self._made: dict[Hashable, Any] = {}
         self._unfinished: dict[Hashable, tuple[int, Any]] = {}
+        self._incomplete: set[Hashable] = set()  # among the settled answers
         self._hops = 0
-        self.budget = Budget(len(program.facts))
+        self.budget = Budget()
         self.attributes = Attributes(self)
         self.callers = Callers(self)
         self.calls = Calls(self)
@@ -90,20 +85,20 @@ class Evaluator:
             if earlier and allowance <= earlier[0]:
                 budget.cuts += 1
                 return earlier[1]  # type: ignore[no-any-return]
-        if allowance < -_OVERDRAFT and meanwhile is v.NOTHING:
+        if allowance < -limits.OVERDRAFT and meanwhile is v.NOTHING:
             budget.cuts += 1
             return v.ONLY_OPAQUE  # type: ignore[return-value]
         budget.spent += 1
         memo[key] = meanwhile
         found: Any = ask(*about)
-        if meanwhile is v.NOTHING and len(found) > _MOST_DATA:
+        if meanwhile is v.NOTHING and len(found) > limits.VALUES:
             budget.spent += len(found) // 8
             found = _thinned(found)
         if budget.cuts == cuts:
             memo[key] = found
         else:
             del memo[key]
-            self._unfinished[id(memo), key] = max(allowance, 2) * _WORTH_A_RETRY, found
+            self._unfinished[id(memo), key] = max(allowance, 2) * limits.RETRY, found
         return found  # type: ignore[no-any-return]
 
     def afar(
@@ -118,11 +113,13 @@ class Evaluator:
         if allowance <= 0 and (id(memo), key) not in self._unfinished:
             budget.cuts += 1
             return v.ONLY_OPAQUE
-        if self._hops < _THRIFTY_HOPS:
+        if self._hops < limits.THRIFTY_STEPS:
             budget.limit -= allowance // 10
+        budget.step()
         self._hops += 1
         answer = self.remember(memo, key, v.NOTHING, ask, *about)
         self._hops -= 1
+        budget.turn_back()
         budget.limit = limit
         return answer
 
@@ -133,8 +130,24 @@ class Evaluator:
         answer: T | None = memo.get(key)
         if answer is None:
             memo[key] = meanwhile
-            answer = memo[key] = self.budget.apart(_FOR_STRUCTURE, ask, *about)
+            answer, is_complete = self.budget.apart(limits.STRUCTURE, ask, *about)
+            memo[key] = answer
+            if not is_complete:
+                self._incomplete.add((id(memo), key))
+        if self._incomplete and (id(memo), key) in self._incomplete:
+            self.budget.cuts += 1
         return answer
+
+    def briefly(self, ask: Callable[..., Values], *about: Any) -> Values:
+        """Ask about mere data. If the answer is cut short, it says so by holding `OPAQUE`."""
+        budget = self.budget
+        cuts, has_enough = budget.cuts, budget.left >= limits.CONSTANT
+        found = budget.within(limits.CONSTANT, ask, *about)
+        if budget.cuts == cuts:
+            return found
+        if has_enough:
+            budget.cuts = cuts
+        return found | v.ONLY_OPAQUE
 
     def make(self, kind: Callable[..., T], *fields: Any) -> T:
         """The one value of this kind with these fields."""
@@ -215,7 +228,7 @@ class Evaluator:
 
     def constants(self, expr: Expr, frame: Frame) -> frozenset[object] | None:
         """What an expression can be, if a short search shows nothing but constants."""
-        return v.constants(self.budget.aside(FOR_CONSTANTS, self.evaluate, expr, frame))
+        return v.constants(self.briefly(self.evaluate, expr, frame))
 
     def _evaluate_rare(self, expr: Expr, frame: Frame) -> Values:
         tag = expr[0]
@@ -239,13 +252,22 @@ class Evaluator:
 
 
 def _thinned(values: Values) -> Values:
-    """A large set without most of its plain data and containers, which only cost time."""
-    objects = [value for value in values if value.traced and type(value) is not v.Box]
+    """A large set with most of its constants left out, and most of its containers merged."""
     boxes = [value for value in values if type(value) is v.Box]
     data = [value for value in values if not value.traced]
-    if max(len(boxes), len(data)) <= _MOST_DATA and len(objects) <= _MOST_OBJECTS:
+    if max(len(boxes), len(data)) <= limits.VALUES:
         return values
+    found = {value: origin for value, origin in values.items() if value.traced}
     boxes.sort(key=lambda box: box.is_plain)
-    kept = [*objects[:_MOST_OBJECTS], *boxes[:_MOST_DATA], *data[: _MOST_DATA // 2]]
-    unknown = v.ONLY_UNKNOWN if v.UNKNOWN in values else v.NOTHING
-    return {value: values[value] for value in kept} | v.ONLY_OPAQUE | unknown
+    merged: dict[object, v.Box] = {}
+    for box in boxes[limits.VALUES :]:
+        if box.made_at is None:
+            origin = found.pop(box)
+            key = box.kind, v.doubt_of(origin), origin and origin.path
+            if not box.is_plain:
+                union = merged.setdefault(key, v.Box(box.kind, []))
+                union.parts += box.parts
+                union.keeps += box.keeps
+                found.setdefault(union, origin)
+    found.update((value, values[value]) for value in data[: limits.VALUES // 2])
+    return found | v.ONLY_OPAQUE | (v.ONLY_UNKNOWN if v.UNKNOWN in values else v.NOTHING)

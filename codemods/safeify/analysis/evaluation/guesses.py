@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
+from safeify import limits
 from safeify.analysis.evaluation import values as v
 from safeify.analysis.evaluation.values import Class, Frame, Values
 from safeify.analysis.facts import forms as f
@@ -16,9 +17,6 @@ from safeify.analysis.index.program import shared_folders
 if TYPE_CHECKING:
     from safeify.analysis.evaluation.evaluator import Evaluator
 
-_FEW_FAMILIES = 3
-_MOST_FILES = 60
-_MOST_CLASSES = 60
 # On an unknown object, these say "list", "dict", "text", "file" or "array" before any class.
 _EVERYDAY = frozenset(
     {name for kind in (list, dict, str, set, int, object) for name in dir(kind)}
@@ -45,7 +43,10 @@ class Guesses:
 
     def owners(self, owner: Expr, name: str, frame: Frame) -> Values:
         """Instances that the unknown object in `owner.name` may be."""
-        if name in _EVERYDAY or not 0 < len(self._ev.program.files("member", name)) <= _MOST_FILES:
+        if (
+            name in _EVERYDAY
+            or not 0 < len(self._ev.program.files("member", name)) <= limits.GUESS_FILES
+        ):
             return v.NOTHING
         word, used = self._usage(owner, frame.scope)
         return self._guess(word, name, used, frame.scope)
@@ -55,7 +56,7 @@ class Guesses:
         used = self._used_in(method.parent or method).get("." + attribute, set()) - _EVERYDAY
         index = self._ev.program.index("member")
         known = sorted((len(index[name]), name) for name in used if name in index)
-        if not known or known[0][0] > _MOST_FILES:
+        if not known or known[0][0] > limits.GUESS_FILES:
             return v.NOTHING
         return self._guess(attribute, known[0][1], frozenset(used), method)
 
@@ -78,7 +79,7 @@ class Guesses:
         declaring = list(self._declaring(name, scope))
         families = {hierarchy.own_classes(cls)[-1] for cls in declaring}
         fits = {c: fit for c in declaring if (fit := self._fit(c, word, used - {name}, scope))}
-        is_wide = len(families) > _FEW_FAMILIES
+        is_wide = len(families) > limits.GUESS_FAMILIES
         is_method = any(name in cls.scope.names for cls in declaring)
         needed = 2 if is_wide or not is_method else 1
         bonus = _is_distinctive(name) and not is_wide
@@ -93,7 +94,7 @@ class Guesses:
             for cls, fit in fits.items()
             if fit == best or (not is_wide and fit[:2] == best[:2])
         }
-        if len(chosen) > _FEW_FAMILIES and not all(map(self._is_backed, chosen)):
+        if len(chosen) > limits.GUESS_FAMILIES and not all(map(self._is_backed, chosen)):
             return v.NOTHING
         found: Values = {}
         for cls in fits:
@@ -108,7 +109,7 @@ class Guesses:
                         doubt, member.scope.module.path, member.scope.line, note, None
                     )
                     found.setdefault(hierarchy.any_instance(member), origin)
-        return found if len(found) <= _MOST_CLASSES else v.NOTHING
+        return found if len(found) <= limits.GUESS_CLASSES else v.NOTHING
 
     def _is_backed(self, cls: Class) -> bool:
         root = self._ev.hierarchy.own_classes(cls)[-1]

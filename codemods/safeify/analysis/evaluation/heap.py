@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NamedTuple
 
 from safeify.analysis.evaluation import values as v
+from safeify.analysis.evaluation.nearby import nearest_first
 from safeify.analysis.evaluation.values import Class, Frame, Instance, Values, merge
 from safeify.analysis.facts import forms as f
-from safeify.analysis.index.modules import Module, Scope
+from safeify.analysis.index.modules import Scope
 from safeify.analysis.model import Place
 
 if TYPE_CHECKING:
@@ -16,9 +17,6 @@ if TYPE_CHECKING:
 _RECORD_DECORATORS = frozenset({"dataclass", "define", "frozen", "mutable", "s", "attrs"})
 _RECORD_BASES = ("NamedTuple", "BaseModel")
 _FIELD_MAKERS = frozenset({"field()", "Field()", "ib()", "attrib()", "Factory()"})
-# An attribute that more files than this store into is looked for only near its class.
-_MOST_FILES = 12
-_FOR_OUTSIDE = 1000
 
 
 class Stored(NamedTuple):
@@ -97,6 +95,13 @@ class Heap:
             names += [name for name in owner.scope.attributes if name in outside]
         return list(dict.fromkeys(names))
 
+    def is_plain_construction(self, instance: Instance) -> bool:
+        """Whether it is made by its class's name, and nothing is seen to be stored into it."""
+        made = instance.arguments
+        if made is None or instance in self._seen:
+            return False
+        return made.frame.scope.module.word(made.call.callee) == instance.cls.scope.name
+
     def own_stores(self, instance: Instance, name: str) -> list[Stored]:
         """Those that its class makes."""
         ev = self._ev
@@ -116,16 +121,8 @@ class Heap:
         seen = [s for s in self._seen.get(instance, {}).values() if s.attribute == name]
         found += seen
         if outside and name != f.ANY_ATTRIBUTE and name in ev.program.index("store"):
-            others = ev.budget.aside(
-                _FOR_OUTSIDE,
-                ev.remember,
-                self._outside,
-                (instance, name),
-                [],
-                self._from_outside,
-                instance,
-                name,
-            )
+            key = instance, name
+            others: list[Stored] = ev.remember(self._outside, key, [], self._from_outside, *key)
             found += [s for s in others if all(s.record is not known.record for known in seen)]
         return found
 
@@ -194,7 +191,9 @@ class Heap:
     def _from_outside(self, instance: Instance, name: str) -> list[Stored]:
         ev = self._ev
         found = []
-        for module in ev.budget.shared(self._files_storing(instance, name)):
+        owners_of_class = [owner.scope for owner in ev.hierarchy.own_classes(instance.cls)]
+        paths = ev.program.files("store", name)
+        for module in nearest_first(ev.program, ev.budget, paths, owners_of_class):
             for store in module.outside_stores[name]:
                 scope = module.scope(store.run_in)
                 frame = ev.any_frame(scope)
@@ -206,17 +205,6 @@ class Heap:
                     link = v.Link.LATE if is_direct else v.Link.PATCHED
                     found.append(Stored(name, place, scope, store, frame, doubt, link))
         return found
-
-    def _files_storing(self, instance: Instance, name: str) -> list[Module]:
-        program = self._ev.program
-        paths = program.files("store", name)
-        if len(paths) > self._ev.budget.files(len(paths), _MOST_FILES):
-            near = {
-                owner.scope.module.path for owner in self._ev.hierarchy.own_classes(instance.cls)
-            }
-            near.update(program.files("call", instance.cls.scope.name)[:_MOST_FILES])
-            paths = [path for path in paths if path in near]
-        return [program.module(path) for path in paths]
 
     def _may_be(
         self, instance: Instance, owners: Values, store: f.Store, frame: Frame

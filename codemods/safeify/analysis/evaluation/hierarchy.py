@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
+from safeify import limits
 from safeify.analysis.evaluation import values as v
 from safeify.analysis.evaluation.values import Class, Frame, Values
 from safeify.analysis.facts import forms as f
@@ -16,8 +18,6 @@ if TYPE_CHECKING:
 UNRESOLVED = "?"
 Base = Class | str  # a library's class goes by its canonical name
 
-# Past this many subclasses, `self` in a base class says nothing about any one of them.
-LARGEST_FAMILY = 40
 _SETS_UP = ("__init__", "__post_init__", "__attrs_post_init__", "__new__", "setup")
 _NO_BEHAVIOUR = ("builtins.object", "abc.ABC", "typing.Generic", "typing.Protocol")
 
@@ -26,7 +26,7 @@ class Hierarchy:
     def __init__(self, evaluator: Evaluator) -> None:
         self._ev = evaluator
         self._orders: dict[Class, list[Base]] = {}
-        self._direct: dict[object, list[Class]] = {}
+        self._bases: dict[Class, list[Base]] = {}
         self._setting_up: dict[Class, set[str]] = {}
         self._all: dict[object, list[Class]] = {}
 
@@ -41,6 +41,9 @@ class Hierarchy:
         return self._ev.make(v.Instance, cls, None)
 
     def bases(self, cls: Class) -> list[Base]:
+        return self._ev.settle(self._bases, cls, [], self._find_bases, cls)
+
+    def _find_bases(self, cls: Class) -> list[Base]:
         bases: list[Base] = []
         for expr in cls.scope.bases:
             options = self._ev.evaluate(expr, cls.outer)
@@ -51,7 +54,7 @@ class Hierarchy:
                 o for o in options if type(o) is Class and o.scope is not cls.scope
             ]
             found += [o.name.removesuffix("[]") for o in options if type(o) is v.Library]
-            bases += [base for base in found[:8] or [UNRESOLVED] if base not in _NO_BEHAVIOUR]
+            bases += [base for base in found or [UNRESOLVED] if base not in _NO_BEHAVIOUR]
         return bases
 
     def mro(self, cls: Class) -> list[Base]:
@@ -109,53 +112,43 @@ class Hierarchy:
 
     def subclasses(self, base: Scope | str) -> list[Class]:
         """All that inherit from a class of the project's, or from a library's."""
-        return self._ev.settle(self._all, base, [], self._descendants, base)
+        return self._ev.settle(self._all, base, [], lambda: list(self._descendants(base)))
 
-    def _descendants(self, base: Scope | str, limit: int = f.NEVER) -> list[Class]:
-        found = list(self._children(base))
-        seen = set(found)
-        for cls in found:
-            if len(found) > limit:
-                break
-            fresh = [child for child in self._children(cls.scope) if child not in seen]
-            seen.update(fresh)
-            found += fresh
-        return [cls for cls in found if cls.scope is not base]
+    def _descendants(self, base: Scope | str) -> Iterator[Class]:
+        pending, seen = [base], {base}
+        for parent in pending:
+            for module, word in self._files_deriving(parent):
+                for scope in module.classes_with_base(word):
+                    cls = self.class_of(scope)
+                    bases = () if scope in seen else self.bases(cls)
+                    if any(getattr(other, "scope", other) == parent for other in bases):
+                        seen.add(scope)
+                        pending.append(scope)
+                        yield cls
 
-    def _children(self, base: Scope | str) -> list[Class]:
-        return self._ev.settle(self._direct, base, [], self._find_children, base)
-
-    def _find_children(self, base: Scope | str) -> list[Class]:
-        found = []
-        for module, word in self._files_deriving(base):
-            for scope in module.classes_with_base(word):
-                cls = self.class_of(scope)
-                if any(getattr(other, "scope", other) == base for other in self.bases(cls)):
-                    found.append(cls)
-        return list(dict.fromkeys(found))
-
-    def _files_deriving(self, base: Scope | str) -> list[tuple[Module, str]]:
+    def _files_deriving(self, base: Scope | str) -> Iterable[tuple[Module, str]]:
         program = self._ev.program
         words = self._ev.libraries.words(base) if isinstance(base, str) else [base.name]
         if isinstance(base, Scope) and base.is_local:
             return [(base.module, base.name)]
-        return [
+        return (
             (program.module(path), name)
             for word in words
             for name, only_in in program.other_names(word)
             for path in program.files("base", name)
             if only_in in (None, path)
-        ]
+        )
 
     def family(self, cls: Class) -> list[Class]:
-        """A class and its subclasses, unless they are too many to mean anything."""
+        """A class and its subclasses, or the class alone, and a cut, if they are too many."""
         return self._ev.settle(self._all, (cls,), [cls], self._family, cls)
 
     def _family(self, cls: Class) -> list[Class]:
-        if len(self._ev.program.files("base", cls.scope.name)) > 3 * LARGEST_FAMILY:
+        below = list(itertools.islice(self._descendants(cls.scope), limits.SUBCLASSES + 1))
+        if len(below) > limits.SUBCLASSES:
+            self._ev.budget.cuts += 1
             return [cls]
-        below = self._descendants(cls.scope, LARGEST_FAMILY)
-        return [cls, *below] if len(below) <= LARGEST_FAMILY else [cls]
+        return [cls, *below]
 
     def instances_of(self, classes: Values) -> Values:
         """Any instance of these classes, of their subclasses, or of a tuple of them."""

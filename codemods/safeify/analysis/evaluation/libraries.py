@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import itertools
 import re
+from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from safeify import limits
 from safeify.analysis.evaluation import values as v
 from safeify.analysis.evaluation.alternatives import without_substituted
 from safeify.analysis.evaluation.builtins import ANY_MEMBER, Builtins
@@ -30,12 +32,10 @@ from safeify.catalog.handles import Handle
 if TYPE_CHECKING:
     from safeify.analysis.evaluation.evaluator import Evaluator
 
-_LONGEST_NAME = 6  # parts, of a name that the catalog does not know
 IMPORT_HELPERS = re.compile(
     r"(optional|lazy|try|safe|soft)_?(import|load|module)|import_?(module|optional|or_?skip)", re.I
 )
 _LISTINGS = ("glob()", "iterdir()", "values()")
-_COMMON_WORD = 20  # files
 _STEM = re.compile(r"[A-Z]?[a-z]{3,}|^[A-Za-z]+")
 _LAST_WORD = re.compile(r"\w+(\(\))?$")
 
@@ -57,47 +57,45 @@ class Libraries:
         spellings = [name, *self._spellings.get(name, ())]
         return list(dict.fromkeys(m[0] for s in spellings if (m := _LAST_WORD.search(s))))
 
-    def possible_calls(self, names: list[str]) -> list[tuple[Module, int]]:
-        """The calls that, going by their words, may be of one of these canonical names."""
+    def possible_calls(self, names: list[str]) -> dict[tuple[Module, int], bool]:
+        """The calls that, going by their words, may be of one of these canonical names.
+
+        The value is False for a method such as `map` in a file that shows no sign of its owner.
+        """
         program = self._ev.program
         meanings: dict[str, list[str]] = {}
         for name in names:
             for word in self.words(name):
                 meanings.setdefault(word, []).extend([name, *self._spellings.get(name, ())])
-        found: list[tuple[Module, int]] = []
+        found: dict[tuple[Module, int], bool] = {}
         for word, spellings in meanings.items():
             files = program.files_calling(word)
-            if len(files) > _COMMON_WORD:
-                files = self._likely_files(files, word, spellings)
-            for path, called_as in files.items():
+            for path, is_likely in self._sift(files, word, spellings):
                 module = program.module(path)
-                found += [(module, i) for n in called_as for i in module.calls_by_word[n]]
-        return list(dict.fromkeys(found))
+                for index in (i for name in files[path] for i in module.calls_by_word[name]):
+                    found[module, index] = is_likely or found.get((module, index), False)
+        return found
 
-    def _likely_files(
+    def _sift(
         self, files: dict[str, list[str]], word: str, spellings: list[str]
-    ) -> dict[str, list[str]]:
-        """Of the files that call a common word such as `map`, those with a sign of its owner."""
+    ) -> Iterator[tuple[str, bool]]:
+        """The files whose call of a word may be the catalog's, each with whether that is likely."""
         if word[0].isupper() or any(spelling.startswith("*") for spelling in spellings):
-            return files
+            yield from ((path, True) for path in files)
+            return
         program = self._ev.program
         owners = {s.removesuffix("()").rpartition(".")[0].rpartition(".")[2] for s in spellings}
         stems = {stem.lower() for owner in owners for stem in _STEM.findall(owner)}
         makers = [owner.removesuffix("()") for owner in owners if owner.endswith("()")]
         making = {path for maker in makers for path in program.files_calling(maker)}
         imports = (*owners, *(f"{owner}:{word}" for owner in owners))
-
-        def is_likely(path: str, called_as: list[str]) -> bool:
+        for path, called_as in files.items():
             receivers = program.receivers(path, word)
-            if receivers and path in making:
-                return True
-            if any(stem in receiver.lower() for receiver in receivers for stem in stems):
-                return True
             if not receivers and len(makers) == len(owners) and called_as == [word]:
-                return False
-            return any(entry.endswith(imports) for entry in program.words(path, "import"))
-
-        return {path: names for path, names in files.items() if is_likely(path, names)}
+                continue  # a plain function, where the catalog has only methods
+            is_named = any(stem in receiver.lower() for receiver in receivers for stem in stems)
+            is_imported = any(entry.endswith(imports) for entry in program.words(path, "import"))
+            yield path, is_named or is_imported or bool(receivers and path in making)
 
     @cached_property
     def _spellings(self) -> dict[str, list[str]]:
@@ -137,7 +135,7 @@ class Libraries:
         name = self._catalog.aliases.get(name, name)
         if name in self._prefixes and (arguments or type(source) is not Library or source.source):
             return {self._ev.make(Library, name, arguments, source, True): None}
-        if name.count(".") > _LONGEST_NAME or name.count("(") + name.count("[") > 2:
+        if name.count(".") > limits.NAME_LENGTH or name.count("(") + name.count("[") > 2:
             return v.ONLY_OPAQUE
         return self.named(name)
 

@@ -6,13 +6,12 @@ from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING
 
 from safeify.analysis.evaluation import values as v
+from safeify.analysis.evaluation.nearby import nearest_first
 from safeify.analysis.evaluation.values import Arguments, Frame, Library, Value, Values, merge
 from safeify.analysis.facts import forms as f
 
 if TYPE_CHECKING:
     from safeify.analysis.evaluation.evaluator import Evaluator
-
-_MOST_FILES = 12
 
 
 def given_later(ev: Evaluator, value: Library) -> Values:
@@ -99,7 +98,10 @@ def _filed(ev: Evaluator, cls: v.Class, name: str) -> Values:
 
 def _set_later(ev: Evaluator, owner: Value, name: str) -> Values:
     found: Values = {}
-    for module in ev.program.modules("store", name)[:_MOST_FILES]:
+    home = ev.imports.file(owner.stem) if type(owner) is v.Package else None
+    scope = ev.program.module(home).top if home else getattr(owner, "scope", None)
+    paths = ev.program.files("store", name)
+    for module in nearest_first(ev.program, ev.budget, paths, [scope]) if scope else ():
         for store in module.outside_stores[name]:
             frame = ev.any_frame(module.scope(store.run_in))
             if not store.adds and owner in ev.evaluate(store.owner, frame):

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from safeify.analysis.evaluation import values as v
-from safeify.analysis.evaluation.budget import FOR_CONSTANTS
 from safeify.analysis.evaluation.values import Class, Frame, Value, Values, merge
 from safeify.analysis.facts import forms as f
 from safeify.analysis.facts.forms import Expr
@@ -56,7 +55,7 @@ def _takes_away(block: f.Block, index: int, bindings: list[f.Binding]) -> bool:
 def _kinds(ev: Evaluator, classes: Expr, frame: Frame) -> list[Kind] | None:
     kinds: list[Kind] = []
     for option in classes[1]:
-        found = ev.budget.aside(FOR_CONSTANTS, ev.evaluate, option, frame)
+        found = ev.briefly(ev.evaluate, option, frame)
         value = next(iter(found)) if len(found) == 1 else None
         if type(value) is Class:
             kinds.append(value)

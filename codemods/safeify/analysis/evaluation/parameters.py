@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from safeify.analysis.evaluation import values as v
-from safeify.analysis.evaluation.budget import FOR_CONSTANTS
 from safeify.analysis.evaluation.calls import shift_parts
 from safeify.analysis.evaluation.values import Arguments, Frame, Part, Values, merge
 from safeify.analysis.facts import forms as f
@@ -48,18 +47,21 @@ class Parameters:
             return v.ONLY_OPAQUE
         question = (frame.memo, ("parameter", index), self._passed, index, bound, frame)
         if data:
-            return ev.budget.aside(FOR_CONSTANTS, ev.afar, *question)
+            return ev.briefly(ev.afar, *question)
         return self._passed(index, bound, frame) if frame.arguments else ev.afar(*question)
 
     def _passed(self, index: int, bound: bool, frame: Frame) -> Values:
         ev, scope = self._ev, frame.scope
         name, kind, has_default, default, annotation = scope.parameters[index]
         assert frame.outer is not None
+        found: Values = {}
         if frame.arguments:
             sites, is_open = [(frame.arguments, v.CERTAIN)], False
         else:
+            cuts = ev.budget.cuts
             sites, is_open = ev.callers.arguments_of(frame)
-        found: Values = {}
+            if ev.budget.cuts != cuts:
+                found[v.OPAQUE] = None
         needs_default = is_open or ev.settings.everywhere
         owner = scope.parent.name if scope.parent and scope.name == "__init__" else scope.name
         note = f"passed to `{owner}` as `{name}`"

@@ -6,6 +6,7 @@ import re
 from collections.abc import Container, Iterator
 from typing import TYPE_CHECKING
 
+from safeify import limits
 from safeify.analysis.evaluation import values as v
 from safeify.analysis.evaluation.containers import named_among
 from safeify.analysis.evaluation.values import Arguments, Class, Frame, Values, merge
@@ -160,7 +161,9 @@ class Registries:
         found: Values = {}
         for _, module, index in calls:
             arguments = ev.calls.arguments(index, ev.any_frame(module.top))
-            for value in ev.libraries.rest(arguments, 0):
+            given, is_complete = ev.budget.apart(limits.STRUCTURE, ev.libraries.rest, arguments, 0)
+            ev.budget.cuts += not is_complete
+            for value in given:
                 if isinstance(value, Class | v.Function):
                     member, note = ev.definition(value.scope), f"registered in `{word}`"
                     merge(found, v.step(member, module.path, arguments.line, note, v.LIKELY))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from safeify import limits
 from safeify.analysis.evaluation import values as v
 from safeify.analysis.evaluation.values import Frame, Values, merge
 from safeify.analysis.facts import forms as f
@@ -13,8 +14,6 @@ from safeify.analysis.index.modules import Scope
 
 if TYPE_CHECKING:
     from safeify.analysis.evaluation.evaluator import Evaluator
-
-_MOST_CALLEES = 3
 
 
 class SideEffects:
@@ -56,7 +55,10 @@ class SideEffects:
         ev = self._ev
         for index, key in self._passed_in(frame.scope)[name]:
             callees = ev.calls.callees(index, frame)
-            for callee, origin in callees.items() if len(callees) <= _MOST_CALLEES else ():
+            if sum(not v.doubt_of(origin) for origin in callees.values()) > limits.MUTATING_CALLEES:
+                ev.budget.cuts += 1
+                continue
+            for callee, origin in callees.items():
                 if type(callee) not in (v.Function, v.Method) or v.doubt_of(origin):
                     continue
                 for called in ev.calls.frames(callee, ev.calls.arguments(index, frame)):

@@ -9,6 +9,7 @@ import enum
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
+from safeify import limits
 from safeify.analysis.facts import forms as f
 from safeify.analysis.facts.forms import Expr
 from safeify.analysis.index.modules import Scope
@@ -19,11 +20,10 @@ CERTAIN = 0
 LIKELY = 1  # a step was matched by a rare name, or assumed
 WIDE = 2  # a step was matched by a common name, among classes with a shared base or registry
 SPECULATIVE = 3
-CROWD = 10  # of calls or classes
 
 
 class Link(enum.Enum):
-    """What kind of step a value takes. `routes/plausibility.py` weighs them."""
+    """What kind of step a value takes. `routes/grading.py` counts those that are guesses."""
 
     PLAIN = enum.auto()
     PASSED = enum.auto()  # from an argument to a parameter
@@ -285,7 +285,7 @@ def step(
 def passing(sites: int, into_any_instance: bool) -> Link:
     if not into_any_instance or sites < 2:
         return Link.PASSED
-    return Link.POOLED if sites < CROWD else Link.CROWDED
+    return Link.POOLED if sites < limits.CROWD else Link.CROWDED
 
 
 def relinked(values: Values, link: Link) -> Values:

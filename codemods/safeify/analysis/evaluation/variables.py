@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 from typing import TYPE_CHECKING
 
+from safeify import limits
 from safeify.analysis.evaluation import values as v
 from safeify.analysis.evaluation.alternatives import without_fallbacks
 from safeify.analysis.evaluation.branches import is_skipped
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
     from safeify.analysis.evaluation.evaluator import Evaluator
 
 _BUILTINS = frozenset(dir(builtins))
-_FEW_MEMBERS = 30
 _END = f.NEVER - 1
 _Addition = tuple[f.Binding | f.Store, Frame]
 
@@ -216,7 +216,7 @@ class Variables:
     def _to_pick_from(self, stem: str) -> Values:
         """A large module is no registry, unless many of its classes are of one kind."""
         members = self._offered(stem, set())
-        if len(members) <= _FEW_MEMBERS:
+        if len(members) <= limits.GUESS_MEMBERS:
             return members
         kinds: dict[object, Values] = {}
         for member, origin in members.items():
@@ -243,9 +243,12 @@ class Variables:
                 merge(found, self._offered(other, seen))
         return found
 
-    def home(self, path: str, name: str, hops: int = 20) -> tuple[str, str] | None:
+    def home(
+        self, path: str, name: str, seen: set[tuple[str, str]] | None = None
+    ) -> tuple[str, str] | None:
         """The file that binds a global, and its name there."""
-        ev = self._ev
+        ev, seen = self._ev, seen or set()
+        seen.add((path, name))
         module = ev.program.module(path)
         bindings = [b for b in module.top.names.get(name, ()) if not b.adds]
         sources = [b.value[1:] for b in bindings if b.value and b.value[0] == f.FROM]
@@ -254,11 +257,7 @@ class Variables:
         for source, original in sources or [(star, name) for star in module.star_imports[::-1]]:
             stem = ev.imports.resolve(path, source)
             file = None if stem is None else ev.imports.file(stem)
-            if (
-                file
-                and hops
-                and (found := self.home(file, original, hops // 2 if not sources else hops - 1))
-            ):
+            if file and (file, original) not in seen and (found := self.home(file, original, seen)):
                 return found
         return None
 

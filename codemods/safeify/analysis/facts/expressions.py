@@ -5,12 +5,11 @@ from __future__ import annotations
 import ast
 from typing import Any, Literal
 
+from safeify import limits
 from safeify.analysis.facts import forms as f
 from safeify.analysis.facts.forms import ATTR, CALL, CONST, NAME, Expr
 from safeify.analysis.facts.summary import OPERATOR_METHODS, Notes
 
-_LONGEST_STRING = 120
-_LONGEST_LITERAL = 64
 _OPERATORS = {ast.Add: "+", ast.BitOr: "|", ast.Mult: "*", ast.Div: "/", ast.Mod: "%"}
 _ADDS_ITEM = frozenset({"append", "add", "appendleft", "insert", "setdefault", "add_module"})
 _ADDS_ITEMS = frozenset({"extend", "update"})
@@ -76,7 +75,7 @@ class ExpressionLowering:
         if kind is ast.Constant:
             value = node.value
             if type(value) is str:
-                if len(value) > _LONGEST_STRING or " " in value or not value.isprintable():
+                if len(value) > limits.STRING_LENGTH or " " in value or not value.isprintable():
                     return None
                 self.mentions.add(value)
             elif value is not None and not (isinstance(value, int) and abs(value) < f.NEVER):
@@ -93,7 +92,7 @@ class ExpressionLowering:
             return container and [f.ITEM, container, key]
         if kind is ast.Tuple or kind is ast.List or kind is ast.Set:
             items = [self.lower(item) for item in node.elts]
-            if len(items) > _LONGEST_LITERAL:
+            if len(items) > limits.DISPLAY_LENGTH:
                 items = [item for item in items if not _is_plain(item)]
                 return [f.SEQUENCE, [*items, None], False]
             return [f.SEQUENCE, items, kind is ast.Tuple or (kind is ast.List and bool(items))]
@@ -122,7 +121,7 @@ class ExpressionLowering:
                 [f.STAR if key is None else self.lower(key), self.lower(value)]
                 for key, value in zip(node.keys, node.values, strict=True)
             ]
-            if len(pairs) > _LONGEST_LITERAL:
+            if len(pairs) > limits.DISPLAY_LENGTH:
                 pairs = [pair for pair in pairs if not _is_plain(pair[1])] + [[None, None]]
             return [f.MAPPING, pairs]
         if kind is ast.Starred:
@@ -165,14 +164,14 @@ class ExpressionLowering:
         while type(node) is ast.BinOp:
             spine.append(node)
             node = node.left
-        left = self.lower(node)
+        left, is_short = self.lower(node), len(spine) < limits.SUM_LENGTH
         self.notes.operate(OPERATOR_METHODS[type(spine[-1].op)], left, node.lineno)
         for step in reversed(spine):
             right = self.lower(step.right)
             operator = _OPERATORS.get(type(step.op))
             if left and left[0] in (CONST, f.TEXT) and type(left[1]) is str and operator != "/":
                 left = [f.TEXT, left[1].partition("%")[0]]
-            elif operator and len(spine) < 12 and not (_is_plain(left) and _is_plain(right)):
+            elif operator and is_short and not (_is_plain(left) and _is_plain(right)):
                 left = [f.JOIN, left, right, operator]
             else:
                 left = None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import posixpath
 import sys
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from functools import cached_property
 
 from safeify.analysis.index.program import Program, shared_folders
@@ -169,18 +169,12 @@ class Imports:
         return self._imported[path]
 
     def importers(self, path: str) -> list[str]:
-        return self.importers_among(self._program.facts, path)
-
-    def importers_among(self, paths: Iterable[str], path: str) -> list[str]:
-        name, facts = posixpath.basename(stem_of(path)), self._program.facts
+        name = posixpath.basename(stem_of(path))
         in_package = path.endswith("__init__.py")
         return [
             other
-            for other in paths
-            if (
-                name in (text := facts[other].words.get("import", ""))
-                or (in_package and ".:" in text)
-            )
+            for other, facts in self._program.facts.items()
+            if (name in (text := facts.words.get("import", "")) or (in_package and ".:" in text))
             and path in self.imported_by(other)
         ]
 

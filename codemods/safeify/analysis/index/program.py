@@ -8,8 +8,6 @@ from functools import cached_property
 from safeify.analysis.facts.extract import Facts
 from safeify.analysis.index.modules import Module, Scope
 
-_MOST_ALIASES = 60
-
 
 class Program:
     def __init__(self, facts: Mapping[str, Facts], earlier: Program | None = None) -> None:
@@ -59,15 +57,21 @@ class Program:
             if word in (text := facts.words.get("mention", "")) and padded in f" {text} "
         ]
 
+    def may_import(self, path: str, name: str) -> bool:
+        """Whether a file imports a name, or all names, or reads an attribute of that name."""
+        words = self.facts[path].words
+        return f" {name} " in f" {words.get('mention', '')} " or ":*" in words.get("import", "")
+
     def other_names(self, word: str) -> list[tuple[str, str | None]]:
         """`word` and its aliases, each with the one file where it holds, or None for all."""
         if word not in self._names:
             names: list[tuple[str, str | None]] = [(word, None)]
+            seen = set(names)
             for name, only_in in names:
                 for path, alias, reach in self._aliases.get(name, ()):
                     entry = (alias, path if reach == "here" else None)
-                    is_new = entry not in names and (alias, None) not in names
-                    if is_new and only_in in (None, path) and len(names) <= _MOST_ALIASES:
+                    if only_in in (None, path) and entry not in seen and (alias, None) not in seen:
+                        seen.add(entry)
                         names.append(entry)
             self._names[word] = names
         return self._names[word]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from safeify import limits
 from safeify.analysis.evaluation import values as v
 from safeify.analysis.evaluation.branches import is_skipped
 from safeify.analysis.evaluation.callers import function_of
@@ -12,12 +13,10 @@ from safeify.analysis.evaluation.evaluator import Evaluator
 from safeify.analysis.evaluation.mutations import is_started
 from safeify.analysis.evaluation.values import Arguments, Frame, Value, Values, maker_of
 from safeify.analysis.index.modules import Module, Scope
-from safeify.analysis.model import Place
+from safeify.analysis.routes.gaps import Gaps
 from safeify.analysis.routes.start_methods import StartMethods, chain_of
 from safeify.catalog.entries import Boundary, Inactive, Requires
 
-_MOST_CONTEXTS = 16
-_FOR_A_MATCH = 600
 _PICKLING_ERRORS = frozenset({"Exception", "PicklingError", "PickleError", "TypeError"})
 
 
@@ -34,35 +33,35 @@ class BoundaryCall(NamedTuple):
 
 
 class Boundaries:
-    def __init__(self, evaluator: Evaluator) -> None:
+    def __init__(self, evaluator: Evaluator, gaps: Gaps) -> None:
         self._ev = evaluator
         self.start_methods = StartMethods(evaluator)
-        self.cut_short: list[Place] = []
+        self._gaps = gaps
 
     def find(self) -> list[BoundaryCall]:
         ev = self._ev
         names = [name for name in ev.catalog.boundaries if ev.libraries.may_be_called(name)]
         found: list[BoundaryCall] = []
-        for module, index in ev.libraries.possible_calls(names):
-            ev.budget.renew()
+        for (module, index), is_likely in ev.libraries.possible_calls(names).items():
             if not (_is_meant_to_fail(module, index) or _is_own_pickler(module, index)):
-                found += self._at_call(module, index)
-            if ev.budget.ran_out:
-                scope = module.scope_of_call(index)
-                self.cut_short.append(scope.place(module.calls[index].span))
+                found += self._at_call(module, index, is_likely)
         for name in names:
             for cls in ev.libraries.subclasses(name):
-                ev.budget.renew()
+                ev.budget.renew(limits.BOUNDARY)
                 found += self._in_subclass(cls, name)
         for name, arguments in ev.registries.configured_calls(ev.catalog.boundaries):
-            found += self._crossings(name, v.OPAQUE, arguments, None, v.LIKELY)
+            found += self._boundary_calls(name, v.OPAQUE, arguments, None, v.LIKELY)
         return sorted(found, key=lambda call: call.arguments.place)
 
-    def _at_call(self, module: Module, index: int) -> Iterator[BoundaryCall]:
+    def _at_call(self, module: Module, index: int, is_likely: bool) -> Iterator[BoundaryCall]:
         ev = self._ev
         scope = module.scope_of_call(index)
-        general = ev.budget.aside(_FOR_A_MATCH, self._matches, module, index, ev.any_frame(scope))
+        ev.budget.renew(limits.BOUNDARY)
+        most = limits.RECEIVER if is_likely else limits.UNLIKELY_RECEIVER
+        general = ev.budget.within(most, self._matches, module, index, ev.any_frame(scope))
         if not general:
+            if is_likely and ev.budget.was_cut:
+                self._gaps.unfinished(scope.place(module.calls[index].span), "what is called here")
             return
         conditional = any(
             b.inactive or b.requires for name, *_ in general for b in ev.catalog.boundaries[name]
@@ -79,7 +78,7 @@ class Boundaries:
                     arguments = ev.calls.joined(bound, arguments)
                 receiver = getattr(callee, "receiver", getattr(callee, "source", None))
                 worst = max(doubt, v.doubt_of(origin))
-                yield from self._crossings(name, callee, arguments, receiver, worst)
+                yield from self._boundary_calls(name, callee, arguments, receiver, worst)
 
     def _matches(
         self, module: Module, index: int, frame: Frame
@@ -111,7 +110,7 @@ class Boundaries:
         for frame in frames:
             takes_any = len(scope.parameters) > (frame.receiver is not None)
             sites, is_open = ev.callers.arguments_of(frame) if takes_any else ([], True)
-            if is_open or len(sites) > _MOST_CONTEXTS or scope.binds == "class":
+            if is_open or len(sites) > limits.CONTEXTS or scope.binds == "class":
                 contexts.append((frame, v.CERTAIN))
             else:
                 contexts += [(ev.frame(scope, frame.outer, frame.receiver, a), d) for a, d in sites]
@@ -124,14 +123,14 @@ class Boundaries:
         instances = [(ev.make(v.Instance, cls, arguments), doubt) for arguments, doubt in sites]
         if (is_open and (sites or not ev.hierarchy.subclasses(cls.scope))) or len(
             sites
-        ) > _MOST_CONTEXTS:
+        ) > limits.CONTEXTS:
             instances = [(general, v.CERTAIN)]
         for instance, doubt in instances:
             for base, arguments in ev.libraries.base_arguments(instance):
                 if base == name:
-                    yield from self._crossings(name, v.OPAQUE, arguments, instance, doubt)
+                    yield from self._boundary_calls(name, v.OPAQUE, arguments, instance, doubt)
 
-    def _crossings(
+    def _boundary_calls(
         self, name: str, callee: Value, arguments: Arguments, receiver: Value | None, doubt: int
     ) -> Iterator[BoundaryCall]:
         for boundary in self._ev.catalog.boundaries[name]:

@@ -12,7 +12,7 @@ from safeify.analysis.evaluation.heap import Stored
 from safeify.analysis.evaluation.values import Instance, Link, Value, Values
 from safeify.analysis.index.modules import Scope
 from safeify.analysis.routes.escapes import not_kept_at_home
-from safeify.analysis.routes.results import CandidateRoute
+from safeify.analysis.routes.modes import CandidateRoute
 from safeify.analysis.routes.stores import (
     brings_nothing,
     is_never_made,
@@ -43,8 +43,11 @@ class Holdings:
     def of(self, instance: Instance, name: str, route: CandidateRoute) -> Iterator[AttributeValues]:
         ev = self._ev
         find = ev.heap.own_stores if route.mode.is_only_picklable else ev.heap.stores
+        stores = find(instance, name)
+        if all(map(brings_nothing, stores)):
+            return
         timing = Timing(ev, self._workers, route)
-        stores = [s for s in find(instance, name) if not self._is_replaced(s, timing)]
+        stores = [s for s in stores if not self._is_replaced(s, timing)]
         if ev.hierarchy.defining(instance.cls, name) and all(s.adds for s in stores):
             return  # `self.seen.add(x)` on an attribute of the class, which stays behind
         for stored in ev.budget.shared([s for s in stores if not brings_nothing(s)]):
@@ -54,7 +57,7 @@ class Holdings:
             if link is Link.LATE and is_on_its_maker(instance, stored):
                 continue
             values = self._values(instance, stored, route)
-            if not any(value.traced for value in values) or is_never_made(ev, instance, stored):
+            if not self._may_hold_a_hazard(values) or is_never_made(ev, instance, stored):
                 continue
             if any(type(value) is v.Library for value in values):
                 rivals = [other for other in stores if other.scope is stored.scope]
@@ -70,9 +73,22 @@ class Holdings:
             if link is Link.LATE and values:
                 values = values | v.relinked(opened, Link.PLAIN)
             values = {x: t for x, t in values.items() if not timing.is_the_worker(x, stored)}
-            yield AttributeValues(
-                stored, self._made_in_the_parent(stored, values), link is Link.LATE
-            )
+            if values and (route.mode.for_workers or route.mode.is_only_picklable):
+                values = self._made_in_the_parent(stored, values)
+            yield AttributeValues(stored, values, link is Link.LATE)
+
+    def _may_hold_a_hazard(self, values: Values) -> bool:
+        """False for data, and containers of data. Asking when a store runs costs far more."""
+        pending, seen = list(values), set(values)
+        for value in pending:
+            if type(value) is not v.Box or value.made_at or value.keeps:
+                if value.traced:
+                    return True
+            elif not value.is_plain:
+                fresh = [item for item in self._ev.containers.contents(value) if item not in seen]
+                seen.update(fresh)
+                pending += fresh
+        return False
 
     def _is_replaced(self, stored: Stored, timing: Timing) -> bool:
         """Whether its function stores something else there, with no send in between."""
@@ -84,6 +100,9 @@ class Holdings:
 
     def _values(self, instance: Instance, stored: Stored, route: CandidateRoute) -> Values:
         ev, place = self._ev, stored.place
+        if route.mode.is_only_picklable and stored.record:
+            # What it is given does not count, so its callers need not be found.
+            stored = stored._replace(frame=ev.calls.from_outside(stored.frame))
         values = ev.heap.values(instance, stored)
         if v.UNKNOWN in values and stored.scope.is_method and not any(x.traced for x in values):
             guessed = ev.guesses.held(stored.attribute, stored.scope)
@@ -102,7 +121,12 @@ class Holdings:
         if link not in (Link.LATE, Link.PATCHED) or self._ev.settings.everywhere:
             return True
         is_for_users = mode.is_assumed and (route.depth == 1 or link is Link.PATCHED)
-        return is_for_users or timing.may_run(stored.scope)
+        if is_for_users:
+            return True
+        budget = self._ev.budget
+        may_run, is_complete = budget.apart(route.budget_inside, timing.may_run, stored.scope)
+        budget.cuts += not (may_run or is_complete)
+        return may_run
 
     def _made_in_the_parent(self, stored: Stored, values: Values) -> Values:
         if self._ev.settings.everywhere or not self._workers.is_worker_only(stored.scope):

@@ -19,6 +19,7 @@ class PickledState:
     kept: set[str] | None = None  # None for all but those dropped
     dropped: set[str] = field(default_factory=set)
     prefixes: tuple[str, ...] = ()
+    remakes_after_fork: bool = False  # it makes again in each process what it leaves out
     # Methods whose result is sent in place of the attributes.
     builders: list[Function] = field(default_factory=list)
 
@@ -29,7 +30,7 @@ class PickledState:
 
 
 def pickled_state(ev: Evaluator, cls: Class) -> PickledState:
-    state = PickledState()
+    state = PickledState(remakes_after_fork=_checks_its_process(ev, cls))
     for name in ("__reduce_ex__", "__reduce__", "__getstate__"):
         owner = ev.hierarchy.defining(cls, name)
         while owner is not None:
@@ -41,8 +42,8 @@ def pickled_state(ev: Evaluator, cls: Class) -> PickledState:
     return state
 
 
-def checks_its_process(ev: Evaluator, cls: Class) -> bool:
-    """Then it makes again after a fork what it leaves out of its pickles."""
+def _checks_its_process(ev: Evaluator, cls: Class) -> bool:
+    """Whether a class keeps a process id, and compares it with the current one."""
     owners = (owner.scope for owner in ev.hierarchy.own_classes(cls))
     methods = [method for owner in owners for method in owner.children]
     keeps_one = any("pid" in name.lower() for m in methods for name in m.own_stores_by_attribute)

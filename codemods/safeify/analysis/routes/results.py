@@ -1,15 +1,13 @@
-"""Gathers what searches find, and merges the ways in which one thing crosses."""
+"""Gathers what searches find, and merges the routes by which one thing crosses."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Hashable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Hashable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from safeify.analysis.evaluation import values as v
 from safeify.analysis.evaluation.heap import Stored
-from safeify.analysis.facts.forms import NEVER
 from safeify.analysis.index.modules import Scope
 from safeify.analysis.model import (
     Crossings,
@@ -23,60 +21,9 @@ from safeify.analysis.model import (
     SentDefinition,
     SentMethod,
 )
-from safeify.analysis.routes.roots import Mode
+from safeify.analysis.routes.modes import CandidateRoute
 from safeify.catalog.handles import Handle
-from safeify.findings import Confidence, Route, Step
-
-_BEFORE_A_VOWEL = re.compile(r"\ba(?= `[AEIO])")
-
-
-class CandidateRoute(NamedTuple):
-    """How a value gets to a boundary: its own trail, then the way of whatever holds it."""
-
-    origin: v.Origin | None
-    onward: CandidateRoute | Route
-    doubt: int
-    mode: Mode
-    depth: int = 0  # how many objects hold it
-    length: int = 0  # in steps
-    allowance: int = NEVER  # for a container, its share of the search that found it
-    branches: int = 0  # the steps that a test can skip
-    is_late: bool = False  # what holds it is in an attribute that is set after construction
-    assumes: int = 0  # the weight of the steps that take more for granted
-    # The other ways that its value has, which are no surer. They come in as the search goes on.
-    others: list[CandidateRoute] | None = None
-
-    def chain(self) -> Iterator[CandidateRoute]:
-        """This way, and those of what holds its value."""
-        route: CandidateRoute | Route = self
-        while isinstance(route, CandidateRoute):
-            yield route
-            route = route.onward
-
-    def start(self) -> Place:
-        """Where the search that found it began."""
-        route = self
-        while isinstance(route.onward, CandidateRoute):
-            route = route.onward
-        if not route.onward:  # A rule's own question, which starts at no boundary.
-            return Place("", 0, 0)
-        step = route.onward[-1]
-        return Place(step.path, step.line, 0)
-
-    def steps(self, first: Step | None) -> Route:
-        steps = [first] if first else []
-        route: CandidateRoute | Route = self
-        while isinstance(route, CandidateRoute):
-            backwards = []
-            origin = route.origin
-            while origin is not None:
-                if origin.note:
-                    backwards.append(Step(origin.path, origin.line, origin.note))
-                origin = origin.earlier
-            steps += reversed(backwards)
-            route = route.onward
-        whole = dict.fromkeys([*steps, *route])
-        return tuple(replace(step, note=_BEFORE_A_VOWEL.sub("an", step.note)) for step in whole)
+from safeify.findings import Confidence, Step
 
 
 class Owner(NamedTuple):
@@ -169,6 +116,10 @@ class Results:
     def definitions(self) -> set[Definition]:
         tables = ("definitions", "replaced", "classes", "methods")
         return {key for name in tables for key in self._tables[name] if isinstance(key, Definition)}
+
+    def found(self) -> set[Hashable]:
+        """The definitions, and the places where the resources are made."""
+        return {*self.definitions(), *(e.about[1] for e in self._tables["resources"].values())}
 
     def crossings(self) -> Crossings:
         found = Crossings()

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
 
+from safeify import limits
 from safeify.analysis.evaluation import values as v
 from safeify.analysis.evaluation.evaluator import Evaluator
 from safeify.analysis.evaluation.mutations import set_on_result
@@ -16,34 +16,13 @@ from safeify.analysis.index.modules import Scope, is_test_path
 from safeify.analysis.model import Place
 from safeify.analysis.routes.boundaries import BoundaryCall
 from safeify.analysis.routes.escapes import is_only_applied
-from safeify.analysis.routes.examples import closures_given_to
+from safeify.analysis.routes.gaps import Gaps
+from safeify.analysis.routes.modes import Mode
 from safeify.analysis.routes.workers import Workers
-from safeify.catalog.entries import SentBase
 from safeify.findings import Route, Step
-
-
-class Mode(NamedTuple):
-    """How a value crosses."""
-
-    pickler: str = "multiprocessing"
-    pickled: bool = True
-    inherited: bool = False
-    at_start: bool = False
-    # Tests pass on much that they never send, so their values count only at their own boundaries.
-    in_test: bool = False
-    definitions_only: bool = False
-    for_workers: bool = True  # and not just for a file, or for a class that can be pickled
-    is_assumed: bool = False  # no boundary is in sight: the project's users do the sending
-
-    @property
-    def is_only_picklable(self) -> bool:
-        """Nothing sends it, but its class says how. What other code does to one is beside that."""
-        return self.at_start and not self.for_workers
-
 
 ASSUMED = Mode(inherited=True, at_start=True, is_assumed=True)
 _GIVES_ITEMS = ("__getitem__", "__iter__", "__getattr__")
-_FOR_A_RESULT = 200  # mostly bulk data, which is costly to follow
 
 
 @dataclass
@@ -57,17 +36,19 @@ class Root:
     initializers: set[Frame] = field(default_factory=set)
     start_method: str = ""
     made_in: Scope | None = None  # it is not sent if only workers call this function
-    allowance: int = f.NEVER  # for looking into the containers among its values
 
 
 class Roots:
-    def __init__(self, evaluator: Evaluator, workers: Workers) -> None:
+    def __init__(self, evaluator: Evaluator, workers: Workers, gaps: Gaps) -> None:
+        self._gaps = gaps
         self._ev = evaluator
         self._workers = workers
 
     def at_boundary(self, call: BoundaryCall) -> list[Root]:
         """What goes out, and what comes back."""
         ev, boundary, arguments = self._ev, call.boundary, call.arguments
+        is_saving = boundary.pickler == "pickle"
+        ev.budget.renew(limits.BULK_DATA if is_saving else limits.BOUNDARY)
         sent = self._sent(call)
         forks = call.start_method in ("", "fork")
         mode = Mode(
@@ -76,10 +57,11 @@ class Roots:
             inherited=boundary.at_start and forks,
             at_start=boundary.at_start,
             in_test=is_test_path(arguments.path),
-            for_workers=boundary.pickler != "pickle",
+            for_workers=not is_saving,
+            is_optional=bool(boundary.inactive),
         )
         label = _label(call)
-        verb = "pickled by" if boundary.pickler == "pickle" else "sent to workers by"
+        verb = "pickled by" if is_saving else "sent to workers by"
         route = (Step(arguments.path, arguments.line, f"{verb} `{label}`"),)
         root = Root(arguments.place, sent, mode, route, call.doubt, start_method=call.start_method)
         for keyword in boundary.runs:
@@ -93,21 +75,25 @@ class Roots:
             if keyword in boundary.initializers:
                 root.initializers.update(frames)
         root.runs |= self._methods_run(sent, boundary.runs_methods)
+        if call.is_active and not is_saving and ev.budget.was_cut:
+            self._gaps.unfinished(arguments.place, "what is sent here")
         if not boundary.results:
             return [root]
         results: Values = {}
-        for frame, doubt in ev.budget.shared(root.runs.items()):
+        for frame, doubt in root.runs.items():
             if frame not in root.initializers:
-                returned = ev.budget.aside(_FOR_A_RESULT, self._workers.returned, frame)
+                ev.budget.renew(limits.BULK_DATA)
+                returned = ev.budget.within(limits.BULK_DATA, self._workers.returned, frame)
                 merge(results, v.doubted(returned, doubt))
                 # A loader sends back only the text of an error.
                 if not boundary.at_start:
+                    ev.budget.renew()
                     merge(results, v.doubted(self._workers.raised(frame), doubt))
         route = (Step(arguments.path, arguments.line, f"sent back from the workers of `{label}`"),)
-        back = Mode(boundary.pickler, in_test=mode.in_test)
+        back = Mode(boundary.pickler, in_test=mode.in_test, is_result=True)
         return [
             root,
-            Root(arguments.place, results, back, route, call.doubt, allowance=4 * _FOR_A_RESULT),
+            Root(arguments.place, results, back, route, call.doubt),
         ]
 
     def _sent(self, call: BoundaryCall) -> Values:
@@ -158,7 +144,7 @@ class Roots:
         return not isinstance(dataset, v.Function) and getattr(dataset, "kind", "") != "generator"
 
     def _methods_run(
-        self, sent: Values, names: tuple[str, ...], depth: int = 0
+        self, sent: Values, names: tuple[str, ...], around: tuple[v.Value, ...] = ()
     ) -> dict[Frame, int]:
         ev = self._ev
         found: dict[Frame, int] = {}
@@ -167,8 +153,8 @@ class Roots:
                 for name in names:
                     if method := ev.hierarchy.method(value.cls, name):
                         found[ev.frame(method.scope, method.outer, value)] = v.doubt_of(origin)
-            elif type(value) is v.Library and depth < 4:
-                found |= self._methods_run(ev.holders.kept(value), names, depth + 1)
+            elif type(value) is v.Library and value not in around:
+                found |= self._methods_run(ev.holders.kept(value), names, (*around, value))
         return found
 
     def assumed(self, launchers: set[Scope]) -> Iterator[Root]:
@@ -182,7 +168,7 @@ class Roots:
             self._ancestor(scope.parent) for scope in launchers if scope.is_method and scope.parent
         }
         for name, entry in ev.catalog.sent.items():
-            registered = self._registered(entry, name)
+            registered = ev.registries.classes_in(entry.registries, name)
             for cls in [*ev.libraries.subclasses(name, with_own=True), *registered]:
                 # A stream whose kind runs processes of its own takes a loader's place.
                 is_driver = self._ancestor(cls.scope) in drivers and not ev.hierarchy.defining(
@@ -200,9 +186,6 @@ class Roots:
                     )
                     root.runs = self._methods_run(root.values, entry.runs_methods)
                     yield root
-                    if given := closures_given_to(ev, cls):
-                        note = f"the tests give it to a `{cls.scope.name}`, which users send"
-                        yield self._assume(cls.scope, given, note)
         for owner, method in self._pickling_classes():
             for cls in ev.hierarchy.family(owner):
                 is_internal = cls.scope.is_local and cls is not owner
@@ -217,17 +200,6 @@ class Roots:
                         pickler=self._own_pickler, for_workers=False, inherited=inherited
                     )
                     yield root
-
-    def _registered(self, entry: SentBase, name: str) -> list[v.Class]:
-        """A step of loading is run on one sample. A registry of the same name may hold services."""
-        ev = self._ev
-        classes = ev.registries.classes_in(entry.registries, name)
-        takes_anything = 0
-        for cls in classes:
-            ev.budget.renew()
-            if method := ev.hierarchy.method(cls, "__call__"):
-                takes_anything += any(each[1] == f.REST for each in method.scope.parameters)
-        return [] if 2 * takes_anything > len(classes) else classes
 
     def _ancestor(self, cls: Scope) -> v.Class:
         """Its last base among the project's classes that the catalog does not name."""

@@ -7,24 +7,24 @@ from dataclasses import replace
 
 from safeify.analysis.evaluation import values as v
 from safeify.analysis.evaluation.evaluator import Evaluator
-from safeify.analysis.facts.forms import NEVER
 from safeify.analysis.index.modules import is_test_path
 from safeify.analysis.model import (
     Crossings,
     Definition,
     Passage,
-    Place,
     Sighting,
     WorkerEntry,
     WorkerStart,
 )
 from safeify.analysis.routes.boundaries import Boundaries, BoundaryCall
+from safeify.analysis.routes.gaps import Gaps
+from safeify.analysis.routes.modes import Mode
 from safeify.analysis.routes.results import Results
-from safeify.analysis.routes.roots import Mode, Root, Roots
+from safeify.analysis.routes.roots import Root, Roots
 from safeify.analysis.routes.sending import Sender
 from safeify.analysis.routes.sightings import Site, Wrapped, mark_observed
 from safeify.analysis.routes.workers import Workers
-from safeify.findings import Confidence, Unexamined
+from safeify.findings import Confidence
 
 
 class Search:
@@ -34,14 +34,14 @@ class Search:
         self._ev = evaluator
         self._value_of = value_of
         self._workers = Workers(evaluator)
-        self._roots = Roots(evaluator, self._workers)
-        self._boundaries = Boundaries(evaluator)
-        self._cut_short: list[Place] = []
-        self._crossings: list[BoundaryCall] = []
+        self._gaps = Gaps()
+        self._roots = Roots(evaluator, self._workers, self._gaps)
+        self._boundaries = Boundaries(evaluator, self._gaps)
+        self._calls: list[BoundaryCall] = []
 
     def run(self, sightings: Sequence[Sighting], only: bool) -> Crossings:
-        self._crossings = self._boundaries.find()
-        active = [call for call in self._crossings if call.is_active]
+        self._calls = self._boundaries.find()
+        active = [call for call in self._calls if call.is_active]
         roots = self._at_boundaries(active)
         if only:
             roots = self._travelling_with(roots, sightings)
@@ -56,45 +56,37 @@ class Search:
             entries, (c.arguments for c in active if c.boundary.pickler != "pickle")
         )
         roots = [r for r in roots if not (r.made_in and self._workers.is_worker_only(r.made_in))]
-        sender = self._sender()
-        found = sender.send(roots).crossings()
+        results = self._sender(self._gaps).send(roots)
+        found = results.crossings()
         found.workers = _worker_entries(roots)
         found.starts = _worker_starts(active)
         spared = (root for root in roots if not (root.mode.pickled or root.mode.is_assumed))
         found.forked = sorted({root.place for root in spared if root.start_method == "fork"})
-        cut_short = {*self._boundaries.cut_short, *self._cut_short, *sender.cut_short}
-        reason = "the search from here was cut short"
-        found.unexamined = sorted({Unexamined(each.path, each.line, reason) for each in cut_short})
+        found.unexamined = self._gaps.unexamined(results.found())
         mark_observed(found, sightings)
         return found
 
-    def _sender(self) -> Sender:
-        return Sender(self._ev, self._workers, {c.arguments.frame.scope for c in self._crossings})
+    def _sender(self, gaps: Gaps | None = None) -> Sender:
+        scopes = {call.arguments.frame.scope for call in self._calls}
+        return Sender(self._ev, self._workers, scopes, gaps)
 
-    def _at_boundaries(self, crossings: list[BoundaryCall]) -> list[Root]:
-        roots = []
-        for call in sorted(crossings, key=lambda c: c.boundary.pickler == "pickle"):
-            self._ev.budget.renew(
-                self._ev.budget.for_saving if call.boundary.pickler == "pickle" else NEVER
-            )
-            roots += self._roots.at_boundary(call)
-            if self._ev.budget.ran_out:
-                self._cut_short.append(call.arguments.place)
-        return roots
+    def _at_boundaries(self, calls: list[BoundaryCall]) -> list[Root]:
+        in_order = sorted(calls, key=lambda call: call.boundary.pickler == "pickle")
+        return [root for call in in_order for root in self._roots.at_boundary(call)]
 
     def _assumed(self, at_boundaries: list[Root]) -> list[Root]:
         ev = self._ev
         ev.budget.renew()
         launchers = {
             call.arguments.frame.scope
-            for call in self._crossings
+            for call in self._calls
             if (made := ev.catalog.handles.get(call.name)) and made.kind == "process"
         }
         datasets = _each_with_a_budget(ev, self._roots.assumed(launchers))
         assumed = [*datasets, *self._roots.returned_holders()]
         if ev.settings.everywhere:
             return assumed + list(self._roots.everywhere())
-        idle = self._at_boundaries([c for c in self._crossings if not c.is_active])
+        idle = self._at_boundaries([c for c in self._calls if not c.is_active])
         sparing = [
             root
             for root in idle + [root for root in at_boundaries if not root.mode.pickled]
@@ -200,9 +192,9 @@ def _worker_entries(roots: list[Root]) -> list[WorkerEntry]:
     return sorted(entries.values(), key=lambda entry: (entry.function, entry.boundary))
 
 
-def _worker_starts(crossings: list[BoundaryCall]) -> list[WorkerStart]:
+def _worker_starts(calls: list[BoundaryCall]) -> list[WorkerStart]:
     starts = {}
-    for call in crossings:
+    for call in calls:
         if call.boundary.starts and call.start_method != "fork" and call.doubt < v.WIDE:
             receiver = call.receiver
             # A subclass starts its workers where it is made, not in its `super().__init__`.

@@ -6,45 +6,41 @@ import heapq
 import itertools
 from collections.abc import Collection
 
+from safeify import limits
 from safeify.analysis.evaluation import values as v
 from safeify.analysis.evaluation.evaluator import Evaluator
 from safeify.analysis.evaluation.values import Frame, Value, Values
 from safeify.analysis.facts import forms as f
 from safeify.analysis.index.modules import Scope
 from safeify.analysis.model import Place
-from safeify.analysis.routes.grading import (
-    assumed_by,
-    is_plausible,
-    is_plausible_module,
-    is_plausible_resource,
-)
+from safeify.analysis.routes import grading
+from safeify.analysis.routes.gaps import Gaps
 from safeify.analysis.routes.holdings import OPENED, Holdings
+from safeify.analysis.routes.modes import CandidateRoute, Mode
 from safeify.analysis.routes.pickled_state import (
     PickledState,
     cached_handles,
-    checks_its_process,
     pickled_state,
 )
-from safeify.analysis.routes.results import CandidateRoute, Owner, Results
-from safeify.analysis.routes.roots import Mode, Root
+from safeify.analysis.routes.results import Owner, Results
+from safeify.analysis.routes.roots import Root
 from safeify.analysis.routes.workers import Workers
 from safeify.analysis.routes.wrappers import Wrappers
 from safeify.catalog.handles import Handle
 from safeify.findings import Route
 
-# Past this many places where one class is made, one instance stands for the rest.
-_MOST_INSTANCES = 24
-_DEEPEST_IN_SCARCITY = 4
-_LEAST_FOR_A_BOX = 12
-_MOST_OTHER_WAYS = 8
-
 
 class Sender:
     def __init__(
-        self, evaluator: Evaluator, workers: Workers, sending_scopes: Collection[Scope]
+        self,
+        evaluator: Evaluator,
+        workers: Workers,
+        sending_scopes: Collection[Scope],
+        gaps: Gaps | None = None,
     ) -> None:
         self._ev = evaluator
         self._workers = workers
+        self._gaps = gaps or Gaps()
         self._holdings = Holdings(evaluator, workers, sending_scopes)
         self._wrappers = Wrappers(evaluator)
         self._pending: list[tuple[tuple[int, ...], Value, CandidateRoute, Owner | None]] = []
@@ -52,38 +48,36 @@ class Sender:
         self._queued: dict[object, CandidateRoute] = {}
         self._states: dict[v.Class, PickledState] = {}
         self._instances: dict[object, set[v.Instance]] = {}
-        self._allowance = 0
+        self._budget = 0  # of the search at hand
         self.results = Results()
         self.reached: dict[Value, CandidateRoute] = {}
-        self.cut_short: list[Place] = []
 
     def send(self, roots: list[Root]) -> Results:
         for root in roots:
-            self._renew(root.allowance)
+            self._renew(root.mode.budget)
             self._push(root.values, root.route, root.doubt, root.mode, None)
         while self._pending:
             _, value, route, owner = heapq.heappop(self._pending)
             if self._queued[self._key(value, route.mode, owner)] is route:
                 self.reached.setdefault(value, route)
-                if self._is_worth_a_visit(value, route):
-                    self._renew(route.allowance)
-                    self._visit(value, route, owner)
+                self._renew(route.budget)
+                self._visit(value, route, owner)
+                self._note_cut(route, owner and (owner.scope, owner.name))
         return self.results
 
-    def _renew(self, most: int) -> None:
-        self._ev.budget.renew(most)
-        self._allowance = max(self._ev.budget.left, 2 * _LEAST_FOR_A_BOX)
+    def _renew(self, budget: int) -> None:
+        self._ev.budget.renew(budget)
+        self._budget = budget
 
-    def _is_worth_a_visit(self, value: Value, route: CandidateRoute) -> bool:
-        """In a project too large to search in full, look inside only what is near a root."""
-        is_worth = route.allowance >= _LEAST_FOR_A_BOX  # or else it is deep in bulk data
-        if not self._ev.budget.is_scarce or type(value) not in (v.Box, v.Instance):
-            return is_worth
-        deepest = _DEEPEST_IN_SCARCITY if route.mode.for_workers else int(not route.origin)
-        is_worth = is_worth and route.depth <= deepest and route.doubt < v.SPECULATIVE
-        if not is_worth:
-            self.cut_short.append(route.start())
-        return is_worth
+    def _note_cut(self, route: CandidateRoute, holder: tuple[Scope, str] | None) -> None:
+        """Report a search that did not finish, unless it is only of what is saved or returned."""
+        if not self._ev.budget.was_cut or route.mode.is_result or not route.mode.for_workers:
+            return
+        if holder is None:
+            self._gaps.unfinished(route.start(), "what is sent here")
+        else:
+            scope, name = holder
+            self._gaps.unfinished(scope.definition.place, f"what `{scope.name}` holds in `{name}`")
 
     @staticmethod
     def _key(value: Value, mode: Mode, owner: Owner | None) -> object:
@@ -99,52 +93,73 @@ class Sender:
         mode: Mode,
         owner: Owner | None,
     ) -> None:
-        outer = (
-            onward
-            if isinstance(onward, CandidateRoute)
-            else CandidateRoute(None, onward, doubt, mode)
-        )
+        is_root = not isinstance(onward, CandidateRoute)
+        outer = onward if isinstance(onward, CandidateRoute) else None
+        outer = outer or CandidateRoute(None, onward, doubt, mode)
         traced = [x for x in values if x.traced and not (type(x) is v.Box and x.is_plain)]
-        share = self._allowance // (sum(type(value) is v.Box for value in traced) + 1)
-        self._ev.budget.spent += len(traced) // 2
+        share = self._budget // (sum(type(value) is v.Box for value in traced) + (not is_root) or 1)
         for value in traced:
             origin, holder = values[value], owner
-            if type(value) is v.Instance and not self._base_resource(value):
-                value, holder = self._representative(value, mode), None
-            total = v.compound(doubt, v.doubt_of(origin))
-            key = self._key(value, mode, holder)
-            known = self._queued.get(key)
-            if known and total >= known.doubt:
-                if known.others is not None and len(known.others) < _MOST_OTHER_WAYS:
-                    known.others.append(CandidateRoute(origin, onward, total, mode))
-                continue
             steps = v.steps_of(origin)
+            own_mode = grading.mode_of(value, steps, mode)
+            if type(value) is v.Instance and not self._base_resource(value):
+                value, holder = self._representative(value, own_mode), None
+            total = v.compound(doubt, v.doubt_of(origin))
+            key = self._key(value, own_mode, holder)
+            known = self._queued.get(key)
+            guesses = outer.guesses + grading.count_guesses(steps, outer)
+            if known and (total, guesses) >= (known.doubt, known.guesses):
+                if known.others is not None and len(known.others) <= limits.OTHER_ROUTES:
+                    known.others.append(CandidateRoute(origin, onward, total, own_mode))
+                continue
             route = CandidateRoute(
                 origin,
                 onward,
                 total,
-                mode,
+                own_mode,
                 depth=outer.depth + (type(value) is v.Instance),
                 length=outer.length + len(steps),
-                allowance=share if type(value) is v.Box else f.NEVER,
-                branches=outer.branches + sum(step.link is v.Link.BRANCH for step in steps),
+                budget=share if type(value) is v.Box else outer.budget_inside,
                 is_late=outer.is_late,
+                guesses=guesses,
                 others=[],
-                assumes=outer.assumes + assumed_by(steps, outer),
             )
-            if is_plausible(value, steps, route, lenient=self._ev.settings.everywhere):
+            if not grading.is_ruled_out(value, steps, route, mode) and self._is_kept(value, route):
                 self._queued[key] = route
-                rank = (not mode.for_workers, total, route.depth, route.length, next(self._order))
-                heapq.heappush(self._pending, (rank, value, route, holder))
+                rank = (not mode.for_workers, total, guesses, route.depth, route.length)
+                heapq.heappush(self._pending, ((*rank, next(self._order)), value, route, holder))
+
+    def _is_kept(self, value: Value, route: CandidateRoute) -> bool:
+        """Whether a route is sure enough to follow. If not, it is noted as dropped."""
+        mode = route.mode
+        if not grading.is_far_fetched(route):
+            return True
+        is_exempt = grading.is_error(value) and not mode.is_only_picklable
+        if (
+            (is_exempt or self._ev.settings.everywhere)
+            and route.doubt < v.WIDE
+            and not mode.in_test
+        ):
+            return True
+        if mode.is_result or not mode.for_workers:
+            return False
+        scope = grading.defining_scope(value)
+        is_hidden = scope and (scope.is_local or scope.kind == "lambda")
+        if scope and (type(value) is v.Instance or (is_hidden and not self._takes_closures(mode))):
+            subject = "a lambda" if scope.kind == "lambda" else f"`{scope.name}`"
+            self._gaps.dropped(scope.definition, scope.definition.place, subject, route.start())
+        return scope is None  # What a container or a library's object holds is graded in turn.
 
     def _representative(self, instance: v.Instance, mode: Mode) -> v.Instance:
         ev, scope = self._ev, instance.cls.scope
         known = self._instances.setdefault((scope, mode), set())
-        most = _MOST_INSTANCES if not (ev.budget.is_scarce or ev.settings.everywhere) else 1
-        if instance in known or len(known) < most:
+        general = ev.hierarchy.any_instance(ev.hierarchy.class_of(scope))
+        if mode.is_assumed and general in known and ev.heap.is_plain_construction(instance):
+            return general
+        if instance in known or len(known) < (1 if ev.settings.everywhere else limits.INSTANCES):
             known.add(instance)
             return instance
-        return ev.hierarchy.any_instance(ev.hierarchy.class_of(scope))
+        return general
 
     def _follow(
         self, values: Values, route: CandidateRoute, owner: Owner | None, mode: Mode | None = None
@@ -208,13 +223,9 @@ class Sender:
         accepts = self._ev.catalog.picklers[mode.pickler].accepts
         if entry.kind in accepts or (entry.types and entry.types[0] in accepts):
             return
-        if not (
-            self._ev.settings.everywhere or is_plausible_resource(route, is_bare=owner is None)
-        ):
-            return
         stored = owner and owner.stored
         # A captured import is hoisted along; a bare module is seldom what is sent.
-        if entry.kind == "module" and not (stored and is_plausible_module(route, bool(made_at))):
+        if entry.kind == "module" and not (stored and grading.is_a_module(route, bool(made_at))):
             return
         if made_at is None or made_in is None:
             if not stored and not owner:
@@ -232,7 +243,11 @@ class Sender:
             or (mode.at_start and mode.inherited and route.doubt and self._is_in_worker(made_in))
         ):
             return
-        self.results.resource(entry, made_at, made_in, owner, route)
+        is_doubtful = grading.is_far_fetched_resource(route, is_bare=owner is None)
+        if self._ev.settings.everywhere or not (is_doubtful or grading.is_far_fetched(route)):
+            self.results.resource(entry, made_at, made_in, owner, route)
+        elif mode.for_workers and not (mode.is_result or mode.in_test):
+            self._gaps.dropped(made_at, made_at, "what is made here", route.start())
 
     def _is_in_worker(self, scope: Scope) -> bool:
         return not self._ev.settings.everywhere and self._workers.is_worker_only(scope)
@@ -359,11 +374,12 @@ class Sender:
             )
         if state.kept is None:
             self._follow(ev.holders.kept_by_bases(instance), route, None)
+        self._note_cut(route, (cls.scope, "__dict__"))
         for name in ev.heap.attribute_names(instance):
-            self._renew(f.NEVER if route.mode.for_workers else ev.budget.for_saving)
+            self._renew(route.budget_inside)
             self._attribute(instance, name, state, route)
-            if ev.budget.ran_out:
-                self.cut_short.append(cls.scope.definition.place)
+            self._note_cut(route, (cls.scope, name))
+        self._renew(0)
 
     def _attribute(
         self, instance: v.Instance, name: str, state: PickledState, route: CandidateRoute
@@ -376,7 +392,7 @@ class Sender:
         mode = route.mode._replace(pickled=False) if dropped else route.mode
         for stored, values, is_late in self._holdings.of(instance, name, route):
             onward = route._replace(is_late=True) if is_late else route
-            if dropped and checks_its_process(ev, instance.cls):
+            if dropped and state.remakes_after_fork:
                 values = {x: origin for x, origin in values.items() if type(x) is not v.Instance}
             if name == "__class__":
                 self._follow(values, onward, None, mode)

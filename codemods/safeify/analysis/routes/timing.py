@@ -4,16 +4,14 @@ from __future__ import annotations
 
 from functools import cached_property
 
+from safeify import limits
 from safeify.analysis.evaluation.evaluator import Evaluator
 from safeify.analysis.evaluation.heap import Stored
-from safeify.analysis.evaluation.values import Library, Value
+from safeify.analysis.evaluation.values import Library, Value, steps_of
 from safeify.analysis.index.modules import Scope
 from safeify.analysis.model import Place
-from safeify.analysis.routes.results import CandidateRoute
+from safeify.analysis.routes.modes import CandidateRoute
 from safeify.analysis.routes.workers import Workers
-
-_MOST_CALLS_UP = 4
-_MOST_FUNCTIONS = 40
 
 
 class Timing:
@@ -29,8 +27,12 @@ class Timing:
     @cached_property
     def _lines(self) -> dict[str, set[int]]:
         lines: dict[str, set[int]] = {}
-        for step in (step for route in self._routes for step in route.steps(None)):
-            lines.setdefault(step.path, set()).add(step.line)
+        for route in {id(each): each for first in self._routes for each in first.chain()}.values():
+            last = () if isinstance(route.onward, CandidateRoute) else route.onward
+            for path, line in [(s.path, s.line) for s in steps_of(route.origin)] + [
+                (s.path, s.line) for s in last
+            ]:
+                lines.setdefault(path, set()).add(line)
         return lines
 
     def is_on_the_route(self, scope: Scope) -> bool:
@@ -41,15 +43,15 @@ class Timing:
         """What calls the function that sends. The route of its `self` does not go up there."""
         ev = self._ev
         starts = sorted(start for start in self._starts if start.path in ev.program.facts)
-        found = level = dict.fromkeys(ev.program.module(s.path).function_at(s.line) for s in starts)
-        for _ in range(_MOST_CALLS_UP - 1):
-            callers = (
-                caller.scope for scope in level for caller in ev.callers.of(_called_as(scope))
-            )
-            level = dict.fromkeys(scope for scope in callers if scope not in found)
-            if len(level) > _MOST_FUNCTIONS:
+        found = dict.fromkeys(ev.program.module(s.path).function_at(s.line) for s in starts)
+        pending = list(found)
+        for scope in pending:
+            if len(found) > limits.CALL_GRAPH or ev.budget.left < 0:
+                ev.budget.cuts += 1
                 break
-            found = found | level
+            callers = dict.fromkeys(c.scope for c in ev.callers.of(_called_as(scope)))
+            pending += [each for each in callers if each not in found]
+            found |= callers
         return set(found)
 
     def _made_in(self, scope: Scope) -> list[bool]:
@@ -94,12 +96,13 @@ class Timing:
         With no call in sight, a framework or the project's users may run it at any time.
         """
         workers = self._workers
-        pending, seen = [(function, 0)], {function}
+        pending, seen = [function], {function}
         is_called = False
-        for scope, depth in pending:
+        for scope in pending:
             if self.is_on_the_route(scope):
                 return True
-            if len(seen) > _MOST_FUNCTIONS:
+            if len(seen) > limits.CALL_GRAPH or self._ev.budget.left < 0:
+                self._ev.budget.cuts += 1
                 return False
             calls = self._ev.callers.of(_called_as(scope))
             callers = [call.scope for call in calls if workers.may_precede_a_send(call)]
@@ -114,9 +117,13 @@ class Timing:
                 return True
             fresh = [each for each in dict.fromkeys(callers) if each not in seen]
             seen.update(fresh)
-            pending += [(each, depth + 1) for each in fresh if depth < _MOST_CALLS_UP]
+            pending += fresh
         is_uncalled = not is_called and function.kind != "module"
-        return is_uncalled or not seen.isdisjoint(self._above_the_send)
+        if is_uncalled or not seen.isdisjoint(self._above_the_send):
+            return True
+        chain = self._routes[0].chain()
+        self._ev.budget.cuts += any(len(each.others or ()) > limits.OTHER_ROUTES for each in chain)
+        return False
 
     def _is_called_unseen(self, scope: Scope, storing: Scope) -> bool:
         """A special method, a property, a hook of a library's base, or a method of the sender."""

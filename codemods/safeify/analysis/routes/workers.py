@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import cached_property
 
+from safeify import limits
 from safeify.analysis.evaluation import values as v
 from safeify.analysis.evaluation.callers import Caller
 from safeify.analysis.evaluation.evaluator import Evaluator
 from safeify.analysis.evaluation.values import Frame, Values, merge
 from safeify.analysis.facts import forms as f
 from safeify.analysis.index.modules import Scope
-
-_DEEPEST_RAISE = 6  # calls between a worker's function and a `raise`
-_MOST_FUNCTIONS = 150
 
 
 class Workers:
@@ -37,7 +36,7 @@ class Workers:
             for send in sends
         )
 
-    def frames(self, callables: Values, depth: int = 0) -> dict[Frame, int]:
+    def frames(self, callables: Values, around: tuple[v.Value, ...] = ()) -> dict[Frame, int]:
         """The frames that start when these are called, each with its doubt."""
         ev = self._ev
         found: dict[Frame, int] = {}
@@ -54,10 +53,10 @@ class Workers:
                 merge(inner, ev.attributes.of(value, "__call__"), origin)
             elif type(value) is v.Class:
                 merge(inner, ev.attributes.of(ev.hierarchy.any_instance(value), "__init__"), origin)
-            elif type(value) is v.Library and value.name.endswith("delayed()()") and value.source:
-                merge(inner, ev.holders.kept(value.source), origin)  # type: ignore[arg-type]
-            if inner and depth < 4:
-                found = self.frames(inner, depth + 1) | found
+            elif type(value) is v.Library and (maker := v.maker_of(value)) and v.maker_of(maker):
+                merge(inner, ev.holders.kept(maker), origin)  # as for `delayed(function)(x)`
+            if inner and value not in around:
+                found = self.frames(inner, (*around, value)) | found
         return found
 
     def returned(self, frame: Frame) -> Values:
@@ -82,28 +81,35 @@ class Workers:
         """The project's exceptions that can escape from a frame, or from one block of it."""
         ev = self._ev
         found: Values = {}
-        pending: list[tuple[Frame, int, frozenset[str], int]] = [(entry, 0, frozenset(), v.CERTAIN)]
+        if not self._has_errors:
+            return found
+        pending: list[tuple[Frame, frozenset[str], int]] = [(entry, frozenset(), v.CERTAIN)]
         seen = {entry.scope}
-        for frame, depth, caught, doubt in pending:
+        for frame, caught, doubt in pending:
             scope = frame.scope
-            edge = 0 if depth else block
+            edge = block if frame is entry else 0
             for record in scope.raises:
                 if (within := _caught_around(scope, record.block, edge)) is not None:
                     merge(found, v.doubted(self._escaping(record, frame, caught | within), doubt))
-            for index in scope.calls if depth < _DEEPEST_RAISE else ():
+            if len(seen) > limits.CALL_GRAPH or ev.budget.left < 0:
+                ev.budget.cuts += 1
+                continue
+            for index in scope.calls:
                 within = _caught_around(scope, scope.module.calls[index].block, edge)
-                if within is None:
+                if within is None or not within.isdisjoint(("Exception", "BaseException")):
                     continue
-                around = caught | within
-                if len(seen) > _MOST_FUNCTIONS or not around.isdisjoint(
-                    ("Exception", "BaseException")
-                ):
-                    continue
-                for callee, guess in self.frames(ev.calls.callees(index, frame)).items():
+                callees = ev.budget.within(limits.CONSTANT, ev.calls.callees, index, frame)
+                for callee, guess in self.frames(callees).items():
                     if callee.scope not in seen and guess <= v.LIKELY:
                         seen.add(callee.scope)
-                        pending.append((callee, depth + 1, around, max(doubt, guess)))
+                        pending.append((callee, caught | within, max(doubt, guess)))
         return found
+
+    @cached_property
+    def _has_errors(self) -> bool:
+        """Whether the project may define an exception."""
+        endings = ("Error", "Exception", "Warning", "Exit", "Interrupt", "Iteration")
+        return any(word.endswith(endings) for word in self._ev.program.index("base"))
 
     def _escaping(self, record: f.Exit, frame: Frame, caught: frozenset[str]) -> Values:
         ev, scope = self._ev, frame.scope
@@ -128,12 +134,19 @@ class Workers:
             self._worker_only[scope] = self._only_workers_call(scope)
         return self._worker_only[scope]
 
-    def is_entered_implicitly(self, scope: Scope, depth: int = 0) -> bool:
-        """Whether a special method such as `__getitem__` leads to a function."""
-        if scope.name.startswith("__") and scope.name.endswith("__"):
-            return True
-        callers = self._ev.callers.of(scope) if depth < 4 else []
-        return any(self.is_entered_implicitly(caller.scope, depth + 1) for caller in callers)
+    def is_entered_implicitly(self, function: Scope) -> bool:
+        """Whether a special method such as `__getitem__` leads to a worker-only function."""
+        found = [function]
+        for scope in found:
+            if scope.name.startswith("__") and scope.name.endswith("__"):
+                return True
+            callers = dict.fromkeys(caller.scope for caller in self.callers(scope))
+            found += [each for each in callers if each not in found and self.is_worker_only(each)]
+        return False
+
+    def callers(self, scope: Scope) -> list[Caller]:
+        """The calls of a function, searched for on a budget of their own."""
+        return self._ev.budget.apart(limits.RECEIVER, self._ev.callers.of, scope)[0]
 
     def _only_workers_call(self, scope: Scope) -> bool:
         if scope.kind in ("module", "class") or scope.name in ("__init__", "__post_init__"):
@@ -145,7 +158,7 @@ class Workers:
             return False
         callers = [
             caller.scope
-            for caller in self._ev.callers.of(scope)
+            for caller in self.callers(scope)
             if caller.doubt <= v.LIKELY
             and not (caller.handed and is_entry)
             and caller.scope is not scope
