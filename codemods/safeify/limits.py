@@ -86,7 +86,7 @@ CROWD = 10
 # The guesses that a route may rest on. Fork hides a fault as a worker starts, so running code has
 # such routes. The others fail on every platform, and reading has more often gone astray.
 GUESSES_AT_START = 3
-GUESSES_FOR_A_TASK = 2
+GUESSES_FOR_A_TASK = 3
 GUESSES_ELSEWHERE = 1
 
 # --- The semantic model: what rules ask ---

@@ -46,7 +46,6 @@ def test_assume_spawn_looks_past_a_workaround(tmp_path, code):
 @pytest.mark.parametrize(
     "code",
     [
-        "DataLoader([], collate_fn=make())",
         "import joblib; joblib.Parallel(2)([joblib.delayed(make())()])",
         "import multiprocessing.pool as pools; pools.ThreadPool(2).map(make(), [1])",
     ],

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from safeify.catalog.handles import Handle
-from safeify.findings import Confidence, Route, Unexamined
+from safeify.findings import Confidence, Notice, Route, Unexamined
 
 
 @dataclass(frozen=True, order=True)
@@ -185,5 +185,7 @@ class Crossings:
     starts: list[WorkerStart] = field(default_factory=list)
     # The boundaries that a pinned fork spares from pickling.
     forked: list[Place] = field(default_factory=list)
+    # With `--assume-spawn`, each pinned fork and count of no workers, and what to write instead.
+    pins: list[Notice] = field(default_factory=list)
     # Dropped routes, unfinished searches, and payloads that could not be resolved.
     unexamined: list[Unexamined] = field(default_factory=list)

@@ -94,4 +94,5 @@ def _syntax_errors(project: Project) -> list[Finding]:
 
 def _notices(project: Project) -> list[Notice]:
     forked = [each for each in project.crossings.forked if each.path in project.workspace.targets]
-    return [Notice(place.path, place.line, _FORKED) for place in forked[:1]]
+    pins = [each for each in project.crossings.pins if each.path in project.workspace.targets]
+    return [Notice(place.path, place.line, _FORKED) for place in forked[:1]] + pins

@@ -69,6 +69,10 @@ class Attributes:
             cls = owner.receiver.cls if type(owner.receiver) is Instance else owner.receiver
             assert type(cls) is Class
             found = self._of_class(cls, name, owner.receiver, owner.after)
+            if name == "__init__" and (defining := ev.hierarchy.defining(cls, name, owner.after)):
+                is_first = defining in ev.hierarchy.before_library(cls, owner.after)
+                if not (is_first or ev.libraries.name_of(defining.scope)):
+                    return found | self._inherited(cls, name, owner.receiver)
             return found or self._inherited(cls, name, owner.receiver)
         if type(owner) is v.MadeClass and _is_enum(owner):
             return v.ONLY_PLAIN if name in ("name", "value") or name[0] == "_" else {owner: None}

@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
 from typing import TYPE_CHECKING
 
 from safeify.analysis.evaluation import values as v
 from safeify.analysis.evaluation.values import Frame
 from safeify.analysis.facts import forms as f
+from safeify.analysis.index.modules import Scope
 
 if TYPE_CHECKING:
     from safeify.analysis.evaluation.evaluator import Evaluator
 
 
-def is_skipped(ev: Evaluator, clock: int, frame: Frame, on_self: bool = False) -> bool:
+Counts = Container[tuple[Scope, str]]  # variables that are not zero, each with its function
+
+
+def is_skipped(
+    ev: Evaluator, clock: int, frame: Frame, on_self: bool = False, counts: Counts = ()
+) -> bool:
     """Whether the frame surely never runs a statement. `on_self` also decides `if self.x:`."""
     blocks = frame.scope.module.blocks
     for index, test, is_first in frame.scope.tests:
@@ -20,22 +27,24 @@ def is_skipped(ev: Evaluator, clock: int, frame: Frame, on_self: bool = False) -
         if block.start > clock:
             continue
         if clock <= block.end:
-            if _decide(ev, test, frame, on_self) is False:
+            if _decide(ev, test, frame, on_self, counts) is False:
                 return True
         elif is_first and block.resume == f.NEVER:
             around = blocks[block.parent]
-            if clock <= around.end and _decide(ev, test, frame, on_self):
+            if clock <= around.end and _decide(ev, test, frame, on_self, counts):
                 return True
     return False
 
 
-def _decide(ev: Evaluator, test: f.Condition | None, frame: Frame, on_self: bool) -> bool | None:
+def _decide(
+    ev: Evaluator, test: f.Condition | None, frame: Frame, on_self: bool, counts: Counts
+) -> bool | None:
     """None where it can go either way."""
     if test is None:
         return None
     subject, operator, operands, holds = test
     if subject is None:
-        outcomes = {_decide(ev, part, frame, on_self) for part in operands}
+        outcomes = {_decide(ev, part, frame, on_self, counts) for part in operands}
         deciding = operator == "or"
         if deciding in outcomes:
             return bool(deciding == holds)
@@ -43,6 +52,10 @@ def _decide(ev: Evaluator, test: f.Condition | None, frame: Frame, on_self: bool
     if subject[0] == f.ATTR and not on_self:
         return None
     options = ev.constants(subject, frame)
+    if options is None and counts and operator == "true":
+        given = ev.briefly(ev.evaluate, subject, frame)
+        if given and all(type(x) is v.IsZero and (x.scope, x.word) in counts for x in given):
+            return not holds
     asks_for_one = operator == "true" or operands == [None]
     if options is None and asks_for_one and _is_a_definition(ev, subject, frame):
         return bool(holds) if operator == "true" else not holds

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 ANY_MEMBER = "__dict__[]"  # of a library's module, picked by a computed name
 _PLAIN = "len int float str bool repr range isinstance hasattr abs round print any all bytes"
 _SEQUENCES = "builtins.list builtins.tuple builtins.set builtins.frozenset builtins.sorted"
+_FILTERS = "builtins.filter itertools.filterfalse itertools.takewhile itertools.dropwhile"
 _CLASS_FACTORIES = (
     "collections.namedtuple typing.NamedTuple enum.Enum enum.IntEnum enum.StrEnum enum.Flag "
     "enum.IntFlag dataclasses.make_dataclass types.new_class"
@@ -35,10 +36,10 @@ class Builtins:
             "collections.defaultdict": self._defaultdict,
             "builtins.iter": self._iterator,
             "builtins.reversed": self._iterator,
-            "builtins.next": self._any_item,
+            "builtins.next": self._next,
             "random.choice": self._any_item,
-            "builtins.max": self._any_item,
-            "builtins.min": self._any_item,
+            "builtins.max": self._extreme,
+            "builtins.min": self._extreme,
             "builtins.zip": self._zip,
             "itertools.product": self._zip,
             "itertools.zip_longest": self._zip,
@@ -52,7 +53,10 @@ class Builtins:
             "builtins.locals": self._locals,
             "builtins.enumerate": self._enumerate,
             "builtins.map": self._map,
-            "builtins.filter": self._filter,
+            **dict.fromkeys(_FILTERS.split(), self._filter),
+            "itertools.starmap": self._starmap,
+            "itertools.groupby": self._groupby,
+            "builtins.dict.fromkeys": self._from_keys,
             "builtins.super": self._super,
             "builtins.type": self._type,
             "builtins.getattr": self._getattr,
@@ -93,6 +97,22 @@ class Builtins:
 
     def _any_item(self, arguments: Arguments) -> Values:
         return self._ev.containers.each(self._given(arguments, 0))
+
+    def _next(self, arguments: Arguments) -> Values:
+        return self._any_item(arguments) | self._given(arguments, 1)
+
+    def _extreme(self, arguments: Arguments) -> Values:
+        options = [part for part in arguments.parts if not is_keyword(part)]
+        if len(options) < 2:
+            return self._any_item(arguments)
+        return self._ev.containers.look_up(options, None)
+
+    def _from_keys(self, arguments: Arguments) -> Values:
+        return self._box("mapping", v.lazy(lambda: self._given(arguments, 1)), arguments)
+
+    def _groupby(self, arguments: Arguments) -> Values:
+        group = [f.SEQUENCE, [self._items(arguments, 0)], False]
+        return self._box("iterator", [f.SEQUENCE, [None, group], True], arguments)
 
     def _zip(self, arguments: Arguments) -> Values:
         count = sum(not is_keyword(part) for part in arguments.parts)
@@ -158,11 +178,18 @@ class Builtins:
 
     def _map(self, arguments: Arguments) -> Values:
         def results() -> Values:
-            items: list[Part] = [(0, self._items(arguments, 1), arguments.frame)]
+            count, frame = len(arguments.parts) - 1, arguments.frame
+            items: list[Part] = [(n, self._items(arguments, n + 1), frame) for n in range(count)]
             given = Arguments(arguments.call, arguments.frame, items)
             return self._ev.calls.call(self._given(arguments, 0), given)
 
         return self._box("iterator", v.lazy(results), arguments, keeps=1)
+
+    def _starmap(self, arguments: Arguments) -> Values:
+        rows: list[Part] = [(v.Unpacked(0), self._items(arguments, 1), arguments.frame)]
+        given = Arguments(arguments.call, arguments.frame, rows)
+        results = v.lazy(lambda: self._ev.calls.call(self._given(arguments, 0), given))
+        return self._box("iterator", results, arguments, keeps=1)
 
     def _filter(self, arguments: Arguments) -> Values:
         return self._box("iterator", self._items(arguments, 1), arguments, keeps=1)

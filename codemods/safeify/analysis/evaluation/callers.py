@@ -77,7 +77,7 @@ class Callers:
         ev, receiver = self._ev, callee.receiver
         if not (caller.on_self and type(receiver) is Instance):
             return ev.any_frame(caller.scope, callee.outer if callee.scope.is_local else None)
-        method = _enclosing_method(caller.scope)
+        method = enclosing_method(caller.scope)
         assert method is not None
         owners = [c for c in ev.hierarchy.own_classes(receiver.cls) if c.scope is method.parent]
         if not owners or not self.can_run_on(method, receiver.cls):
@@ -226,6 +226,11 @@ class Callers:
         if scope.is_method and (on_self := self._match_on_self(scope, module, index)) is not None:
             return on_self
         callees = ev.calls.callees(index, ev.any_frame(module.scope_of_call(index)))
+        if len(callees) >= limits.CROWD:
+            # A helper that is given many classes, each with arguments of its own.
+            given = {c: o for c, o in callees.items() if o and o.link in v.GIVEN}
+            if len(given) >= limits.CROWD and not any(map(v.doubt_of, given.values())):
+                callees = callees | v.doubted({**given}, v.SPECULATIVE)
         if scope.name == "__call__":
             objects: v.Values = {c: origin for c, origin in callees.items() if type(c) is Instance}
             callees = callees | ev.attributes.of_all(objects, "__call__")
@@ -242,7 +247,7 @@ class Callers:
         """Match `self.name()` and `super().name()` by the classes alone; None for other calls."""
         hierarchy = self._ev.hierarchy
         callee = module.calls[index].callee
-        method = _enclosing_method(module.scope_of_call(index))
+        method = enclosing_method(module.scope_of_call(index))
         if method is None or not method.parameters or method.binds != "instance":
             return None
         if callee[0] != f.ATTR or callee[2] != f.mangle(scope.name, _class_name(scope)):
@@ -305,7 +310,7 @@ def _class_name(method: Scope) -> str:
     return method.parent.name if method.parent else ""
 
 
-def _enclosing_method(scope: Scope | None) -> Scope | None:
+def enclosing_method(scope: Scope | None) -> Scope | None:
     while scope is not None and not scope.is_method:
         scope = scope.parent
     return scope
@@ -319,6 +324,6 @@ def _explicit_owner(module: Module, index: int) -> str:
         return ""
     if module.word(callee[1]) == "super()":
         return "super"
-    method = _enclosing_method(module.scope_of_call(index))
+    method = enclosing_method(module.scope_of_call(index))
     self_name = method.parameters[0].name if method and method.parameters else None
     return "base" if arguments and module.word(arguments[0]) == self_name else ""

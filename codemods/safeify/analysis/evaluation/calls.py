@@ -250,6 +250,8 @@ class Calls:
 def _one_of_several(results: Values, callees: int) -> Values:
     """Each callee of a call that may go to several is less likely to be the one."""
     for value, origin in results.items():
+        if origin and origin.earlier and origin.link is v.Link.PLAIN:
+            results[value] = origin._replace(link=v.Link.BRANCH)
         if origin is None or origin.earlier:
             continue
         if type(value) is v.Box and value.kind == "generator" and not origin.doubt:

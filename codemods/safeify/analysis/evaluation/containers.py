@@ -236,9 +236,9 @@ class Containers:
         note = f"`.{name}()` makes a view"
         return v.start(frame.memo[key], arguments.path, arguments.line, note, doubt)
 
-    def holding(self, arguments: Arguments, kind: str, items: object) -> Box:
+    def holding(self, arguments: Arguments, kind: str, items: object, tag: str = "") -> Box:
         """The container that a call makes, whose items a function gives."""
-        key = ("holding", kind, arguments)
+        key = ("holding", kind, tag, arguments)
         parts: list[Part] = [(v.ANY_KEY, v.lazy(items), arguments.frame)]
         return arguments.frame.memo.setdefault(key, Box(kind, parts))  # type: ignore[no-any-return]
 

@@ -222,6 +222,8 @@ class Evaluator:
             return self.definition(frame.scope.module.scope(expr[1]), frame, expr[2])
         if tag == f.LAZY:
             return self.remember(frame.memo, expr[1], v.NOTHING, expr[1])
+        if tag == f.IS_ZERO:
+            return {self.make(v.IsZero, frame.scope, expr[1]): None}
         if tag == f.TEXT:
             return {self.make(v.Text, expr[1]): None}
         return self.remember(frame.memo, id(expr), v.NOTHING, self._evaluate_rare, expr, frame)

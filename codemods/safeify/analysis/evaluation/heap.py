@@ -50,6 +50,8 @@ class Heap:
         is_method = any(type(value) is v.Method for value in on_class)
         stores = self.stores(instance, name, outside=not is_method)
         found = self.assigned(instance, stores)
+        if v.constants(found or on_class) and f.ANY_ATTRIBUTE in self.layout(instance.cls):
+            found[v.OPAQUE] = None  # Its class sets attributes by name, as from a config.
         if self._ev.containers.can_hold_items(found or on_class):
             for stored in stores:
                 if stored.adds:
@@ -252,7 +254,7 @@ class Heap:
             merge(found, v.step(given, arguments.path, arguments.line, note, doubt, link))
             needs_default = needs_default or not surely
         if needs_default and field.has_default:
-            merge(found, self._field_default(field.default, body))
+            merge(found, ev.parameters.as_defaults(self._field_default(field.default, body)))
         return found
 
     def _field_default(self, expr: f.Expr, body: Frame) -> Values:

@@ -77,6 +77,20 @@ class Hierarchy:
                 names.append(name)
         return names
 
+    def before_library(self, cls: Class, after: Scope | None = None) -> list[Class]:
+        """The classes in line, or those past `after`, up to the first whose constructor the
+        catalog describes."""
+        ev, order = self._ev, self.mro(cls)
+        scopes = [getattr(base, "scope", None) for base in order]
+        found = []
+        for base in order[scopes.index(after) + 1 if after and after in scopes else 0 :]:
+            name = base if isinstance(base, str) else ev.libraries.name_of(base.scope)
+            if name in ev.catalog.boundaries or name in ev.catalog.holders:
+                break
+            if not isinstance(base, str):
+                found.append(base)
+        return found
+
     def inherits(self, cls: Class, scope: Scope) -> bool:
         return any(type(base) is Class and base.scope is scope for base in self.mro(cls))
 

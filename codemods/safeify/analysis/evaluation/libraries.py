@@ -149,7 +149,7 @@ class Libraries:
         is_data = owner.name.startswith(("json.", "yaml.")) and owner.name.endswith((")", "]"))
         if is_data and name in ("keys", "values", "items"):
             return self._ev.attributes.of(v.OPAQUE, name)
-        return found
+        return self._bound(owner, found) if owner.traced and maker_of(owner) else found
 
     def inherited(self, base: str, name: str, receiver: Value | None) -> Values:
         if receiver is None:
@@ -157,7 +157,16 @@ class Libraries:
         if name == "__init__":
             return self.named(f"{base}().__init__")
         owner = self._catalog.aliases.get(base + "()", base + "()")
-        return self._derive(receiver, f"{owner}.{name}", None)
+        return self._bound(receiver, self._derive(receiver, f"{owner}.{name}", None))
+
+    def _bound(self, owner: Value, found: Values) -> Values:
+        """Attributes that remember their object, which goes along if they are methods."""
+        return {
+            self._ev.make(Library, x.name, None, owner)
+            if type(x) is Library and not (x.traced or x.source)
+            else x: origin
+            for x, origin in found.items()
+        }
 
     def item(self, container: Library, origin: Origin | None) -> Values:
         holder = self.holder_of(container)
@@ -186,11 +195,11 @@ class Libraries:
     def call(self, callee: Library, arguments: Arguments) -> Values:
         name = callee.name
         special = self.builtins.call(name, arguments)
+        if special is None and (passthrough := self._catalog.passthroughs.get(name)):
+            special = self._pass_through(passthrough, callee, arguments)
         if special is not None:
-            return special
-        passthrough = self._catalog.passthroughs.get(name)
-        if passthrough:
-            return self._pass_through(passthrough, callee, arguments)
+            is_listed = name in self._catalog.handles and v.Box in map(type, special)
+            return self._unpicklable(special, name, arguments) if is_listed else special
         if name in self._prefixes or name + "()" in self._catalog.aliases:
             found = self._derive(callee, name + "()", arguments)
         elif (_is_class(name) or name.endswith(ANY_MEMBER)) and any(
@@ -202,6 +211,13 @@ class Libraries:
         verb = "opened" if name in self._catalog.handles and "open" in name.lower() else "made"
         note = f"{verb} by `{arguments.frame.scope.module.word(arguments.call.callee) or name}`"
         return v.step(found, arguments.path, arguments.line, note)
+
+    def _unpicklable(self, iterators: Values, name: str, call: Arguments) -> Values:
+        """The result of a call such as `itertools.cycle`, which has items and does not pickle."""
+        items = self._ev.containers.each
+        box = self._ev.containers.holding(call, "iterator", lambda: items(iterators), name)
+        box.maker, box.made_at, box.made_in = name, call.place, call.frame.scope
+        return v.start(box, call.path, call.line, f"made by `{name}`")
 
     def _pass_through(self, entry: Passthrough, callee: Library, arguments: Arguments) -> Values:
         ev = self._ev
@@ -254,10 +270,12 @@ class Libraries:
         found: list[tuple[str, Arguments]] = []
         bases = ev.hierarchy.library_bases(instance.cls)
         owners = ev.hierarchy.own_classes(instance.cls)
+        first = ev.hierarchy.before_library(instance.cls)
         above = list(itertools.takewhile(lambda owner: not self.name_of(owner.scope), owners))
-        if not any("__init__" in owner.scope.names for owner in above):
+        if not any("__init__" in owner.scope.names for owner in above if owner in first):
             sites = ev.callers.constructor_arguments(instance)[0]
-            return [(base, arguments) for base in bases for arguments, _ in sites]
+            sure = [arguments for arguments, doubt in sites if doubt < v.SPECULATIVE]
+            return [(base, arguments) for base in bases for arguments in sure]
         for owner in above:
             for arguments, callees in ev.callers.base_init_calls(owner, instance):
                 for callee in callees:

@@ -9,6 +9,7 @@ from safeify.analysis.evaluation.calls import shift_parts
 from safeify.analysis.evaluation.values import Arguments, Frame, Part, Values, merge
 from safeify.analysis.facts import forms as f
 from safeify.analysis.facts.forms import Expr
+from safeify.analysis.index.modules import Scope
 
 if TYPE_CHECKING:
     from safeify.analysis.evaluation.evaluator import Evaluator
@@ -77,6 +78,8 @@ class Parameters:
         if needs_default and has_default:
             note = f"the default of `{name}` in `{owner}`"
             defaults = ev.evaluate(default, frame.outer)
+            if self._is_public(scope):
+                defaults = self.as_defaults(defaults)
             merge(found, v.step(defaults, scope.module.path, scope.line, note))
         # A decorator, such as Hydra's or click's, passes what the call leaves out.
         is_open = is_open or (not found and not has_default and bool(scope.decorators))
@@ -86,6 +89,21 @@ class Parameters:
             if scope.name == "__init__" and type(frame.receiver) is v.Instance:
                 merge(found, ev.registries.configured(name, frame.receiver.cls.scope))
         return found
+
+    def _is_public(self, function: Scope) -> bool:
+        """Whether code outside the project may call it: it has a public name in a package."""
+        owner = function.parent if function.name == "__init__" and function.parent else function
+        is_hidden = function.is_local or function.module.is_test or owner.name.startswith("_")
+        return not is_hidden and self._ev.imports.is_in_package(function.module.path)
+
+    def as_defaults(self, values: Values) -> Values:
+        """With the numbers marked as ones that can be set from outside."""
+        return {
+            self._ev.make(v.Constant, x.value, True)
+            if type(x) is v.Constant and type(x.value) is int
+            else x: origin
+            for x, origin in values.items()
+        }
 
     def unknown(self, annotation: Expr, frame: Frame) -> Values:
         """A parameter that no caller in sight fills, going by its annotation."""
@@ -116,7 +134,10 @@ class Parameters:
         if frame.scope.binds == "class":
             return dict.fromkeys(family)
         running = [cls for cls in family if ev.callers.can_run_on(frame.scope, cls)]
-        return dict.fromkeys(map(ev.hierarchy.any_instance, running))
+        scope = frame.scope
+        origin = v.Origin(v.CERTAIN, scope.module.path, scope.line, "", None, v.Link.SELF)
+        instances = map(ev.hierarchy.any_instance, running)
+        return dict.fromkeys(instances, origin if len(running) > 1 else None)
 
     def _rest(self, frame: Frame, position: int, kind: int, arguments: Arguments) -> v.Box:
         key = ("rest", kind, arguments)

@@ -35,6 +35,7 @@ class Link(enum.Enum):
     LATE = enum.auto()  # stored by code that is no part of setting the object up
     PATCHED = enum.auto()  # stored by other code, into what may be another instance of the class
     FORWARDED = enum.auto()  # given by `__getattr__`
+    SELF = enum.auto()  # the `self` of the method at that line, which several classes inherit
 
 
 GIVEN = (Link.PASSED, Link.POOLED, Link.CROWDED)
@@ -80,6 +81,16 @@ ONLY_UNKNOWN: Values = {UNKNOWN: None}
 @dataclass(eq=False, slots=True)
 class Constant(Value):
     value: object
+    is_default: bool = False  # of a setting that users or a config can give another value
+    traced = False
+
+
+@dataclass(eq=False, slots=True)
+class IsZero(Value):
+    """The result of a test such as `workers == 0`, in a function."""
+
+    scope: Scope
+    word: str
     traced = False
 
 
@@ -211,6 +222,7 @@ class Box(Value):
     keeps: list[Part] = field(default_factory=list)  # pickled with it, though not items
     made_at: Place | None = None
     made_in: Scope | None = None
+    maker: str = ""  # the call that made it, if the catalog says that its result does not pickle
 
     @property
     def is_plain(self) -> bool:

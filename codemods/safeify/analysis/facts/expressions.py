@@ -204,14 +204,26 @@ class ExpressionLowering:
         # Plain loops, since before Python 3.12 each comprehension costs a call.
         arguments, keywords = [], []
         for argument in node.args:
-            arguments.append(lower(argument))
+            arguments.append(lower(argument) or self._zero_test(argument))
         for keyword in node.keywords:
-            keywords.append((keyword.arg, lower(keyword.value)))
+            keywords.append((keyword.arg, lower(keyword.value) or self._zero_test(keyword.value)))
         if callee and NAME <= callee[0] <= ATTR:
             word = callee[callee[0]]
             if word in _STORES:
                 self._storing_call(node, word, callee, arguments, keywords)
         return self.add_call(callee, arguments, keywords, node)
+
+    def _zero_test(self, node: Any) -> Expr:
+        """`workers == 0` or `not workers`, which may tell an object that no workers will start."""
+        if type(node) is ast.Compare:
+            bound = type(node.ops[0]), getattr(node.comparators[0], "value", None)
+            subject = node.left if bound in ((ast.Eq, 0), (ast.LtE, 0), (ast.Lt, 1)) else None
+        elif type(node) is ast.UnaryOp and type(node.op) is ast.Not:
+            subject = node.operand
+        else:
+            return None
+        word = getattr(subject, "id", None) or getattr(subject, "attr", None)
+        return word and [f.IS_ZERO, word]
 
     def add_call(self, callee: Expr, arguments: list[Expr], keywords: Keywords, node: Any) -> Expr:
         place = [node.lineno, node.col_offset, node.end_lineno, node.end_col_offset]
@@ -263,6 +275,12 @@ class ExpressionLowering:
             elif callee and callee[:2] == [NAME, "vars"] and arguments:
                 self.store(arguments[0], f.ANY_ATTRIBUTE, added, node, False)
 
+    def change_items(self, container: Expr, node: Any) -> None:
+        """Note that code deletes an item of an attribute of `self`, or sets one to mere data."""
+        owner = container[1] if container and container[0] == ATTR else None
+        if owner and owner[:2] == [NAME, self.self_name] and container[2] != "__dict__":
+            self.store(owner, container[2], None, node, True)
+
     def assign(self, target: Any, value: Expr) -> None:
         kind = type(target)
         if kind is ast.Name:
@@ -277,6 +295,8 @@ class ExpressionLowering:
             self.notes.change(container)
             if not _is_plain(value) or _is_count(target, value):
                 self.add_items(container, added, target)
+            else:
+                self.change_items(container, target)
         elif kind is ast.Starred:
             self.assign(target.value, [f.SEQUENCE, [value], False])
         else:
@@ -329,6 +349,6 @@ def _is_field(part: ast.expr) -> bool:
 
 
 def _is_plain(expr: Expr) -> bool:
-    if expr is None or expr[0] in (CONST, f.TEXT):
+    if expr is None or expr[0] in (CONST, f.TEXT, f.IS_ZERO):
         return True
     return expr[0] == f.SEQUENCE and bool(expr[1]) and all(map(_is_plain, expr[1]))

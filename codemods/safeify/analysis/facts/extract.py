@@ -173,6 +173,13 @@ def _passed_to_be_called(
 def _aliases(scopes: list[f.ScopeFacts], calls: list[f.Call], called: set[str]) -> set[str]:
     """`word:name:reach` for each other name under which a word may be called, here or anywhere."""
     aliases: set[str] = set()
+    picked = (
+        binding.value
+        for scope in scopes
+        for name in called.intersection(scope["names"])
+        for binding in scope["names"][name]
+    )
+    tables = called | {last_word(value, calls) for value in picked if value and value[0] == f.ITEM}
 
     def note(name: str, value: Expr, shared: bool) -> None:
         if value is None:
@@ -181,18 +188,32 @@ def _aliases(scopes: list[f.ScopeFacts], calls: list[f.Call], called: set[str]) 
             for option in value[1]:
                 note(name, option, shared)
             return
+        if value[0] in (f.MAPPING, f.SEQUENCE):
+            items = [pair[1] for pair in value[1]] if value[0] == f.MAPPING else value[1]
+            for item in () if name.endswith("]") else items:
+                note(name + "[]", item, shared)
+            return
         word = last_word(value, calls)
-        if word == "partial()" and value[0] == f.CALL and calls[value[1]].arguments:
+        if word == "get()" and value[0] == f.CALL and calls[value[1]].callee[0] == f.ATTR:
+            word, shared = last_word(calls[value[1]].callee[1], calls) + "[]", False
+        elif word == "dict()" and value[0] == f.CALL:
+            return note(name, [f.MAPPING, calls[value[1]].keywords], shared)
+        elif word == "partial()" and value[0] == f.CALL and calls[value[1]].arguments:
             word = last_word(calls[value[1]].arguments[0], calls)
         elif word.endswith("()"):
             shared = False
-        if word and word != name and (shared or name in called) and "#" not in word + name:
+        if (
+            word
+            and word != name
+            and (shared or name in called or name in tables)
+            and "#" not in word + name
+        ):
             aliases.add(f"{word}:{name}:{'anywhere' if shared else 'here'}")
 
     for scope in scopes:
         shared = scope["kind"] in ("module", "class")
         for name, bindings in scope["names"].items():
-            if shared or name in called:
+            if shared or name in called or name + "[]" in tables:
                 for binding in bindings:
                     note(name, binding.value, shared)
         for parameter in scope.get("parameters", ()):

@@ -34,7 +34,8 @@ PARAM = 16  # index into the scope's parameters
 STAR = 17  # iterable to unpack
 TEXT = 18  # the constant start of a string
 CAUGHT = 19  # exception class, the block that was tried
-LAZY = 20  # a function that returns values; made during a search, and never cached
+IS_ZERO = 20  # what an argument such as `workers == 0` tests
+LAZY = 21  # a function that returns values; made during a search, and never cached
 
 ANY_ATTRIBUTE = "*"
 NEVER = 1 << 30  # a clock
@@ -185,7 +186,7 @@ class ScopeFacts(TypedDict, total=False):
 
 
 def last_word(expr: Expr, calls: Calls) -> str:
-    """The name that an expression ends with: `c` for `a.b.c`, and `c()` for `a.b.c(x)`."""
+    """The name that an expression ends in: `c` for `a.c`, `c()` for `c(x)`, `c[]` for `c[x]`."""
     if expr is None:
         return ""
     tag = expr[0]
@@ -195,6 +196,8 @@ def last_word(expr: Expr, calls: Calls) -> str:
         return str(expr[2])
     if tag == CALL:
         return last_word(calls[expr[1]].callee, calls) + "()"
+    if tag == ITEM and expr[1] and NAME <= expr[1][0] <= ATTR:
+        return last_word(expr[1], calls) + "[]"
     if tag == ENTER:
         return last_word(expr[1], calls)
     return ""

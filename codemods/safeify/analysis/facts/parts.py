@@ -109,7 +109,7 @@ class Parts:
         return bisect.bisect_right(self._lines, line)
 
     def mentioning(self, word: str) -> list[int]:
-        quoted, offsets = _encode(word.partition("(")[0]), self._offsets
+        quoted, offsets = _encode(word.partition("(")[0].partition("[")[0]), self._offsets
         found: list[int] = []
         position = 0
         while (position := self._text.find(quoted, position, offsets[-2])) >= 0:

@@ -116,7 +116,9 @@ class Lowering(ExpressionLowering):
                 if type(target) is ast.Attribute:
                     self.assign(target, [f.CONST, None])
                 elif type(target) is ast.Subscript:
-                    self.notes.change(self.lower(target))
+                    item = self.lower(target)
+                    self.notes.change(item)
+                    self.change_items(item and item[1], target)
         elif kind is ast.Match:
             self.lower(node.subject)
             for case in node.cases:

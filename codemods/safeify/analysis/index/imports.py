@@ -144,6 +144,9 @@ class Imports:
     def _is_package(self, stem: str) -> bool:
         return self._files.get(stem, "").endswith("__init__.py")
 
+    def is_in_package(self, path: str) -> bool:
+        return self._is_package(posixpath.dirname(path))
+
     def module_name(self, path: str) -> str:
         stem = stem_of(path)
         home = posixpath.dirname(stem)

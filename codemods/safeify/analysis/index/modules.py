@@ -279,6 +279,16 @@ class Module:
                     return index  # type: ignore[no-any-return]
         return None
 
+    def chained_calls(self, index: int) -> list[f.Call]:
+        """A call, and those of the methods that are chained to it: `a().b().c()`."""
+        chain, links = [self.calls[index]], [[f.CALL, index]]
+        for later in self.calls_of(chain[0].scope):
+            callee = self.calls[later].callee
+            if later > index and callee and callee[0] == f.ATTR and callee[1] == links[-1]:
+                chain.append(self.calls[later])
+                links.append([f.CALL, later])
+        return chain
+
     def applies_decorator(self, index: int) -> bool:
         given: Expr = [f.CALL, index]
         while given and given[0] == f.CALL:

@@ -14,8 +14,10 @@ from safeify.analysis.evaluation.mutations import is_started
 from safeify.analysis.evaluation.values import Arguments, Frame, Value, Values, maker_of
 from safeify.analysis.index.modules import Module, Scope
 from safeify.analysis.routes.gaps import Gaps
+from safeify.analysis.routes.receivers import may_be_called_on
 from safeify.analysis.routes.start_methods import StartMethods, chain_of
 from safeify.catalog.entries import Boundary, Inactive, Requires
+from safeify.findings import Notice
 
 _PICKLING_ERRORS = frozenset({"Exception", "PicklingError", "PickleError", "TypeError"})
 
@@ -30,6 +32,7 @@ class BoundaryCall(NamedTuple):
     doubt: int
     is_active: bool
     start_method: str
+    is_by_subclass: bool  # it is the constructor of a subclass of the boundary
 
 
 class Boundaries:
@@ -37,6 +40,7 @@ class Boundaries:
         self._ev = evaluator
         self.start_methods = StartMethods(evaluator)
         self._gaps = gaps
+        self.zeros: set[Notice] = set()  # the counts that `--assume-spawn` overrules
 
     def find(self) -> list[BoundaryCall]:
         ev = self._ev
@@ -105,7 +109,13 @@ class Boundaries:
         general = ev.any_frame(scope)
         frames = [general]
         if scope.binds == "instance" and scope.parameters:
-            frames = [ev.frame(scope, general.outer, i) for i in ev.parameters.value(0, general)]
+            instances = list(ev.parameters.value(0, general))
+            frames = [
+                ev.frame(scope, general.outer, each)
+                for each in instances
+                if len(instances) == 1
+                or (type(each) is v.Instance and may_be_called_on(ev, scope, each.cls))
+            ]
         contexts = []
         for frame in frames:
             takes_any = len(scope.parameters) > (frame.receiver is not None)
@@ -141,8 +151,11 @@ class Boundaries:
                     self._is_off(off, callee, arguments, boundary.at_start)
                     for off in boundary.inactive
                 )
+                is_subclass = callee is v.OPAQUE and receiver is not None
                 method = self.start_methods.at(boundary, callee, arguments)
-                yield BoundaryCall(name, boundary, arguments, receiver, doubt, is_active, method)
+                yield BoundaryCall(
+                    name, boundary, arguments, receiver, doubt, is_active, method, is_subclass
+                )
 
     def _given(self, condition: Inactive | Requires, callee: Value, arguments: Arguments) -> Values:
         ev = self._ev
@@ -173,14 +186,23 @@ class Boundaries:
         is_left_out = is_unnamed and not (
             at_start or condition.of_receiver or condition.of_argument
         )
+        assume_spawn = self._ev.settings.assume_spawn
         if not given or (is_left_out and given.keys() <= {v.UNKNOWN, v.OPAQUE}):
-            return condition.default in condition.equals
+            is_loader = at_start and type(condition.default) is int and condition.default == 0
+            return condition.default in condition.equals and not (assume_spawn and is_loader)
         if all(type(value) is v.Library and value.name in condition.equals for value in given):
             return True
         options = v.constants(given)
-        if options is None or (self._ev.settings.assume_spawn and options <= {0, 1}):
+        if options is None or any(getattr(value, "is_default", False) for value in given):
             return False
-        return all(("None" if option is None else option) in condition.equals for option in options)
+        if not all(("None" if each is None else each) in condition.equals for each in options):
+            return False
+        if assume_spawn and all(type(each) is int for each in options):
+            count = min(map(str, options))
+            message = f"`{condition.keyword}` is {count}, so no workers start; write 2 or more"
+            self.zeros.add(Notice(arguments.path, arguments.line, message))
+            return False
+        return True
 
     def _holds(self, condition: Requires, callee: Value, arguments: Arguments) -> bool:
         makers = set(map(self._ev.catalog.canonical, condition.made_by))

@@ -26,19 +26,21 @@ def count_guesses(steps: list[Origin], outer: CandidateRoute) -> int:
     return len(links) + links.count(Link.CROWDED)
 
 
-def is_far_fetched(route: CandidateRoute, more: int = 0) -> bool:
-    """Whether a route, with `more` guesses, rests on more than its kind of boundary allows."""
+def is_far_fetched(route: CandidateRoute) -> bool:
+    """Whether a route rests on more than its kind of boundary allows."""
     mode = route.mode
     starts_workers = mode.at_start and mode.for_workers
     if route.doubt >= v.WIDE and not starts_workers:
+        return True
+    if route.doubt == v.SPECULATIVE and mode.is_assumed:
         return True
     guesses = route.guesses + min(route.doubt - mode.is_assumed, v.WIDE)
     if starts_workers:
         allowed = limits.GUESSES_AT_START
     else:
         allowed = limits.GUESSES_FOR_A_TASK if mode.for_workers else limits.GUESSES_ELSEWHERE
-    # Once one object is guessed, each that is found in it may belong to another.
-    return guesses > 0 and guesses + more + max(0, route.depth - 1) > allowed
+    # Once something is guessed, each branch and each further object may be another case's.
+    return guesses > 0 and guesses + route.branches + max(0, route.depth - 1) > allowed
 
 
 def is_error(value: Value) -> bool:
@@ -83,9 +85,11 @@ def is_far_fetched_resource(route: CandidateRoute, is_bare: bool) -> bool:
     """The same as `is_far_fetched`, for a resource. A bare one is in no attribute or closure."""
     if route.mode.at_start:
         return False
+    if route.mode.is_result and route.branches:
+        return True  # It would fail on every platform, so running code takes the other branch.
     if is_bare:
         return bool(route.mode.in_test or route.doubt or route.guesses)
-    return is_far_fetched(route, more=1)
+    return is_far_fetched(route)
 
 
 def is_a_module(route: CandidateRoute, by_name: bool) -> bool:

@@ -5,17 +5,19 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
+from safeify import limits
 from safeify.analysis.evaluation import values as v
 from safeify.analysis.evaluation.alternatives import without_substituted
 from safeify.analysis.evaluation.evaluator import Evaluator
 from safeify.analysis.evaluation.heap import Stored
 from safeify.analysis.evaluation.values import Instance, Link, Value, Values
+from safeify.analysis.facts.forms import ANY_ATTRIBUTE
 from safeify.analysis.index.modules import Scope
 from safeify.analysis.routes.escapes import not_kept_at_home
+from safeify.analysis.routes.lifetimes import Resets, is_never_made
 from safeify.analysis.routes.modes import CandidateRoute
 from safeify.analysis.routes.stores import (
     brings_nothing,
-    is_never_made,
     is_on_its_maker,
     is_overwritten,
     is_undone,
@@ -51,21 +53,29 @@ class Holdings:
         if ev.hierarchy.defining(instance.cls, name) and all(s.adds for s in stores):
             return  # `self.seen.add(x)` on an attribute of the class, which stays behind
         for stored in ev.budget.shared([s for s in stores if not brings_nothing(s)]):
-            if timing.misses_the_send(stored):
+            if timing.misses_the_send(stored) or _restores_state(stored):
                 continue
             link = ev.heap.link(instance, stored)
             if link is Link.LATE and is_on_its_maker(instance, stored):
                 continue
             values = self._values(instance, stored, route)
-            if not self._may_hold_a_hazard(values) or is_never_made(ev, instance, stored):
+            if not self._may_hold_a_hazard(values):
                 continue
+            if is_never_made(ev, self._workers, instance, stored):
+                continue
+            if not stored.adds and any(other.adds for other in stores):
+                values = {x: origin for x, origin in values.items() if not self._may_be_data(x)}
             if any(type(value) is v.Library for value in values):
                 rivals = [other for other in stores if other.scope is stored.scope]
                 values = without_substituted(ev, values, ev.heap.assigned(instance, rivals))
             if stored.adds and not ev.containers.can_hold_items(ev.heap.assigned(instance, stores)):
                 continue
+            if any(map(self._is_opened, values)) and self._is_reset(stored, timing):
+                continue
             # Handles are opened on demand, so at any time.
             opened = {x: origin for x, origin in values.items() if self._is_opened(x)}
+            if route.is_late:
+                opened = {x: origin for x, origin in opened.items() if not _is_given(origin)}
             at_any_time = opened if route.mode.at_start else {}
             has_others = any(value.traced and value not in at_any_time for value in values)
             if has_others and not self._lasts(stored, link, route, timing):
@@ -135,6 +145,27 @@ class Holdings:
             return v.NOTHING
         return {x: origin for x, origin in values.items() if type(x) not in (v.Function, Instance)}
 
+    def _is_reset(self, stored: Stored, timing: Timing) -> bool:
+        if self._ev.settings.everywhere:
+            return False
+        resets = Resets(self._ev, self._workers, timing, stored)
+        is_reset, is_complete = self._ev.budget.apart(limits.RECEIVER, resets.cover_it)
+        return is_reset and is_complete
+
+    def _may_be_data(self, value: Value) -> bool:
+        """Whether it is either a read-only archive or plain data. Code that changes it tells."""
+        entry = self._ev.libraries.resource(value) if type(value) is v.Library else None
+        return bool(entry and entry.only_with and not (entry.mode or entry.writes))
+
     def _is_opened(self, value: Value) -> bool:
         entry = self._ev.libraries.resource(value) if type(value) is v.Library else None
         return entry is not None and entry.kind in OPENED
+
+
+def _is_given(origin: v.Origin | None) -> bool:
+    return any(step.link in v.GIVEN for step in v.steps_of(origin))
+
+
+def _restores_state(stored: Stored) -> bool:
+    """Whether `__setstate__` puts back, in bulk, what `__getstate__` will take apart again."""
+    return stored.scope.name == "__setstate__" and stored.attribute == ANY_ATTRIBUTE

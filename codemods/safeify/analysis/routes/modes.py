@@ -24,7 +24,7 @@ class Mode(NamedTuple):
     definitions_only: bool = False  # resources do not count
     for_workers: bool = True  # and not just for a file, or for a class that can be pickled
     is_assumed: bool = False  # no boundary is in sight: the project's users do the sending
-    is_optional: bool = False  # an argument can turn the workers off
+    is_optional: bool = False  # the call need not start workers
     is_result: bool = False  # it comes back from a worker
 
     @property
@@ -54,6 +54,7 @@ class CandidateRoute(NamedTuple):
     budget: int = 0  # for a container, its share of the search that found it
     is_late: bool = False  # what holds it is in an attribute that is set after construction
     guesses: int = 0  # the steps that take something for granted
+    branches: int = 0  # the steps that a test can skip
     # The value's other routes, which are no surer. They come in as the search goes on.
     others: list[CandidateRoute] | None = None
 

@@ -10,6 +10,7 @@ from safeify import limits
 from safeify.analysis.evaluation import values as v
 from safeify.analysis.evaluation.evaluator import Evaluator
 from safeify.analysis.evaluation.mutations import set_on_result
+from safeify.analysis.evaluation.nearby import nearest_first
 from safeify.analysis.evaluation.values import Frame, Values, maker_of, merge
 from safeify.analysis.facts import forms as f
 from safeify.analysis.index.modules import Scope, is_test_path
@@ -58,7 +59,8 @@ class Roots:
             at_start=boundary.at_start,
             in_test=is_test_path(arguments.path),
             for_workers=not is_saving,
-            is_optional=bool(boundary.inactive),
+            # An object of a subclass may just be made, as by a test that calls its `run`.
+            is_optional=bool(boundary.inactive) or call.is_by_subclass,
         )
         label = _label(call)
         verb = "pickled by" if is_saving else "sent to workers by"
@@ -72,11 +74,18 @@ class Roots:
                 ev.containers.each(given) if keyword in boundary.sends_items else given
             )
             root.runs |= frames
+            merge(sent, self._owners_of_methods(given))
+            if not mode.in_test:
+                self._note_unresolved(call, keyword, given)
             if keyword in boundary.initializers:
                 root.initializers.update(frames)
-        root.runs |= self._methods_run(sent, boundary.runs_methods)
-        if call.is_active and not is_saving and ev.budget.was_cut:
+        root.runs |= self.methods_run(sent, boundary.runs_methods)
+        is_data = is_saving and any(value.traced for value in sent)
+        if call.is_active and ev.budget.was_cut and not is_data:
             self._gaps.unfinished(arguments.place, "what is sent here")
+        if "__getitem__" in boundary.runs_methods and not mode.in_test:
+            for keyword in (key for key, position in boundary.sends.items() if position == 0):
+                self._note_unresolved(call, keyword, ev.libraries.chosen(arguments, {keyword: 0}))
         if not boundary.results:
             return [root]
         results: Values = {}
@@ -95,6 +104,31 @@ class Roots:
             root,
             Root(arguments.place, results, back, route, call.doubt),
         ]
+
+    @staticmethod
+    def _owners_of_methods(functions: Values) -> Values:
+        """The objects whose methods from a library are run, and so are sent with them."""
+        return {
+            method.source: origin
+            for method, origin in functions.items()
+            if type(method) is v.Library and method.source and not maker_of(method)
+            if type(method.source) is v.Instance or "(" in getattr(method.source, "name", "")
+        }
+
+    def _note_unresolved(self, call: BoundaryCall, keyword: str, given: Values) -> None:
+        """Report a function or dataset that workers get, if reading cannot tell what it is."""
+        catalog, place, label = self._ev.catalog, call.arguments.place, _label(call)
+        if not call.is_active or call.start_method == "fork":
+            return
+        if catalog.picklers[call.boundary.pickler].closures:
+            return
+        if v.UNKNOWN in given and not any(value.traced for value in given):
+            self._gaps.add(place, f"what `{label}` is given as `{keyword}` could not be resolved")
+        for value in given if keyword in call.boundary.runs else ():
+            name = value.name if type(value) is v.Library else ""
+            owner, is_method, method = name.rpartition("().")
+            if is_method and "(" not in method and not self._ev.libraries.knows(owner):
+                self._gaps.add(place, f"`{label}` sends a `{owner}`, which is not in the catalog")
 
     def _sent(self, call: BoundaryCall) -> Values:
         ev, boundary, arguments = self._ev, call.boundary, call.arguments
@@ -143,7 +177,7 @@ class Roots:
             return entry is None or any(name in _GIVES_ITEMS for name in entry.runs_methods)
         return not isinstance(dataset, v.Function) and getattr(dataset, "kind", "") != "generator"
 
-    def _methods_run(
+    def methods_run(
         self, sent: Values, names: tuple[str, ...], around: tuple[v.Value, ...] = ()
     ) -> dict[Frame, int]:
         ev = self._ev
@@ -154,7 +188,7 @@ class Roots:
                     if method := ev.hierarchy.method(value.cls, name):
                         found[ev.frame(method.scope, method.outer, value)] = v.doubt_of(origin)
             elif type(value) is v.Library and value not in around:
-                found |= self._methods_run(ev.holders.kept(value), names, (*around, value))
+                found |= self.methods_run(ev.holders.kept(value), names, (*around, value))
         return found
 
     def assumed(self, launchers: set[Scope]) -> Iterator[Root]:
@@ -184,8 +218,11 @@ class Roots:
                         cls,
                         f"`{cls.scope.name}` {verb} a `{kind}`, which its users send to workers",
                     )
-                    root.runs = self._methods_run(root.values, entry.runs_methods)
+                    root.runs = self.methods_run(root.values, entry.runs_methods)
                     yield root
+                    if given := self._closures_for(cls):
+                        note = f"it is given to a `{cls.scope.name}`, which users send"
+                        yield self._assume(cls.scope, given, note)
         for owner, method in self._pickling_classes():
             for cls in ev.hierarchy.family(owner):
                 is_internal = cls.scope.is_local and cls is not owner
@@ -200,6 +237,24 @@ class Roots:
                         pickler=self._own_pickler, for_workers=False, inherited=inherited
                     )
                     yield root
+
+    def _closures_for(self, cls: v.Class) -> Values:
+        """The closures from the project's factories that a test gives to a class of datasets, or
+        to a chain of its methods. A library's tests show how its users put those together."""
+        ev, name = self._ev, cls.scope.name
+        found: Values = {}
+        ev.budget.renew(limits.ASSUMED_ATTRIBUTE)
+        paths = filter(is_test_path, ev.program.files("call", name))
+        for module in nearest_first(ev.program, ev.budget, paths, [cls.scope]):
+            for start in module.calls_by_word[name]:
+                frame = ev.any_frame(module.scope_of_call(start))
+                chain = module.chained_calls(start)
+                given = (x for c in chain for x in (*c.arguments, *(k[1] for k in c.keywords)))
+                made = [expr for expr in given if expr and expr[0] == f.CALL]
+                if made and cls in ev.calls.callees(start, frame):
+                    values = (x for expr in made for x in ev.briefly(ev.evaluate, expr, frame))
+                    found |= {x: None for x in values if type(x) is v.Function and x.scope.is_local}
+        return found
 
     def _ancestor(self, cls: Scope) -> v.Class:
         """Its last base among the project's classes that the catalog does not name."""

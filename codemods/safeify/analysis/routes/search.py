@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import astuple, replace
 
+from safeify import limits
 from safeify.analysis.evaluation import values as v
 from safeify.analysis.evaluation.evaluator import Evaluator
 from safeify.analysis.index.modules import is_test_path
@@ -41,6 +42,8 @@ class Search:
 
     def run(self, sightings: Sequence[Sighting], only: bool) -> Crossings:
         self._calls = self._boundaries.find()
+        asking = [call for call in self._calls if call.boundary.asks_for]
+        self._calls = [call for call in self._calls if not call.boundary.asks_for]
         active = [call for call in self._calls if call.is_active]
         roots = self._at_boundaries(active)
         if only:
@@ -52,18 +55,39 @@ class Search:
             roots += self._assumed(roots)
         roots += map(self._sighted, sightings)
         entries = (frame.scope for root in roots for frame in root.runs)
-        self._workers.set_up(
-            entries, (c.arguments for c in active if c.boundary.pickler != "pickle")
-        )
+        self._workers.set_up(entries, [c for c in active if c.boundary.pickler != "pickle"])
         roots = [r for r in roots if not (r.made_in and self._workers.is_worker_only(r.made_in))]
         results = self._sender(self._gaps).send(roots)
         found = results.crossings()
         found.workers = _worker_entries(roots)
-        found.starts = _worker_starts(active)
+        found.starts = _worker_starts(active + self._starting_loaders(asking, active))
+        methods = self._boundaries.start_methods
+        found.pins = sorted(methods.forks | self._boundaries.zeros, key=astuple)
+        for place in methods.untested() if found.starts else ():
+            self._gaps.add(place, "this tests for `spawn`, and `forkserver` needs the same care")
         spared = (root for root in roots if not (root.mode.pickled or root.mode.is_assumed))
         found.forked = sorted({root.place for root in spared if root.start_method == "fork"})
         found.unexamined = self._gaps.unexamined(results.found())
         mark_observed(found, sightings)
+        return found
+
+    def _starting_loaders(
+        self, asking: list[BoundaryCall], active: list[BoundaryCall]
+    ) -> list[BoundaryCall]:
+        """Those of the calls such as `Trainer.fit` that ask for a loader which has workers."""
+        ev = self._ev
+        makers = {site.frame.scope for site in map(_start_site, active) if site}
+        found = []
+        for call in asking if makers else ():
+            if is_test_path(call.arguments.path):
+                continue
+            ev.budget.renew(limits.BOUNDARY)
+            given = ev.libraries.rest(call.arguments, 0)
+            hooks = self._roots.methods_run(given, call.boundary.asks_for)
+            if any(frame.scope in makers for frame in self._workers.below(hooks)):
+                found.append(call)
+            elif ev.budget.was_cut or (v.UNKNOWN in given and not hooks):
+                self._gaps.add(call.arguments.place, "the loaders that this runs were not found")
         return found
 
     def _sender(self, gaps: Gaps | None = None) -> Sender:
@@ -192,17 +216,19 @@ def _worker_entries(roots: list[Root]) -> list[WorkerEntry]:
     return sorted(entries.values(), key=lambda entry: (entry.function, entry.boundary))
 
 
+def _start_site(call: BoundaryCall) -> v.Arguments | None:
+    """Where a call starts workers that import the main module again, if it does."""
+    if not call.boundary.starts or call.start_method == "fork" or call.doubt >= v.WIDE:
+        return None
+    # A subclass starts its workers where it is made, not in its `super().__init__`.
+    is_subclass = type(call.receiver) is v.Instance and "(" not in call.name
+    return (is_subclass and getattr(call.receiver, "arguments", None)) or call.arguments
+
+
 def _worker_starts(calls: list[BoundaryCall]) -> list[WorkerStart]:
-    starts = {}
-    for call in calls:
-        if call.boundary.starts and call.start_method != "fork" and call.doubt < v.WIDE:
-            receiver = call.receiver
-            # A subclass starts its workers where it is made, not in its `super().__init__`.
-            made = (
-                receiver.arguments
-                if type(receiver) is v.Instance and "(" not in call.name
-                else None
-            )
-            site = made or call.arguments
-            starts[site.place] = WorkerStart(site.place, site.frame.scope.definition, call.name)
+    starts = {
+        site.place: WorkerStart(site.place, site.frame.scope.definition, call.name)
+        for call in calls
+        if (site := _start_site(call))
+    }
     return [starts[place] for place in sorted(starts)]

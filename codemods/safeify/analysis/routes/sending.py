@@ -22,6 +22,7 @@ from safeify.analysis.routes.pickled_state import (
     cached_handles,
     pickled_state,
 )
+from safeify.analysis.routes.receivers import may_be_called_on
 from safeify.analysis.routes.results import Owner, Results
 from safeify.analysis.routes.roots import Root
 from safeify.analysis.routes.workers import Workers
@@ -122,12 +123,25 @@ class Sender:
                 budget=share if type(value) is v.Box else outer.budget_inside,
                 is_late=outer.is_late,
                 guesses=guesses,
+                branches=outer.branches + sum(step.link is v.Link.BRANCH for step in steps),
                 others=[],
             )
+            if not self._is_a_possible_self(value, origin):
+                continue
             if not grading.is_ruled_out(value, steps, route, mode) and self._is_kept(value, route):
                 self._queued[key] = route
                 rank = (not mode.for_workers, total, guesses, route.depth, route.length)
                 heapq.heappush(self._pending, ((*rank, next(self._order)), value, route, holder))
+
+    def _is_a_possible_self(self, value: Value, origin: v.Origin | None) -> bool:
+        """False for the `self` of an inherited method that is only called on other classes."""
+        instance = value.receiver if type(value) is v.Method else value
+        while origin and origin.earlier:
+            origin = origin.earlier
+        if type(instance) is not v.Instance or not origin or origin.link is not v.Link.SELF:
+            return True
+        method = self._ev.program.module(origin.path).function_at(origin.line)
+        return may_be_called_on(self._ev, method, instance.cls)
 
     def _is_kept(self, value: Value, route: CandidateRoute) -> bool:
         """Whether a route is sure enough to follow. If not, it is noted as dropped."""
@@ -194,6 +208,8 @@ class Sender:
                     route.mode._replace(definitions_only=True),
                 )
         elif type(value) is v.Box:
+            if entry := ev.catalog.handles.get(value.maker):
+                self._resource(entry, value.made_at, value.made_in, route, owner)
             self._follow(ev.containers.contents(value), route, inside)
             self._follow(ev.containers.look_up(value.keeps, None), route, inside)
         elif type(value) is v.Library:

@@ -8,7 +8,9 @@ from functools import cached_property
 from safeify.analysis.evaluation import values as v
 from safeify.analysis.evaluation.evaluator import Evaluator
 from safeify.analysis.evaluation.values import Arguments, Value, Values, maker_of
+from safeify.analysis.model import Place
 from safeify.catalog.entries import Boundary
+from safeify.findings import Notice
 
 ANY = ""
 
@@ -16,15 +18,34 @@ ANY = ""
 class StartMethods:
     def __init__(self, evaluator: Evaluator) -> None:
         self._ev = evaluator
+        self.forks: set[Notice] = set()  # the pins that `--assume-spawn` overrules
 
     def at(self, boundary: Boundary, callee: Value, arguments: Arguments) -> str:
         """`fork`, `spawn`, `forkserver`, or `ANY`."""
         if boundary.always_fresh:
             return "spawn"
         method = self._explicit(boundary, callee, arguments)
+        is_written = method is not None
         if method is None:
-            method = self.in_file(arguments.path)
-        return ANY if method == "fork" and self._ev.settings.assume_spawn else method
+            method = boundary.default_start_method or self.in_file(arguments.path)
+        if method != "fork" or not self._ev.settings.assume_spawn:
+            return method
+        if is_written:
+            made = [each for each in chain_of(callee) if each.name == "multiprocessing"]
+            self._note_fork(made[0].arguments or arguments if made else arguments)
+        return ANY
+
+    def _note_fork(self, call: Arguments) -> None:
+        message = 'the start method is pinned to "fork"; write "spawn", or leave it out'
+        self.forks.add(Notice(call.path, call.line, message))
+
+    def untested(self) -> Iterator[Place]:
+        """Calls of `get_start_method` in files that know `spawn`, and not `forkserver`."""
+        program = self._ev.program
+        for module, index in program.calls_named("get_start_method"):
+            words = program.words(module.path, "mention")
+            if "spawn" in words and "forkserver" not in words and not self.in_file(module.path):
+                yield module.scope_of_call(index).place(module.calls[index].span)
 
     def _explicit(self, boundary: Boundary, callee: Value, arguments: Arguments) -> str | None:
         if boundary.start_method:
@@ -82,7 +103,10 @@ class StartMethods:
         for module, index in ev.program.calls_named("set_start_method"):
             frame = ev.any_frame(module.scope_of_call(index))
             blocks = module.enclosing_blocks(module.calls[index].block)
-            given = ev.parameters.argument(ev.calls.arguments(index, frame), 0, "method")[0]
+            call = ev.calls.arguments(index, frame)
+            given = ev.parameters.argument(call, 0, "method")[0]
+            if self._named_by(given) == "fork" and ev.settings.assume_spawn:
+                self._note_fork(call)
             method = ANY if any(b.kind == "branch" for b in blocks) else self._named_by(given)
             pins[module.path] = method if pins.get(module.path, method) == method else ANY
         return pins if any(pins.values()) else {}

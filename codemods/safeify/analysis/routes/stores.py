@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from safeify.analysis.evaluation import values as v
-from safeify.analysis.evaluation.branches import is_skipped
-from safeify.analysis.evaluation.evaluator import Evaluator
 from safeify.analysis.evaluation.heap import Stored
 from safeify.analysis.evaluation.parameters import data_kind
 from safeify.analysis.facts import forms as f
@@ -26,13 +24,6 @@ def brings_nothing(stored: Stored) -> bool:
         word = stored.scope.module.word
         return word(given[1]) == word(stored.record.owner)
     return bool(given and given[0] == f.PARAM and data_kind(stored.scope.parameters[given[1]]))
-
-
-def is_never_made(ev: Evaluator, instance: v.Instance, stored: Stored) -> bool:
-    """Whether the constants that one instance is made with rule out a store in `__init__`."""
-    if not (stored.record and instance.arguments) or stored.scope.name != "__init__":
-        return False
-    return stored.frame.receiver is instance and is_skipped(ev, stored.record.clock, stored.frame)
 
 
 def is_on_its_maker(instance: v.Instance, stored: Stored) -> bool:

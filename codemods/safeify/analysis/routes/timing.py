@@ -54,6 +54,16 @@ class Timing:
             found |= callers
         return set(found)
 
+    def may_send(self, function: Scope) -> bool:
+        """Whether a send can happen while a function runs, or in one that it wraps."""
+        makers = set()
+        outer = function.parent
+        while outer is not None and outer.kind == "function":
+            makers.add(outer.name)
+            outer = outer.parent
+        above = self._above_the_send
+        return function in above or any(makers & scope.decorator_words for scope in above)
+
     def _made_in(self, scope: Scope) -> list[bool]:
         """For each send, whether a scope makes it."""
         return [s.path == scope.module.path and scope.holds_line(s.line) for s in self._starts]
@@ -106,6 +116,8 @@ class Timing:
                 return False
             calls = self._ev.callers.of(_called_as(scope))
             callers = [call.scope for call in calls if workers.may_precede_a_send(call)]
+            if not self._routes[0].mode.in_test:
+                callers = [each for each in callers if not each.module.is_test]
             is_called = is_called or bool(calls) or scope in workers.entries
             if not calls and scope.parent and scope.parent.kind in ("function", "lambda"):
                 callers = [scope.parent]

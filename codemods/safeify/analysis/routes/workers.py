@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from safeify import limits
@@ -12,6 +12,7 @@ from safeify.analysis.evaluation.evaluator import Evaluator
 from safeify.analysis.evaluation.values import Frame, Values, merge
 from safeify.analysis.facts import forms as f
 from safeify.analysis.index.modules import Scope
+from safeify.analysis.routes.boundaries import BoundaryCall
 
 
 class Workers:
@@ -19,14 +20,35 @@ class Workers:
         self._ev = evaluator
         self.entries: set[Scope] = set()
         self._sends: dict[Scope, list[f.Call]] = {}
+        # The variables that give a number of workers, each with its function.
+        self.counts: set[tuple[Scope, str]] = set()
         self._worker_only: dict[Scope, bool] = {}
 
-    def set_up(self, entries: Iterable[Scope], sends: Iterable[v.Arguments]) -> None:
+    def set_up(self, entries: Iterable[Scope], calls: Iterable[BoundaryCall]) -> None:
         """Take in the functions that workers run, and the calls that send to them."""
         self.entries = set(entries)
         self._worker_only.clear()
-        for send in sends:
-            self._sends.setdefault(send.frame.scope, []).append(send.call)
+        for call in calls:
+            scope = call.arguments.frame.scope
+            self._sends.setdefault(scope, []).append(call.arguments.call)
+            keys = {key for off in call.boundary.inactive for key in (off.keyword, off.position)}
+            counts = (expr for key, expr, _ in call.arguments.parts if key in keys)
+            self.counts.update((scope, scope.module.word(expr)) for expr in counts)
+
+    def below(self, entries: Iterable[Frame]) -> Iterator[Frame]:
+        """Some frames, and those of all the functions that they call."""
+        ev = self._ev
+        pending = list(entries)
+        seen = set(pending)
+        for frame in pending:
+            yield frame
+            if len(seen) > limits.CALL_GRAPH:
+                ev.budget.cuts += 1
+                continue
+            for index in frame.scope.calls:
+                callees = self.frames(ev.briefly(ev.calls.callees, index, frame))
+                pending += [callee for callee in callees if callee not in seen]
+                seen.update(callees)
 
     def is_serial_branch(self, scope: Scope, clock: int, block: int) -> bool:
         """Whether a statement is in the branch that does a function's work without its workers."""
