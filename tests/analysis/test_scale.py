@@ -80,3 +80,17 @@ def test_a_search_that_runs_out_of_budget_says_so(tmp_path):
     crossings = make_project(tmp_path, chain_of_returns(7000)).crossings
     assert not crossings.definitions
     assert [place.line for place in crossings.unexamined] == [14004]
+
+
+def test_a_class_factory_that_is_applied_to_its_own_result_ends(tmp_path):
+    source = """
+        def extended(base):
+            class Part(base):
+                def __getstate__(self):
+                    return super().__getstate__()
+            return Part
+        import pickle
+        pickle.dumps(extended(extended(object))())
+    """
+    [sent] = make_project(tmp_path, source).crossings.definitions
+    assert sent.definition.name == "Part"

@@ -181,6 +181,8 @@ class Crossings:
     misbound: list[SentMethod] = field(default_factory=list)
     # Functions sent by a decorator that has bound their name to its own wrapper.
     replaced: list[SentDefinition] = field(default_factory=list)
+    # Top-level functions and classes of a notebook or a `__main__.py` that fresh workers need.
+    unimportable: list[SentDefinition] = field(default_factory=list)
     workers: list[WorkerEntry] = field(default_factory=list)
     starts: list[WorkerStart] = field(default_factory=list)
     # The boundaries that a pinned fork spares from pickling.

@@ -107,7 +107,7 @@ class Libraries:
     def named(self, name: str) -> Values:
         if name not in self._named:
             canonical = self._catalog.canonical(name)
-            traced = self.is_module(canonical) or _is_standard_stream(canonical)
+            traced = self.is_module(canonical) or self._is_object(canonical)
             traced = traced or bool(self._ev.holders.kinds_kept_by(canonical))
             self._named[name] = {self._ev.make(Library, canonical, None, None, traced): None}
         return self._named[name]
@@ -193,7 +193,14 @@ class Libraries:
         return iterable.name + "[]" in self._catalog.aliases and iterable.name.endswith(_LISTINGS)
 
     def call(self, callee: Library, arguments: Arguments) -> Values:
-        name = callee.name
+        given = (key for key, expr in arguments.call.keywords if key and not _is_off(expr))
+        name = (
+            self._catalog.maker(callee.name, list(given))
+            if arguments.call.keywords
+            else callee.name
+        )
+        if name != callee.name:
+            callee = self._ev.make(Library, name)
         special = self.builtins.call(name, arguments)
         if special is None and (passthrough := self._catalog.passthroughs.get(name)):
             special = self._pass_through(passthrough, callee, arguments)
@@ -241,10 +248,38 @@ class Libraries:
         callee = maker_of(value)
         if callee is not None:
             return handles.get(callee.name)
-        if "(" in value.name or _is_standard_stream(value.name):
+        if "(" in value.name or self._is_object(value.name):
             return handles.get(value.name) if value.traced else None
         return (
             handles.get("<module>") if not value.arguments and self.is_module(value.name) else None
+        )
+
+    def _is_object(self, name: str) -> bool:
+        """Whether the name itself stands for a resource, as `sys.stdout` does."""
+        entry = self._catalog.handles.get(name)
+        return entry is not None and (entry.is_object or name.startswith(("sys.std", "sys.__std")))
+
+    def mode_of(self, entry: Handle, call: Arguments | None) -> object:
+        """The constant that a handle is opened with as its mode; None if that is not known."""
+        if entry.mode is None or call is None:
+            return None
+        given = self._ev.briefly(self.chosen, call, {entry.mode.keyword: entry.mode.position})
+        options = v.constants(given) if given else frozenset([entry.mode.default])
+        return next(iter(options)) if options and len(options) == 1 else None
+
+    def is_made_harmless(self, entry: Handle) -> bool:
+        """Whether the project gives the keyword that lets such objects cross after all."""
+        ev = self._ev
+        return any(
+            any(
+                key == keyword and not _is_off(given) for key, given in module.calls[index].keywords
+            )
+            and any(
+                type(callee) is Library and callee.name == name
+                for callee in ev.calls.callees(index, ev.any_frame(module.scope_of_call(index)))
+            )
+            for name, keyword in entry.unless_given.items()
+            for module, index in self.possible_calls([name])
         )
 
     def holder_of(self, value: Library) -> Holder | None:
@@ -349,5 +384,5 @@ def _row(arguments: Arguments) -> v.Box:
     return v.Box("sequence", [part for part in arguments.parts if not is_keyword(part)])
 
 
-def _is_standard_stream(name: str) -> bool:
-    return name.startswith(("sys.std", "sys.__std"))
+def _is_off(argument: f.Expr) -> bool:
+    return bool(argument) and argument[0] == f.CONST and argument[1] in (None, False)

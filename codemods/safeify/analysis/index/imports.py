@@ -200,4 +200,6 @@ class Imports:
 
 def stem_of(path: str) -> str:
     folder, _, name = path.rpartition("/")
+    if not name.endswith((".py", ".pyw")):
+        return path + ".script"  # No import finds a notebook, or a script without a suffix.
     return folder if name == "__init__.py" else posixpath.splitext(path)[0]

@@ -19,8 +19,8 @@ from safeify.analysis.routes.modes import CandidateRoute
 from safeify.analysis.routes.stores import (
     brings_nothing,
     is_on_its_maker,
-    is_overwritten,
     is_undone,
+    overwritten_by,
 )
 from safeify.analysis.routes.timing import Timing
 from safeify.analysis.routes.workers import Workers
@@ -106,7 +106,8 @@ class Holdings:
             return False
         if is_undone(stored):
             return not timing.is_on_the_route(stored.scope)
-        return is_overwritten(stored)
+        later = overwritten_by(stored)
+        return later is not None and not timing.is_sent_between(stored.place, later.line)
 
     def _values(self, instance: Instance, stored: Stored, route: CandidateRoute) -> Values:
         ev, place = self._ev, stored.place

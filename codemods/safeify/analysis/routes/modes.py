@@ -25,6 +25,7 @@ class Mode(NamedTuple):
     for_workers: bool = True  # and not just for a file, or for a class that can be pickled
     is_assumed: bool = False  # no boundary is in sight: the project's users do the sending
     is_optional: bool = False  # the call need not start workers
+    is_fresh: bool = True  # the worker can be a new interpreter
     is_result: bool = False  # it comes back from a worker
 
     @property

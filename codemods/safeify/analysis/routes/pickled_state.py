@@ -32,13 +32,11 @@ class PickledState:
 def pickled_state(ev: Evaluator, cls: Class) -> PickledState:
     state = PickledState(remakes_after_fork=_checks_its_process(ev, cls))
     for name in ("__reduce_ex__", "__reduce__", "__getstate__"):
-        owner = ev.hierarchy.defining(cls, name)
-        while owner is not None:
-            method = ev.hierarchy.method(owner, name)
-            state.reduces |= name != "__getstate__"
-            if not _take_in(ev, state, cls, method):
-                return state
-            owner = ev.hierarchy.defining(cls, name, after=owner.scope)
+        for owner in ev.hierarchy.own_classes(cls):
+            if name in owner.scope.names:
+                state.reduces |= name != "__getstate__"
+                if not _take_in(ev, state, cls, ev.hierarchy.method(owner, name)):
+                    return state
     return state
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -55,10 +56,7 @@ class Entry:
 
 class Results:
     def __init__(self) -> None:
-        self._tables: dict[str, dict[Hashable, Entry]] = {
-            name: {}
-            for name in ("definitions", "replaced", "classes", "resources", "methods", "misbound")
-        }
+        self._tables: dict[str, dict[Hashable, Entry]] = defaultdict(dict)
 
     def _enter(
         self, table: str, key: Hashable, route: CandidateRoute, first: Step | None, about: Any
@@ -88,6 +86,11 @@ class Results:
         first = Step(definition.place.path, definition.place.line, note)
         table = "replaced" if replaced else "definitions"
         self._enter(table, definition, route, first, stands_for and stands_for.definition)
+
+    def unimportable(self, definition: Definition, route: CandidateRoute) -> None:
+        place = definition.place
+        first = Step(place.path, place.line, f"`{definition.name}` is defined")
+        self._enter("unimportable", definition, route, first, None)
 
     def instance(self, cls: Scope, route: CandidateRoute) -> None:
         self._enter("classes", cls.definition, route, None, None)
@@ -146,6 +149,9 @@ class Results:
             found.classes.append(SentClass(definition, entry.passage(), tuple(held)))
         found.replaced = [
             SentDefinition(d, entry.passage()) for d, entry in self._sorted("replaced")
+        ]
+        found.unimportable = [
+            SentDefinition(d, entry.passage()) for d, entry in self._sorted("unimportable")
         ]
         found.misbound = [SentMethod(d, entry.passage()) for d, entry in self._sorted("misbound")]
         found.private_methods = [

@@ -59,6 +59,7 @@ class Roots:
             at_start=boundary.at_start,
             in_test=is_test_path(arguments.path),
             for_workers=not is_saving,
+            is_fresh=call.start_method != "fork",
             # An object of a subclass may just be made, as by a test that calls its `run`.
             is_optional=bool(boundary.inactive) or call.is_by_subclass,
         )
@@ -99,7 +100,7 @@ class Roots:
                     ev.budget.renew()
                     merge(results, v.doubted(self._workers.raised(frame), doubt))
         route = (Step(arguments.path, arguments.line, f"sent back from the workers of `{label}`"),)
-        back = Mode(boundary.pickler, in_test=mode.in_test, is_result=True)
+        back = Mode(boundary.pickler, in_test=mode.in_test, is_fresh=mode.is_fresh, is_result=True)
         return [
             root,
             Root(arguments.place, results, back, route, call.doubt),

@@ -23,7 +23,7 @@ from safeify.analysis.routes.modes import Mode
 from safeify.analysis.routes.results import Results
 from safeify.analysis.routes.roots import Root, Roots
 from safeify.analysis.routes.sending import Sender
-from safeify.analysis.routes.sightings import Site, Wrapped, mark_observed
+from safeify.analysis.routes.sightings import Wrapped, mark_observed
 from safeify.analysis.routes.workers import Workers
 from safeify.findings import Confidence
 
@@ -152,7 +152,7 @@ class Search:
 
 
 def _sighted(sightings: Sequence[Sighting]) -> set[Definition]:
-    return {each.definition for each in sightings if not isinstance(each, Site)}
+    return {each.definition for each in sightings}
 
 
 class _Spared:

@@ -29,6 +29,7 @@ from safeify.analysis.routes.workers import Workers
 from safeify.analysis.routes.wrappers import Wrappers
 from safeify.catalog.handles import Handle
 from safeify.findings import Route
+from safeify.sources.entry_points import is_unimportable
 
 
 class Sender:
@@ -221,7 +222,9 @@ class Sender:
         ev, made = self._ev, value.arguments
         entry = ev.libraries.resource(value)
         if entry is not None:
-            self._resource(entry, *_made_at(made), route, owner)
+            if not ev.libraries.is_made_harmless(entry):
+                opened_as = ev.libraries.mode_of(entry, made)
+                self._resource(entry, *_made_at(made), route, owner, opened_as)
         else:
             self._follow(ev.holders.kept(value), route, owner and owner._replace(nested=True))
 
@@ -232,12 +235,12 @@ class Sender:
         made_in: Scope | None,
         route: CandidateRoute,
         owner: Owner | None,
+        opened_as: object = None,
     ) -> None:
         mode = route.mode
         if entry is None or mode.definitions_only or (entry.kind == "shared" and mode.at_start):
             return
-        accepts = self._ev.catalog.picklers[mode.pickler].accepts
-        if entry.kind in accepts or (entry.types and entry.types[0] in accepts):
+        if self._ev.catalog.picklers[mode.pickler].takes(entry, opened_as):
             return
         stored = owner and owner.stored
         # A captured import is hoisted along; a bare module is seldom what is sent.
@@ -271,8 +274,20 @@ class Sender:
     def _takes_closures(self, mode: Mode) -> bool:
         return not mode.pickled or self._ev.catalog.picklers[mode.pickler].closures
 
+    def _needs_import(self, scope: Scope, mode: Mode) -> bool:
+        """Whether a worker must import a file that it cannot."""
+        is_by_name = mode.for_workers and not (mode.is_assumed or self._takes_closures(mode))
+        return is_by_name and mode.is_fresh and is_unimportable(scope.module.path)
+
+    def _sent_by_name(self, scope: Scope, route: CandidateRoute) -> None:
+        if scope.kind != "lambda" and not scope.is_local and self._needs_import(scope, route.mode):
+            while scope.parent and scope.parent.kind != "module":
+                scope = scope.parent
+            self.results.unimportable(scope.definition, route)
+
     def _function(self, function: v.Function, route: CandidateRoute) -> None:
         scope = function.scope
+        self._sent_by_name(scope, route)
         if scope.kind == "lambda" or (scope.is_local and not scope.is_method):
             if self._wrappers.takes_a_global_name(function):
                 return
@@ -340,6 +355,7 @@ class Sender:
             )
 
     def _class(self, cls: v.Class, route: CandidateRoute) -> None:
+        self._sent_by_name(cls.scope, route)
         if cls.scope.is_local:
             if not self._takes_closures(route.mode):
                 self.results.definition(cls.scope.definition, route)
@@ -351,6 +367,8 @@ class Sender:
         is_hidden = is_local or self._wrappers.is_misnamed(made)
         if is_hidden and not (self._takes_closures(route.mode) or self._wrappers.is_findable(made)):
             self.results.definition(scope.factory(made.arguments.call), route)
+        if not is_hidden and self._needs_import(scope, route.mode):
+            self.results.unimportable(scope.factory(made.arguments.call), route)
         if made.fields:
             self._follow(self._ev.containers.look_up(made.fields.parts, None), route, owner)
 
@@ -359,7 +377,8 @@ class Sender:
         ev = self._ev
         for base in ev.hierarchy.library_bases(instance.cls):
             entry = ev.catalog.handles.get(base)
-            if entry and entry.kind != "process":
+            known = ev.catalog.base(base) if entry else None
+            if entry and entry.kind != "process" and not (known and known.unpicklable):
                 own = any(ev.hierarchy.defining(instance.cls, name) for name in f.PICKLING_METHODS)
                 return None if own else entry
         return None

@@ -30,14 +30,6 @@ class Companion(Sighting):
 
 
 @dataclass(frozen=True)
-class Site(Companion):
-    """Picks out the boundary at the end of its route, also once the hazard there is fixed.
-
-    Its definition is that file's module.
-    """
-
-
-@dataclass(frozen=True)
 class Task(Companion):
     """A function that runs in the workers of a call which reading does not know as a boundary."""
 
@@ -75,7 +67,7 @@ def following_calls(
             sighting = replace(sighting, route=(*steps, replace(end, line=call.lineno)))
             if isinstance(sighting, Task):
                 sighting = replace(sighting, call=place_of(end.path, call))
-        if call or not isinstance(sighting, Site | Task):
+        if call or not isinstance(sighting, Task):
             yield sighting
 
 

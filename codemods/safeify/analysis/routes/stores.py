@@ -32,26 +32,28 @@ def is_on_its_maker(instance: v.Instance, stored: Stored) -> bool:
     return is_own and bool(instance.arguments and instance.arguments.frame.scope is stored.scope)
 
 
-def is_overwritten(stored: Stored) -> bool:
-    """Whether the function that stores a value always replaces it before it returns."""
+def overwritten_by(stored: Stored) -> f.Store | None:
+    """The store with which its function always replaces a value before it returns, if any."""
     record, scope = stored.record, stored.scope
     if record is None or not record.owner or record.owner[0] != f.NAME:
-        return False
+        return None
     variable = record.owner[1]
     rivals = scope.stores_by_variable.get(variable) or scope.own_stores_by_attribute.get(
         stored.attribute, []
     )
     if len(rivals) < 2 or len(scope.names.get(variable, ())) > 1:
-        return False
+        return None
     blocks = [scope.module.blocks[0], *scope.module.enclosing_blocks(record.block)]
-    return any(
-        later.clock > record.clock
+    replacing = (
+        later
+        for later in rivals
+        if later.clock > record.clock
         and later.attribute == stored.attribute
         and not later.adds
         and not _reads_own(later.value, stored.attribute, scope)
         and any(scope.module.blocks[later.block] is block for block in blocks)
-        for later in rivals
     )
+    return next(replacing, None)
 
 
 def _reads_own(expr: f.Expr, attribute: str, scope: Scope) -> bool:

@@ -35,6 +35,10 @@ class Timing:
                 lines.setdefault(path, set()).add(line)
         return lines
 
+    def is_sent_between(self, place: Place, line: int) -> bool:
+        """Whether the object is handed on between a place and a later line."""
+        return any(place.end[0] < each < line for each in self._lines.get(place.path, ()))
+
     def is_on_the_route(self, scope: Scope) -> bool:
         return any(map(scope.holds_line, self._lines.get(scope.module.path, ())))
 
