@@ -110,16 +110,16 @@ def wrapped_function(source: Source, wrapper: Function) -> Variable | None:
     """The parameter of an enclosing function that holds what a wrapper wraps."""
     candidates = [
         variable
-        for variable in source.file.free_variables(wrapper, body_of(wrapper))
+        for variable, mentions in source.file.free_variables(wrapper, body_of(wrapper)).items()
         if isinstance(variable.scope.node, Def)
         and variable.only_binding in _first_parameter(variable.scope.node)
-        and any(_may_be_function(source, load) for load in variable.loads)
+        and any(_may_be_function(source, mention) for mention in mentions)
     ]
     nearest = next(iter(source.enclosing_defs(wrapper)), None)
     return next((variable for variable in candidates if variable.scope.node is nearest), None)
 
 
-def _may_be_function(source: Source, load: ast.Name) -> bool:
+def _may_be_function(source: Source, load: ast.AST) -> bool:
     return source.call_of(load) is not None or bool(source.resolve(load).functions)
 
 
