@@ -7,9 +7,9 @@ import ast
 from safeify.rewrite.edits import ref
 from safeify.rules.diagnosis import Refused
 from safeify.rules.state import plans
-from safeify.rules.state.hazards import Hazard
+from safeify.rules.state.hazards import Hazard, Value
 from safeify.rules.state.plans import Plan
-from safeify.rules.state.readers import ON_THE_ORIGINAL, Readers, unguarded, where
+from safeify.rules.state.readers import Readers, unguarded, where
 from safeify.rules.state.rebuilding import Rebuilder
 from safeify.rules.state.wording import advice_for
 from safeify.semantic import nodes
@@ -29,15 +29,14 @@ def plan_activity(hazard: Hazard, readers: Readers, rebuilder: Rebuilder) -> Pla
         plans.check_is_alone(hazard, advice)
     reads = _needing_a_value(hazard)
     used = readers.in_workers(reads)
-    doubt = readers.unseen_read(reads) or _read_by_unseen_receiver(hazard, readers, reads)
-    if not hazard.nested and (
-        (entry.renew == "always" and (used or doubt or not readers.entries))
-        or (entry.renew == "if-used" and used)
-        or (entry.renew == "if-private" and used and _is_private(hazard, readers))
-    ):
-        return plans.remade(hazard, rebuilder, advice)
+    renew = "never" if hazard.nested else entry.renew
     if used:
-        raise Refused(f"workers use it, in {where(used[0])}", advice)
+        if renew == "never" or (renew == "if-private" and not _is_private(hazard, readers)):
+            raise Refused(f"workers use it, in {where(used[0])}", advice)
+        return plans.remade(hazard, rebuilder, advice)
+    doubt = _read_by_unseen_receiver(hazard, readers, reads) or readers.unseen_read(reads)
+    if renew == "always" and (doubt or not readers.entries):
+        return plans.remade(hazard, rebuilder, advice)
     return plans.dropped(hazard, _LEFT_OUT).doubting(doubt)
 
 
@@ -86,7 +85,7 @@ def _read_by_unseen_receiver(
         return None
     if readers.entries and not _is_made_by_a_worker(hazard):
         return None
-    later = (r for r in reads if not (r.method and r.method.name in ON_THE_ORIGINAL))
+    later = (r for r in reads if not readers.only_on_the_original(r.site.inside))
     return next((f"the copy may need it, in {where(read)}" for read in later), None)
 
 
@@ -136,5 +135,15 @@ def _holds_like_things(hazard: Hazard) -> bool:
             case ast.List(items) | ast.Tuple(items) | ast.Dict(_, items):
                 if not all(item in hazard.made_in(value) for item in items):
                     return False
+    if any(_is_other_item(hazard, value) for value in hazard.added):
+        return False
     users = (read.site.parent for read in hazard.reads)
     return not any(isinstance(u, ast.Subscript) and nodes.string(u.slice) for u in users)
+
+
+def _is_other_item(hazard: Hazard, item: Value) -> bool:
+    """Whether something that is put in the container is seen to be no such resource."""
+    file = item.store.file
+    sources = file.alternatives(item.node) if item.node else []
+    found = (file.resolve(n) for n in sources if not hazard.made_in(Value(item.store, n)))
+    return any(each.constants - {None} or (each.instances and not each.library) for each in found)

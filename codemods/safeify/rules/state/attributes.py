@@ -124,12 +124,23 @@ def _fix(context: Context, home: Class, group: list[_Case], blockers: Blockers) 
     if isinstance(result, Refusal):
         return result
     carriers = [carrier for case in group for carrier in case.carriers]
-    doubts = [*(plan.doubt for plan in plans), result.doubt]
+    doubts = [*(plan.doubt for plan in plans), result.doubt, _finalizer(context.model, carriers)]
     doubt = next(filter(None, doubts), None) or blockers.doubt(carriers, passage)
     summaries = {plan.summary for plan in plans}
     summary = "Keep it out of the pickle, with `__getstate__`."
     edits = (*(edit for plan in plans for edit in plan.edits), *result.edits)
     return Fix(summaries.pop() if len(summaries) == 1 else summary, edits, result.claims, doubt)
+
+
+def _finalizer(model: Model, carriers: list[Class]) -> str | None:
+    """A doubt, if each copy would change files as it is collected, where only the original did."""
+    for method in filter(None, dict.fromkeys(cls.method("__del__") for cls in carriers)):
+        for visit in model.calls.below(method.definition):
+            site = model.site(visit.function)
+            for call in (model.effects(site.at(node)) for node in nodes.calls_in(site.node)):
+                if call.changes_a_file() or call.does("removes"):
+                    return f"{method.label} would run for each copy, and change files there too"
+    return None
 
 
 # --- Attributes that the project sets

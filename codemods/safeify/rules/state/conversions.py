@@ -18,6 +18,8 @@ from safeify.semantic import nodes
 from safeify.semantic.attributes import AttributeAccess
 from safeify.semantic.references import Global
 
+_GIVE_NUMBERS = ("float", "int", "len", "max", "min", "sum")
+
 
 def plan_module(hazard: Hazard, readers: Readers, rebuilder: Rebuilder) -> Plan:
     advice, held = "store the module's name, and import it where it is used", hazard.code
@@ -118,19 +120,24 @@ def plan_counter(hazard: Hazard, readers: Readers, rebuilder: Rebuilder) -> Plan
     advice, held = advice_for(hazard.entry), hazard.code
     plans.check_is_alone(hazard, advice)
     plans.check_holds_nothing_else(hazard, advice)
-    calls = [site for site in hazard.makers if isinstance(site.node, ast.Call)]
-    given = (
-        n for site in calls for n in nodes.descendants(site.node)[1:] if isinstance(n, ast.Call)
-    )
     count = ref(hazard.entry.call[0])
     sent = f'{ref("ast.literal_eval")}(repr({held})[len("count(") : -1] + ",")'
     # A pickle from before holds the counter itself.
     tests = (f"isinstance({hazard.code_or_none}, {kind})" for kind in (count, "tuple"))
     summary = "Send its next value and its step, and count on from there in `__setstate__`."
     plan = converted_if(hazard, next(tests), sent, next(tests), f"{count}(*{held})", summary)
-    odd = (c for c in given if nodes.called_name(c) not in ("len", "int", "max", "min", "sum"))
-    doubt = "it may count in numbers that have no literal" if any(odd) else None
-    return plan.keeping_copies().doubting(doubt)
+    return plan.keeping_copies().doubting(_doubt_about_counter(hazard))
+
+
+def _doubt_about_counter(hazard: Hazard) -> str | None:
+    if not all(value.store.owner and hazard.made_in(value) for value in hazard.values):
+        return "other objects may share the counter, and each copy would count by itself"
+    for site in hazard.makers:
+        # `Fraction(1, 2)` is no literal. The builtins give plain numbers.
+        inner = (site.at(call) for call in nodes.calls_in(site.node) if call is not site.node)
+        if not all(hazard.model.effects(call).word in _GIVE_NUMBERS for call in inner):
+            return "it may count in numbers that `repr` does not give as literals"
+    return hazard.unseen_store
 
 
 def plan_cache(hazard: Hazard, readers: Readers, rebuilder: Rebuilder) -> Plan:

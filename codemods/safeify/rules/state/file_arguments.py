@@ -124,7 +124,7 @@ def _edits(context: Context, send: _Send, opening: str) -> list[Edit]:
     parameters = [(parameter.arg, _type(send, parameter)) for parameter in send.parameters]
     location = next(name for name in ("path", "file_path", "file_name_") if name not in names)
     parameters[index] = location, "str"
-    name = context.free_name(path, f"_open_and_{nodes.last_name(send.target).lstrip('_')}")
+    name = context.free_name(path, f"_{nodes.last_name(send.target).strip('_')}_with_file")
     edits: list[Edit] = [
         ReplaceExpression(path, send.target, name),
         ReplaceExpression(path, send.file, f"{send.file.id}.name"),

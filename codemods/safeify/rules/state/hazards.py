@@ -91,7 +91,8 @@ class Hazard:
 
     @cached_property
     def always_set(self) -> bool:
-        return self.attribute.always_set and all(each.kind != "delete" for each in self.writes)
+        is_deleted = any(each.kind == "delete" for each in self.writes)
+        return self.attribute.always_set and not is_deleted and not _is_made_bare(self.home)
 
     @cached_property
     def _alternatives(self) -> list[Value]:
@@ -147,6 +148,18 @@ class Hazard:
         """The expressions within a value that make the resource."""
         made = {site.node for site in self.makers}
         return [n for n in nodes.descendants(value.node) if n in made] if value.node else []
+
+    @cached_property
+    def added(self) -> list[Value]:
+        """What is put into the container that it holds, by item or by a method."""
+        found = []
+        for read in self.reads:
+            user, call = read.site.parent, nodes.method_call(read.file, read.node)
+            if user and isinstance(getattr(user, "ctx", None), ast.Store):
+                found.append(Value(read, nodes.assigned_value(read.file, user)))
+            elif call and self.model.effects(read.site.at(call)).does("adds"):
+                found += [Value(read, item) for item in call.args[-1:]]
+        return found
 
     def is_empty_container(self, node: ast.expr | None) -> bool:
         match node:
@@ -213,6 +226,17 @@ def is_left_out(model: Model, cls: Class, name: str) -> bool:
     edits = [*pickling.sending.edits]
     edits += pickling.key_edits(pickling.reducer) if pickling.reducer else []
     return not pickling.sending.complete or any(edit.key == name for edit in edits)
+
+
+def _is_made_bare(cls: Class) -> bool:
+    """Whether a method makes an instance with `__new__`, other than to fill it as a copy."""
+    project = cls.project
+    return any(
+        "__new__" in project.summary(method).attributes
+        for relative in cls.relatives
+        for method in project.children(relative.definition)
+        if method.name not in ("__new__", *COPYING_METHODS)
+    )
 
 
 def _is_dealt_with(model: Model, cls: Class, holding: Holding) -> bool:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from safeify.analysis.model import Definition, Passage, SentClass
 from safeify.rewrite.edits.methods import CompareByValue
@@ -178,8 +178,13 @@ def _by_name(context: Context, test: _Test, hazard: Hazard, passage: Passage) ->
     summary = f"Send the name of `{marker}`, and take the worker's own in `__setstate__`."
     arrived = f'isinstance({held}, str) and {hazard.code} == "<{marker}>"'
     plan = converted_if(hazard, f"{held} is {marker}", f'"<{marker}>"', arrived, marker, summary)
-    result = change_state(context, hazard.home.definition, plan.change)
-    remedy = result if isinstance(result, Refusal) else Fix(summary, result.edits, result.claims)
+    change = replace(plan.change, keep_deep_copies=True)
+    result = change_state(context, hazard.home.definition, change)
+    remedy: Fix | Refusal
+    if isinstance(result, Refusal):
+        remedy = result
+    else:
+        remedy = Fix(summary, result.edits, result.claims, result.doubt)
     problem = f"`{ast.unparse(test.site.node)}` is asked of a copy, which has its own `{marker}`."
     return _diagnosis(test, problem, passage, remedy)
 
@@ -187,6 +192,8 @@ def _by_name(context: Context, test: _Test, hazard: Hazard, passage: Passage) ->
 def _diagnosis(test: _Test, problem: str, passage: Passage, remedy: Fix | Refusal) -> Diagnosis:
     site, last = test.site, nodes.end(test.site.node)[0]
     sends = tuple(Span(step.path, step.line, step.line) for step in passage.route[-1:])
+    if passage.from_test and not site.file.project.is_test(site.path):
+        sends = ()  # A test that is mended fails, at worst, and library code stays as it is.
     symbol = ast.unparse(test.subject)
     return Diagnosis(
         RULE, site.path, site.line, last, symbol, problem, _SYMPTOM, passage, remedy, sends

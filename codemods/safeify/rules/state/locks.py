@@ -137,7 +137,7 @@ def _container(node: ast.expr | None) -> str:
 
 
 def _holds_only_locks(hazard: Hazard) -> bool:
-    items: list[ast.AST | None] = []
+    items: list[ast.AST | None] = [value.node for value in hazard.added]
     for value in hazard.values:
         match value.node:
             case ast.ListComp(item) | ast.DictComp(_, item):
@@ -146,12 +146,6 @@ def _holds_only_locks(hazard: Hazard) -> bool:
                 items += written
             case other if not hazard.is_empty_container(other):
                 return False
-    for read in hazard.reads:
-        user, call = read.site.parent, nodes.method_call(read.file, read.node)
-        if user and isinstance(getattr(user, "ctx", None), ast.Store):
-            items.append(nodes.assigned_value(read.file, user))
-        elif call and hazard.model.effects(read.site.at(call)).does("adds"):
-            items += call.args[-1:]
     locks = {site.node for site in hazard.makers}
     return all(item in locks for item in items)
 

@@ -5,7 +5,6 @@ A task that cannot be sent fails loudly. Once it can, such a program would give 
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Iterator
 
 from safeify.analysis.model import Definition, Passage
@@ -40,8 +39,7 @@ class _LostUpdates:
         self._model = model
         self._cls = cls
         self._readers = readers
-        boundaries = dict.fromkeys(entry.boundary for entry in readers.entries)
-        self._sends = [caller for place in boundaries for caller in model.calls.above(place)]
+        self._sends = [model.site(place) for place in sorted({e.boundary for e in readers.entries})]
 
     def find(self, replaced: set[str]) -> Refusal | None:
         changers: dict[str, set[Definition]] = {}
@@ -115,19 +113,16 @@ class _LostUpdates:
         A function that makes the change for itself, as one that fills a cache does, needs none.
         """
         calls, function = self._model.calls, read.inside
-        if function.name == "__init__" or (
-            function.kind != "module"
-            and any(visit.function in changers for visit in calls.below(function))
-            and not any(send.inside == function for send in self._sends)
-        ):
+        if function.name == "__init__":
+            return False
+        meetings = [pair for send in self._sends for pair in calls.meetings(read, send)]
+        is_sender = any(sender.inside == function for _, sender in meetings)
+        if not is_sender and any(visit.function in changers for visit in calls.below(function)):
             return False
         return any(
-            caller.inside == send.inside
-            and caller.site.node is not send.site.node
-            and isinstance(caller.site.node, ast.expr | ast.stmt)
-            and caller.site.file.flow.may_follow(caller.site.node, send.site.node)
-            for caller in calls.above(read)
-            for send in self._sends
+            reader.site != sender.site
+            and reader.site.file.flow.may_follow(reader.site.node, sender.site.node)
+            for reader, sender in meetings
         )
 
 

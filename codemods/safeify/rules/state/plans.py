@@ -109,11 +109,16 @@ def remade(hazard: Hazard, rebuilder: Rebuilder, advice: str = REMAKE) -> Plan:
 
 def dropped(hazard: Hazard, summary: str) -> Plan:
     """The copy does without."""
-    is_optional = hazard.may_be_none and not hazard.home.definer(hazard.name)
-    if hazard.always_set or is_optional:
-        change = StateChange(reset={hazard.name: _emptied(hazard) if hazard.nested else "None"})
+    name, nothing = hazard.name, _emptied(hazard) if hazard.nested else "None"
+    is_optional = hazard.may_be_none and not hazard.home.definer(name)
+    is_asked_for = any(read.asks_if_present for read in hazard.reads)
+    if hazard.always_set or (is_optional and not is_asked_for):
+        change = StateChange(reset={name: nothing})
+    elif is_optional or any(hazard.is_empty_container(value.node) for value in hazard.values):
+        # With nothing in it, it has always pickled. It stays present or absent as it was.
+        change = StateChange(adjust=(f'if "{name}" in state:\n    state["{name}"] = {nothing}',))
     else:
-        change = StateChange(omit=(hazard.name,))
+        change = StateChange(omit=(name,))
     plan = Plan(summary, change, _finalizer_guard(hazard), hazard.unseen_store)
     return plan.keeping_copies(deep=hazard.entry.deep_copies)
 

@@ -8,7 +8,7 @@ from functools import cached_property
 from safeify.analysis.model import Definition, Passage, WorkerEntry
 from safeify.semantic import nodes
 from safeify.semantic.attributes import AttributeAccess, accesses_in
-from safeify.semantic.calls import Edge
+from safeify.semantic.calls import Edge, Visit
 from safeify.semantic.classes import CONSTRUCTORS, COPYING_METHODS, Class, Method
 from safeify.semantic.model import Model
 
@@ -39,10 +39,21 @@ class Readers:
 
     def in_worker(self, function: Definition) -> bool:
         """Whether a worker is seen to run a function, on an object that it did not make."""
-        if self._is_on_the_original(function):
+        visit = self._run_by_workers.get(function)
+        if visit is None or self._is_on_the_original(function):
             return False
+        makers = [each for each in self._methods if self._is_on_the_original(each)]
+        if not any(_holds(maker, step.path, step.line) for maker in makers for step in visit.route):
+            return True
         roots = self._model.calls.roots(function, self._is_from_the_original)
         return any(map(self._starts_a_worker, roots))
+
+    @cached_property
+    def _run_by_workers(self) -> dict[Definition, Visit]:
+        calls, workers = self._model.calls, self._model.project.crossings.workers
+        searches = [calls.run_by(entry, guesses=True) for entry in self.entries]
+        searches += [calls.run_by(entry) for entry in workers if not self._is_for_a_sibling(entry)]
+        return {visit.function: visit for visits in reversed(searches) for visit in visits}
 
     def in_workers(self, reads: list[AttributeAccess]) -> list[AttributeAccess]:
         """The reads that workers are seen to make of the value that was sent."""
@@ -60,10 +71,17 @@ class Readers:
             if (
                 not roots.complete
                 or function in self._run_by_syntax
+                or any(map(self._starts_a_worker, roots))
                 or any(self._may_be_called_unseen(root) for root in uncalled)
             ):
                 return f"workers may use it, in {where(read)}"
         return None
+
+    def only_on_the_original(self, function: Definition) -> bool:
+        """Whether it runs only while an object is made or copied."""
+        if self._is_on_the_original(function):
+            return True
+        return self._model.calls.roots(function, self._is_from_the_original).is_surely_empty
 
     def _is_on_the_original(self, function: Definition) -> bool:
         return function in self._methods and function.name in ON_THE_ORIGINAL
@@ -71,14 +89,15 @@ class Readers:
     def _is_from_the_original(self, edge: Edge) -> bool:
         return self._is_on_the_original(edge.caller)
 
+    def _is_for_a_sibling(self, entry: WorkerEntry) -> bool:
+        """Whether it is a method that the class shares with another, and is that one's entry."""
+        family = (None, *(each.definition for each in self._cls.relatives))
+        return entry.function in self._methods and entry.receiver not in family
+
     def _starts_a_worker(self, root: Definition) -> bool:
-        if self._model.calls.process_of(root) != "worker":
-            return False
         entries = [e for e in self._model.project.crossings.workers if e.function == root]
-        family = {None, *(each.definition for each in self._cls.relatives)}
-        # A method that a sibling class inherits may be a worker's for that class alone.
-        is_for_siblings = entries and all(entry.receiver not in family for entry in entries)
-        return not (root in self._methods and is_for_siblings)
+        is_for_siblings = entries and all(map(self._is_for_a_sibling, entries))
+        return self._model.calls.process_of(root) == "worker" and not is_for_siblings
 
     def _may_be_called_unseen(self, root: Definition) -> bool:
         if nodes.is_dunder(root.name):
@@ -101,9 +120,8 @@ class Readers:
 
     def _hands_out_work(self, method: Method) -> bool:
         """Whether it sends something to workers, and so runs in their parent."""
-        lines = range(method.node.lineno, method.definition.end_line + 1)
         places = (entry.boundary for entry in self._model.project.crossings.workers)
-        return any(place.path == method.owner.path and place.line in lines for place in places)
+        return any(_holds(method.definition, place.path, place.line) for place in places)
 
     @cached_property
     def _dispatches_by_name(self) -> bool:
@@ -129,6 +147,10 @@ def unguarded(reads: list[AttributeAccess]) -> list[AttributeAccess]:
     """The reads in functions that never ask whether there is a value."""
     careful = {read.site.inside for read in reads if read.is_test}
     return [read for read in reads if read.site.inside not in careful]
+
+
+def _holds(function: Definition, path: str, line: int) -> bool:
+    return path == function.place.path and function.place.line <= line <= function.end_line
 
 
 def _follows_a_store(read: AttributeAccess) -> bool:
