@@ -83,3 +83,11 @@ def test_a_new_module_gets_its_imports():
     assert apply_edits(ParsedFile(P, ""), edits) == (
         "import os\n\n\ndef pid():\n    return os.getpid()\n"
     )
+
+
+def test_a_quoted_annotation_gets_its_import():
+    def make(node):
+        return [e.AddParameter(P, node, "x", f"list[{e.ref('typing.Any')}]")]
+
+    text = rewritten("def g():\n    pass\n", make, ast.FunctionDef)
+    assert text.startswith("import typing\n") and 'def g(x: "list[typing.Any]"):' in text

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import sys
 
 from safeify.rewrite import import_lists
@@ -81,7 +82,16 @@ def _module_of(statement: _ImportNode) -> str:
 
 
 def _mentions(statement: ast.stmt, name: str) -> bool:
-    return any(isinstance(node, ast.Name) and node.id == name for node in ast.walk(statement))
+    """Whether code names something, if only in a quoted annotation."""
+    for node in ast.walk(statement):
+        if isinstance(node, ast.Name) and node.id == name:
+            return True
+        annotation = getattr(node, "annotation", None) or getattr(node, "returns", None)
+        if isinstance(annotation, ast.Constant) and isinstance(annotation.value, str):
+            with contextlib.suppress(SyntaxError):
+                if _mentions(ast.Expr(ast.parse(annotation.value, mode="eval").body), name):
+                    return True
+    return False
 
 
 def _provides(statement: ast.stmt, wanted: Import) -> bool:
