@@ -47,6 +47,7 @@ class _Case:
     carriers: list[Class]
     diagnosis: Diagnosis
     plan: Plan | None = None
+    stops_pickle: bool = True  # or else it crosses already, and arrives wrong
 
 
 def diagnose_attributes(context: Context, sent_classes: list[SentClass]) -> Iterator[Diagnosis]:
@@ -62,10 +63,11 @@ def diagnose_attributes(context: Context, sent_classes: list[SentClass]) -> Iter
         with context.isolated(f"{hazard.home.path}:{hazard.first.stored_at.line}"):
             cases += filter(None, [_case(hazard, rebuilders[hazard.home])])
 
-    refused = [case for case in cases if not case.plan]
-    yield from (case.diagnosis for case in refused)
-    doubted = (_with_doubt(case) for case in cases if case.plan and case.plan.doubt)
-    blockers = Blockers(model, [*context.diagnoses, *doubted])
+    earlier = list(context.diagnoses)
+    yield from (case.diagnosis for case in cases if not case.plan)
+    stopping = [case for case in cases if case.stops_pickle]
+    blockers = Blockers(model, [*earlier, *map(_graded, stopping)])
+    refused = [case for case in stopping if not case.plan]
     groups: dict[tuple[Class, bool], list[_Case]] = {}
     for case in cases:
         if case.plan:
@@ -95,8 +97,11 @@ def _in_order(home: Class, plans: list[Plan]) -> StateChange:
     return StateChange.merge(changes)
 
 
-def _with_doubt(case: _Case) -> Diagnosis:
-    return replace(case.diagnosis, remedy=Fix("", (), doubt=case.plan.doubt if case.plan else None))
+def _graded(case: _Case) -> Diagnosis:
+    """Its diagnosis, with a stand-in fix that is as safe as its plan."""
+    if case.plan is None:
+        return case.diagnosis
+    return replace(case.diagnosis, remedy=Fix("", (), doubt=case.plan.doubt))
 
 
 def _still_failing(group: list[_Case], refused: list[_Case]) -> Refusal | None:
@@ -118,14 +123,18 @@ def _still_failing(group: list[_Case], refused: list[_Case]) -> Refusal | None:
 def _fix(context: Context, home: Class, group: list[_Case], blockers: Blockers) -> Fix | Refusal:
     plans = [case.plan for case in group if case.plan]
     passage = min((case.diagnosis.passage for case in group), key=sureness)
-    if lost := find_lost_update(context.model, home, passage, {case.name for case in group}):
+    # Some of the conditions are about an object that starts to cross.
+    is_new = any(case.stops_pickle for case in group)
+    names = {case.name for case in group}
+    if is_new and (lost := find_lost_update(context.model, home, passage, names)):
         return lost
     result = change_state(context, home.definition, _in_order(home, plans))
     if isinstance(result, Refusal):
         return result
     carriers = [carrier for case in group for carrier in case.carriers]
-    doubts = [*(plan.doubt for plan in plans), result.doubt, _finalizer(context.model, carriers)]
-    doubt = next(filter(None, doubts), None) or blockers.doubt(carriers, passage)
+    doubt = next(filter(None, [*(plan.doubt for plan in plans), result.doubt]), None)
+    if is_new and not doubt:
+        doubt = _finalizer(context.model, carriers) or blockers.doubt(carriers, passage)
     summaries = {plan.summary for plan in plans}
     summary = "Keep it out of the pickle, with `__getstate__`."
     edits = (*(edit for plan in plans for edit in plan.edits), *result.edits)
@@ -148,6 +157,7 @@ def _finalizer(model: Model, carriers: list[Class]) -> str | None:
 
 def _case(hazard: Hazard, rebuilder: Rebuilder) -> _Case | None:
     case = _Case(hazard.home, hazard.name, hazard.carriers, _diagnosis(hazard))
+    case = replace(case, stops_pickle=not hazard.entry.pickles)
     try:
         plan = _plan(hazard, rebuilder)
     except Refused as refused:
