@@ -29,6 +29,8 @@ def origins(program, code):
         "def f(a=make()):; \tuse(a); f()",
         "for x in [make()]:; \tuse(pathlib.Path(x).resolve())",
         "use(other.ROOT)",
+        "xs = []; xs.append(make()); use(xs[0])",
+        "map(lambda x: [use(x)], [make()])",
         "def f():; \tyield make(); with f() as x:; \tuse(x)",
         "class A:; \tdef __init__(s):; \t\ts.x = make(); \tdef m(s):; \t\tuse(s.x)",
     ],

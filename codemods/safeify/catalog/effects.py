@@ -63,6 +63,7 @@ Does = Literal[
     "keeps-offset",  # leaves the handle where it stands
     "writes-to",
     "locks-file",
+    "configures",  # changes how it behaves from then on
     "opens-pointer",  # is a function of a C library that opens a file
     # From call to call.
     "varies",  # gives another result each time

@@ -92,6 +92,7 @@ class Origins:
         for binding in file.flow.reaching(variable, name):
             source = binding if isinstance(binding, ast.arg) else file.source_of(binding)
             yield from [origin.at(source)] if source else ()
+        yield from map(origin.at, filter(None, map(file.added_to, variable.loads)))
 
     def _of_global(self, origin: Origin, name: Site) -> Iterator[Origin]:
         reference = self._references.at(name)
@@ -102,6 +103,9 @@ class Origins:
 
     def _of_parameter(self, origin: Origin, parameter: ast.arg) -> Iterator[Origin]:
         function = origin.site.at(origin.site.file.variable(parameter).scope.node)
+        taker = nodes.receiving_call(function.file, function.node)
+        for items in taker.args if taker else ():  # as in `map(lambda path: ..., paths)`
+            yield from [origin.at(items)] if items is not function.node else ()
         edges = () if origin.calls else self._calls.callers(function.file.definition(function.node))
         written = (edge.place for edge in edges if edge.kind == "call" and not edge.guessed)
         for call in origin.calls[-1:] or map(self._files.site, written):

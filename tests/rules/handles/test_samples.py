@@ -1,38 +1,41 @@
-"""Each file in samples/ holds small programs, each under a `=== title` line."""
+"""The samples define `build()`, as `support.readers` describes, but for those in programs.txt."""
 
 import pickle
-import re
 from pathlib import Path
 
 import pytest
 
 from support import rewrite
+from support.cases import cases
+from support.golden import as_list
 from support.readers import check_fixed, in_child, load, program, reads
 
-
-def samples(*names):
-    found = []
-    for name in names:
-        text = (Path(__file__).parent / "samples" / f"{name}.txt").read_text("utf-8")
-        found += [block.split("\n", 1) for block in re.split("^=== ", text, flags=re.M)[1:]]
-    return pytest.mark.parametrize(("title", "sample"), found, ids=[title for title, _ in found])
+SAMPLES = Path(__file__).with_name("samples")
 
 
-@samples("opens", "derived", "lazy")
-def test_reads_the_same_everywhere(title, sample, tmp_path, files):
-    check_fixed(sample, tmp_path, files, pool=title.startswith("pool:"))
+@cases(*(SAMPLES / f"{name}.txt" for name in ("opens", "derived", "lazy")))
+def test_reads_the_same_everywhere(case, tmp_path, files):
+    after = check_fixed(case.files["main.py"], tmp_path, files, pool=case.title.startswith("pool:"))
+    assert all(text in after for text in as_list(case.writes))
+    assert not any(text in after for text in as_list(case.extra.get("lacks", ())))
 
 
-@samples("refused")
-def test_refuses_for_the_reason_in_the_title(title, sample, tmp_path):
-    result = rewrite(tmp_path, program(sample))
+@cases(SAMPLES / "refused.txt")
+def test_is_left_alone_for_the_stated_reason(case, tmp_path):
+    result = rewrite(tmp_path, program(case.files["main.py"]))
     assert not result.changes
-    assert title in " ".join(finding.message for finding in result.findings)
+    [finding, *_] = [finding for finding in result.findings if case.says in finding.message]
+    assert finding.safety == ("unsafe" if case.extra.get("unsafe") else None)
 
 
-@samples("sound")
-def test_finds_nothing_in_sound_code(title, sample, tmp_path):
-    assert rewrite(tmp_path, program(sample)).findings == []
+@cases(SAMPLES / "sound.txt")
+def test_finds_nothing_in_sound_code(case, tmp_path):
+    assert rewrite(tmp_path, program(case.files["main.py"])).findings == []
+
+
+@cases(SAMPLES / "programs.txt")
+def test_whole_programs(case, tmp_path):
+    case.check(tmp_path)
 
 
 PLAIN = """

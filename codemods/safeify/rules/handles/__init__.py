@@ -8,14 +8,15 @@ from safeify.rules.context import Context
 from safeify.rules.diagnosis import Diagnosis
 from safeify.rules.handles import loose
 from safeify.rules.handles.caches import finding
+from safeify.rules.handles.holdings import Holdings
 from safeify.rules.handles.instances import InstanceHandles
-from safeify.rules.handles.safety.surroundings import Surroundings
-from safeify.rules.handles.timing import Timing
+from safeify.rules.handles.safety.files import FileEvents
+from safeify.rules.helpers import place_helpers
 
 
 def diagnose(context: Context) -> Iterator[Diagnosis]:
-    timing = Timing(context.project)
-    surroundings = Surroundings(timing)
-    yield from InstanceHandles(context, timing, surroundings).diagnose()
-    yield from finding.diagnose(context, timing, surroundings)
-    yield from loose.diagnose(context)
+    holdings, events = Holdings(context.model), FileEvents(context.model)
+    found = InstanceHandles(context, holdings, events).diagnose()
+    yield from place_helpers(context.project, list(found))
+    yield from finding.diagnose(context, events)
+    yield from loose.diagnose(context, holdings.outside)

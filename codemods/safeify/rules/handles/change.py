@@ -3,103 +3,104 @@
 from __future__ import annotations
 
 import ast
+import itertools
 
 from safeify.analysis.model import Definition
-from safeify.rewrite.editor import FileEditor
-from safeify.rewrite.edits import Edit
-from safeify.rules import syntax
+from safeify.rewrite.annotations import is_annotated
+from safeify.rewrite.edits import Edit, InsertBefore, ReplaceExpression
+from safeify.rewrite.edits.reopening import Declare
 from safeify.rules.classes import StateChange, change_state
 from safeify.rules.context import Context
 from safeify.rules.diagnosis import Fix, Refusal
-from safeify.rules.handles import closing
-from safeify.rules.handles.family import Family, Method
-from safeify.rules.handles.held import Held
-from safeify.rules.handles.opening import Opening
-from safeify.rules.handles.safety.surroundings import Surroundings
+from safeify.rules.handles import sharing
+from safeify.rules.handles.attributes import HandleAttribute
 from safeify.rules.handles.sharing import SharedOpeners
-from safeify.sources.parsed import ParsedFile
+from safeify.semantic import nodes
+from safeify.semantic.classes import Class, Method
+from safeify.semantic.files import Site
 
 
 class ClassChange:
-    def __init__(
-        self, context: Context, family: Family, surroundings: Surroundings, openers: SharedOpeners
-    ) -> None:
-        self.context = context
-        self.family = family
-        self.surroundings = surroundings
-        # What a pickled copy gets in place of an attribute, and what it does not get at all.
+    def __init__(self, context: Context, cls: Class, openers: SharedOpeners) -> None:
+        self.context, self.cls, self.path = context, cls, cls.path
+        self.is_typed = is_annotated(cls.node)
+        self.edits: list[Edit] = []
+        # What a pickled copy gets in place of an attribute, what it lacks, and what it runs.
         self.reset: dict[str, str] = {}
         self.omit: list[str] = []
-        self.pickled_by: Definition = family.owner
+        self.restore: list[str] = []
+        self.pickled_by: Definition = cls.definition
+        self.keep_copies = False
+        self.old_slots: list[str] = []
+        self.new_slots: list[str] = []
+        self._defaults: list[tuple[str, str, str]] = []
         self._openers = openers
-        self._editors: dict[str, FileEditor] = {}
-        self._claims = {f"handles of {cls.place.path}:{cls.symbol}" for cls in family.classes}
-        self._old_slots: list[str] = []
-        self._new_slots: list[str] = []
+        self._reserved: set[str] = set()
 
-    def editor(self, file: ParsedFile) -> FileEditor:
-        if file.path not in self._editors:
-            self._editors[file.path] = FileEditor(file)
-        return self._editors[file.path]
+    def free_name(self, *wanted: str) -> str:
+        """The first of some names that no attribute or method of the class has yet."""
 
-    def shared_opener(self, opening: Opening, members: list[Held]) -> str:
-        closed_outside = any(
-            method is None or not self.family.inherits(method)
-            for held in members
-            for method, _ in closing.closing_calls(held)
-        )
-        self._claims.add(f"shared opener in {opening.file.path}")
-        return self._openers.define(self.editor(opening.file), opening, closed_outside)
+        def is_free(name: str) -> bool:
+            is_member = any(name in each.names for each in self.cls.relatives)
+            is_used = self.context.model.attribute(self.cls, name).accesses.items
+            return not (name in self._reserved or is_member or is_used)
 
-    def add_methods(self, after: Method, names: list[str], code: str) -> None:
+        numbered = (f"{wanted[-1]}_{number}" for number in itertools.count(2))
+        name = next(filter(is_free, itertools.chain(wanted, numbered)))
+        self._reserved.add(name)
+        return name
+
+    def replace(self, site: Site, code: str) -> None:
+        assert isinstance(site.node, ast.expr)
+        self.edits.append(ReplaceExpression(site.path, site.node, code))
+
+    def set_default(self, name: str, value: str = "None", kind: str = "") -> None:
+        """Give the class an attribute, for the instances that do not have their own yet."""
+        self._defaults.append((name, kind, value))
+
+    def shared_callees(self, members: list[HandleAttribute]) -> dict[Site, str]:
+        """The shared opener that each of some functions is to give way to."""
+        found = {}
+        for opening in sharing.needing_opener(members):
+            function = opening.site.file.function_around(opening.site.node)
+            if opening.call and not sharing.is_shared_opener(function):
+                found[opening.site.at(opening.call.func)], edits = self._openers.define(
+                    opening, members
+                )
+                self.edits += edits
+        return found
+
+    def place_for(self, method: Method, names: list[str]) -> ast.stmt:
         """New members go below a method, unless they would hide a global from a later signature."""
-        body = self.family.node.body
-        later = body[body.index(after.node) + 1 :]
-        headers = [
-            part
-            for statement in later
-            for part in ast.iter_child_nodes(statement)
-            if not (isinstance(statement, syntax.Def) and part in statement.body)
-        ]
-        hides = any(set(names) & syntax.names_in(part) for part in headers)
-        last = body[-1] if hides else after.node
-        self.editor(self.family.file).insert_below(
-            last, code, blank_before=1, blank_after=int(last is not body[-1])
-        )
+        body = self.cls.node.body
+        if method.node not in body:
+            return body[-1]
+        later = nodes.executed(body[body.index(method.node) + 1 :])
+        hides = any(isinstance(node, ast.Name) and node.id in names for node in later)
+        return body[-1] if hides else method.node
 
-    def replace_slots(self, old: list[str], new: list[str]) -> None:
-        self._old_slots += old
-        self._new_slots += new
-
-    def fix(self, summary: str) -> Fix | Refusal:
-        self._write_slots()
-        edits: list[Edit] = [edit for editor in self._editors.values() for edit in editor.edits]
-        if self.reset or self.omit:
-            wanted = StateChange(reset=self.reset, omit=tuple(self.omit))
+    def fix(self, summary: str, doubt: str | None) -> Fix | Refusal:
+        edits, body = list(self.edits), self.cls.node.body
+        claims = {f"handles of {cls.path}:{cls.definition.symbol}" for cls in self.cls.relatives}
+        if self._defaults:
+            first = next(each for each in body if isinstance(each, nodes.Def))
+            is_apart = body.index(first) > 0
+            edits.append(
+                Declare(self.path, InsertBefore, first, tuple(self._defaults), is_apart, 1)
+            )
+        if self.reset or self.omit or (self.new_slots and self.cls.own_slots):
+            wanted = StateChange(
+                reset=self.reset,
+                omit=tuple(self.omit),
+                restore=tuple(self.restore),
+                keep_copies=self.keep_copies,
+                add_slots=tuple(self.new_slots),
+                remove_slots=tuple(self.old_slots),
+            )
             state = change_state(self.context, self.pickled_by, wanted)
             if isinstance(state, Refusal):
                 return state
             edits += state.edits
-            self._claims |= state.claims
-        return Fix(summary, tuple(edits), frozenset(self._claims))
-
-    def _write_slots(self) -> None:
-        declared = self.family.declaration("__slots__")
-        if (
-            not declared
-            or not self._new_slots
-            or not isinstance(declared.value, ast.Tuple | ast.List)
-        ):
-            return
-        file = self.family.file
-        kept = [
-            file.source(e)
-            for e in declared.value.elts
-            if getattr(e, "value", "") not in self._old_slots
-        ]
-        names = ", ".join([*kept, *(f'"{name}"' for name in self._new_slots)])
-        listed = f"[{names}]" if isinstance(declared.value, ast.List) else f"({names})"
-        self.editor(file).replace_statement(declared, f"__slots__ = {listed}")
-        # Methods written now would list the old slots; the next round finds the new ones.
-        self.reset.clear()
-        self.omit.clear()
+            claims |= state.claims
+            doubt = doubt or state.doubt
+        return Fix(summary, tuple(edits), frozenset(claims), doubt)

@@ -3,207 +3,125 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from safeify.rewrite.editor import FileEditor
-from safeify.rewrite.text import reindent, siblings
-from safeify.rules import syntax
-from safeify.rules.handles.eager.group import Group
-from safeify.rules.handles.eager.inputs import source_of
-from safeify.rules.handles.eager.properties import SHARED_COMMENT
-from safeify.rules.handles.family import Method
-from safeify.rules.handles.held import Held
+from safeify.rules.handles.attributes import HandleAttribute, Store
+from safeify.rules.handles.openings import named_for
+from safeify.semantic import nodes
+from safeify.semantic.attributes import AttributeAccess
+from safeify.semantic.classes import Method
+from safeify.semantic.files import Site
 
 _HARMLESS = ("values", "items", "hasattr", "getattr", "isinstance", "commit", "flush", "__exit__")
 
 
 @dataclass(frozen=True)
 class Closer:
-    """Neighbouring statements that do nothing but close a group's handles."""
+    """Neighbouring statements that do nothing but close some handles."""
 
     method: Method
     statements: tuple[ast.stmt, ...]
 
+    def holds(self, site: Site) -> bool:
+        flow, is_here = site.file.flow, site.file is self.method.file
+        return is_here and any(flow.contains(each, site.node) for each in self.statements)
 
-def closing_calls(held: Held) -> list[tuple[Method | None, ast.Call]]:
+
+def closing_calls(attribute: HandleAttribute) -> list[tuple[Method | None, Site]]:
+    """The calls that close the handle, each with its method if that is one of the class's."""
     found = []
-    for use in held.uses:
-        above = (a for a in use.file.ancestors(use.node) if isinstance(a, ast.Call))
-        call = next(above, None)
-        if call is None or use.scope is not syntax.scope_of(use.file, use.node):
-            continue
-        name = syntax.last_name(call)
-        owners = [n for n in syntax.chain(call.func) if n is use.node]
-        if (syntax.is_closing(name) or name == "__exit__") and (owners or use.node in call.args):
-            found.append((use.method, call))
+    for use in (use for use in attribute.uses if not use.value.calls):
+        file, node = use.site.file, use.site.node
+        call = next((n for n in file.ancestors(node) if isinstance(n, ast.Call)), None)
+        closes = named_for(file, "closes", call) or nodes.last_name(call) == "__exit__"
+        if call and closes and node in [*nodes.chain(call.func), *call.args]:
+            method = attribute.model.classes.method_around(use.site)
+            is_related = method and method.owner in attribute.cls.relatives
+            found.append((method if is_related else None, use.site.at(call)))
     return found
 
 
-def find_closers(group: Group) -> list[Closer]:
-    found: dict[ast.stmt, Method] = {}
-    for member in group.members:
-        for method, call in closing_calls(member):
-            if method is None or not group.family.inherits(method):
-                continue
-            if any(
-                syntax.contains(step, call) and recipe.method == method
-                for recipe in group.recipes
-                for step in recipe.steps
-            ):
-                continue
-            statement = _widest(group, method, method.file.statement(call))
-            if statement:
-                found[statement] = method
-    runs: list[Closer] = []
-    for statement, method in sorted(
-        found.items(), key=lambda i: (i[1].file.path, syntax.start(i[0]))
+def is_closed_after(attribute: HandleAttribute, store: Store) -> bool:
+    """Whether the method that stores a handle has closed it by the time that it returns."""
+    flow = store.site.file.flow
+    entered = (use.site for use in attribute.uses if use.kind == "enter" or _is_entered(use.site))
+    if any(
+        s.file is store.site.file and flow.contains(s.statement, store.site.node) for s in entered
     ):
-        block = siblings(method.file, statement)
+        return True
+    return any(method == store.method for method, _ in closing_calls(attribute))
+
+
+def _is_entered(site: Site) -> bool:
+    return isinstance(site.parent, ast.withitem)
+
+
+def find_closers(members: list[HandleAttribute], steps: list[ast.stmt]) -> list[Closer]:
+    """`steps` open the handles, so what they close does not count."""
+    keys = {member.key for member in members}
+    found: dict[ast.stmt, Method] = {}
+    for method, call in (each for member in members for each in closing_calls(member)):
+        is_step = any(call.file.flow.contains(step, call.node) for step in steps)
+        if method and members[0].is_own(method) and not is_step:
+            found.update(dict.fromkeys(_widest(keys, method, call.statement), method))
+    runs: list[Closer] = []
+    for statement, method in sorted(found.items(), key=lambda i: (i[1].file.path, i[0].lineno)):
+        block = method.file.flow.block(statement)
         before = block[: block.index(statement)][-1:]
-        plain = isinstance(statement, ast.Expr)
-        if (
-            plain
-            and runs
-            and before == [runs[-1].statements[-1]]
-            and isinstance(before[0], ast.Expr)
-        ):
+        are_plain = before and isinstance(statement, ast.Expr) and isinstance(before[0], ast.Expr)
+        if are_plain and runs and before[0] is runs[-1].statements[-1]:
             runs[-1] = Closer(method, (*runs[-1].statements, statement))
-        elif (
-            plain
-            and before
-            and isinstance(before[0], ast.Expr)
-            and _only_closes(group, method, before[0])
-            and _mentions(group, method, before[0])
-        ):
+        elif are_plain and _only_closes(keys, method, before[0]):
             runs.append(Closer(method, (before[0], statement)))
         else:
             runs.append(Closer(method, (statement,)))
     return runs
 
 
-def _widest(group: Group, method: Method, statement: ast.stmt) -> ast.stmt | None:
-    found = None
-    for candidate in (statement, *method.file.ancestors(statement)):
-        if not isinstance(candidate, ast.stmt) or candidate is method.node:
-            break
-        if not _only_closes(group, method, candidate):
-            continue  # In a loop over the handles, only the loop itself names them.
-        header = getattr(candidate, "test", None) or getattr(candidate, "iter", None) or candidate
-        if not isinstance(candidate, ast.Try) and _mentions(group, method, header):
-            found = candidate
-    return found
+def _widest(keys: set[str], method: Method, statement: ast.stmt) -> Sequence[ast.stmt]:
+    """The largest statement around a close that names the handles and does nothing else."""
+    around = [node for node, _ in method.file.flow.path(statement, method.node)]
+    return [
+        node
+        for node in around
+        if isinstance(node, ast.Expr | ast.If | ast.For) and _only_closes(keys, method, node)
+        if _names(keys, method, getattr(node, "test", None) or getattr(node, "iter", node))
+    ][-1:]
 
 
-def _mentions(group: Group, method: Method, node: ast.AST) -> bool:
-    named = any(
-        getattr(part, "value", None) in group.names
-        for part in ast.walk(node)
-        if syntax.is_text(part)
-    )
-    return named or any(part.attr in group.names for part in method.attributes(node))
+def _names(keys: set[str], method: Method, node: ast.AST) -> bool:
+    return any((method.attribute(n) or nodes.string(n)) in keys for n in nodes.descendants(node))
 
 
-def _only_closes(group: Group, method: Method, statement: ast.stmt) -> bool:
-    allowed = (ast.Expr, ast.For, ast.If, ast.Try, ast.Pass)
-    for node in ast.walk(statement):
-        if isinstance(node, ast.stmt) and (
-            not isinstance(node, allowed) or getattr(node, "orelse", None)
-        ):
+def _only_closes(keys: set[str], method: Method, statement: ast.stmt) -> bool:
+    parts = nodes.descendants(statement)
+    bound = set(map(nodes.bound_name, parts))
+    for node in parts:
+        is_allowed = isinstance(node, ast.Expr | ast.For | ast.If | ast.Try | ast.Pass)
+        if isinstance(node, ast.stmt) and (not is_allowed or getattr(node, "orelse", None)):
             return False
-        name = syntax.last_name(node)
-        if isinstance(node, ast.Call) and not (syntax.is_closing(name) or name in _HARMLESS):
+        does_more = isinstance(node, ast.Call) and nodes.last_name(node) not in _HARMLESS
+        if does_more and not named_for(method.file, "closes", node):
             return False
         if isinstance(node, ast.Expr | ast.For):
             subject = node.value if isinstance(node, ast.Expr) else node.iter
-            others = {part.attr for part in method.attributes(subject)} - set(group.names)
-            local = syntax.names_in(subject) & syntax.names_in(statement, ast.Store)
-            if others or not (local or _mentions(group, method, subject)):
+            inner = nodes.descendants(subject)
+            is_local = any(isinstance(n, ast.Name) and n.id in bound for n in inner)
+            others = set(map(method.attribute, inner)) - keys - {None}
+            if others or not (is_local or _names(keys, method, subject)):
                 return False
     return True
 
 
-def presence_tests(group: Group, closers: list[Closer]) -> list[tuple[Method, ast.Attribute]]:
-    """Where a closing method asks, outside its closers, whether there is a handle."""
-    strays = stray_reads(group, closers)
-    return [(m, n) for m, n in strays if syntax.is_tested(m.file, n) and group.family.inherits(m)]
-
-
-def lookups_by_name(group: Group, closers: list[Closer]) -> list[tuple[Method, ast.Constant]]:
-    """The name in `getattr(self, "file", None)`, in methods that exist to close."""
-    covered = [statement for closer in closers for statement in closer.statements]
-    return [
-        (method, call.args[1])
-        for method in group.family.methods
-        if _exists_to_close(method) and group.family.inherits(method) and not group.assignable
-        for call in syntax.calls_in(method.node)
-        if syntax.last_name(call) == "getattr" and len(call.args) == 3
-        if syntax.last_name(call.args[0]) == method.me and isinstance(call.args[1], ast.Constant)
-        if call.args[1].value in group.names and not any(syntax.contains(s, call) for s in covered)
-    ]
-
-
-def _exists_to_close(method: Method) -> bool:
-    return syntax.is_closing(method.name) or method.name in ("__del__", "__exit__")
-
-
-def stray_reads(group: Group, closers: list[Closer]) -> list[tuple[Method, ast.Attribute]]:
+def stray_reads(members: list[HandleAttribute], closers: list[Closer]) -> list[AttributeAccess]:
     """The reads that no closer covers, in methods that exist to close."""
     return [
-        (access.method, access.node)
-        for member in group.members
-        for access in member.accesses
-        if access.method and access.loads
-        if _exists_to_close(access.method)
-        if not any(
-            closer.method == access.method and syntax.contains(statement, access.node)
-            for closer in closers
-            for statement in closer.statements
-        )
+        read
+        for member in members
+        for read in member.reads
+        if read.method
+        if read.method.name in ("__del__", "__exit__")
+        or named_for(read.file, "closes", read.method.name)
+        if not any(closer.holds(read.site) for closer in closers)
     ]
-
-
-def guard(editor: FileEditor, group: Group, closer: Closer) -> None:
-    method, first = closer.method, closer.statements[0]
-    getpid = editor.reference("os.getpid", at=first) if group.pid else ""
-    asks = any(syntax.last_name(call) in ("hasattr", "getattr") for call in syntax.calls_in(first))
-    unset = asks and not group.optional
-    test = group.is_open(method.me, getpid, may_be_unset=unset).replace('"', editor.literal("")[0])
-    if group.shared and _closes_shared(group, closer):
-        names = [f"{method.me}.{name}" for name in (*group.backing.values(), group.pid) if name]
-        editor.replace_statement(first, f"{SHARED_COMMENT}\n{' = '.join(names)} = None")
-    elif isinstance(first, ast.If):
-        if not _is_presence(group, method, first.test):
-            rest = editor.file.source(first.test)
-            rest = f"({rest})" if isinstance(first.test, ast.BoolOp | ast.IfExp) else rest
-            test = f"({test}) and {rest}" if group.assignable else f"{test} and {rest}"
-        editor.replace(first.test, test)
-    else:
-        text = "\n".join(source_of(editor.file, statement) for statement in closer.statements)
-        editor.replace_statement(first, f"if {test}:\n{reindent(text, '', '    ')}")
-    for statement in closer.statements[1:]:
-        editor.delete(statement)
-
-
-def _closes_shared(group: Group, closer: Closer) -> bool:
-    return any(
-        syntax.contains(statement, call)
-        for member in group.members
-        if any(entry.once_per_process for entry in member.kinds)
-        for method, call in closing_calls(member)
-        for statement in closer.statements
-        if method == closer.method
-    )
-
-
-def _is_presence(group: Group, method: Method, test: ast.expr) -> bool:
-    """Whether a test says no more than that the handle exists, which an open one does."""
-    sites = [site for member in group.members for site in member.sites]
-    if group.assignable or any(isinstance(site.value, ast.IfExp | ast.BoolOp) for site in sites):
-        return False
-    if isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And):
-        return all(_is_presence(group, method, value) for value in test.values)
-    if isinstance(test, ast.Call):
-        return syntax.last_name(test) == "hasattr"
-    if isinstance(test, ast.Compare) and isinstance(test.ops[0], ast.IsNot):
-        test = test.left
-    return syntax.attribute_of(test, method.me) in group.names and not group.optional

@@ -1,22 +1,17 @@
-"""Recognises a handle that is opened on first use or in each process, by the tests round it."""
+"""Recognises a handle that is opened on first use or in each process, by the tests around it."""
 
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from safeify.rewrite.text import siblings
-from safeify.rules import syntax
-from safeify.rules.handles.family import Family, Method
-from safeify.rules.handles.held import Held, Site, filled_with, local_values
-
-_PROCESS_CHECKS = (
-    "getpid",
-    "current_process",
-    "get_worker_info",
-    "register_at_fork",
-    "register_after_fork",
-)
+from safeify.rules.handles.attributes import HandleAttribute, Store, local_values, run_by
+from safeify.rules.handles.openings import named_for
+from safeify.semantic import nodes
+from safeify.semantic.attributes import accesses_in
+from safeify.semantic.classes import Method
+from safeify.semantic.files import Site
 
 
 @dataclass(frozen=True)
@@ -24,210 +19,160 @@ class Guard:
     """A test that decides whether to open."""
 
     method: Method
-    statement: ast.If | ast.Try
+    statement: ast.stmt
     part: ast.expr | None  # the part of an `if` test that asks; None for a `try`
-    attribute: str  # what it asks about: a handle, or a flag
+    key: str  # of the attribute that it asks about: a handle, or a flag
     opens_if_true: bool
 
     @property
     def asks_presence(self) -> bool:
-        return self.part is None or any(
-            syntax.last_name(n) == "hasattr" or _is_in_dict(n) for n in ast.walk(self.part)
-        )
+        """Whether it asks if there is such an attribute, and not what its value is."""
+        words = map(nodes.last_name, nodes.descendants(self.part)) if self.part else ["hasattr"]
+        return not {"hasattr", "__dict__"}.isdisjoint(words)
 
 
-def _is_in_dict(node: ast.AST) -> bool:
-    return isinstance(node, ast.Attribute) and node.attr == "__dict__"
-
-
-def guards_of(site: Site, related: list[Held]) -> list[Guard]:
-    """The tests in a site's method or, if it has none, those round the calls of that method."""
-    family = related[0].family
-    names = {held.name for held in related} | flags_set_by(family, site.method)
-    found = _guards_round(site.method, site.statement, names)
-    methods = [site.method]
-    for method in [] if found else methods:
-        for access in family.inside(method.name):
-            assert access.method
-            around = _guards_round(access.method, access.file.statement(access.node), names)
+def guards_of(store: Store, related: list[HandleAttribute]) -> list[Guard]:
+    """The tests in a store's method or, if it has none, those around the calls of that method."""
+    model, cls = related[0].model, related[0].cls
+    keys = {attribute.key for attribute in related} | flags_set_by(store.method)
+    found = _guards_around(store.method, store.statement, keys)
+    methods = [] if found else [store.method]
+    for method in methods:
+        for call in model.attribute(cls, nodes.mangle(method.name, method.owner.name)).own:
+            assert call.method
+            around = _guards_around(call.method, call.site.statement, keys)
             found += around
-            if (
-                not around
-                and access.method not in methods
-                and access.method.name.startswith("_")
-                and not access.method.name.endswith("__")
-            ):
-                methods.append(access.method)
+            is_private = call.method.name.startswith("_") and not nodes.is_dunder(call.method.name)
+            if is_private and not around and call.method not in methods:
+                methods.append(call.method)
     return found
 
 
-def flags_set_by(family: Family, method: Method) -> set[str]:
-    """Attributes such as `_opened`, which an opener makes true."""
-    return {
-        node.attr
-        for node in method.attributes()
-        if getattr(syntax.assigned_value(method.file, node), "value", None) is True
-    }
+def flags_set_by(method: Method) -> set[str]:
+    """The attributes that a method makes true, such as `_opened`."""
+    return {a.name for a in accesses_in(method) if getattr(a.value, "value", None) is True}
 
 
-def _guards_round(method: Method, statement: ast.stmt, names: set[str]) -> list[Guard]:
+def _guards_around(method: Method, statement: ast.stmt, keys: set[str]) -> list[Guard]:
     file = method.file
-    for child in (statement, *file.ancestors(statement)):
-        parent = file.parent(child)
-        if child is method.node:
-            break
-        if isinstance(parent, ast.ExceptHandler):
-            attempt = file.parent(parent)
-            assert isinstance(attempt, ast.Try | ast.stmt)
-            asked = [
-                n.attr
-                for s in getattr(attempt, "body", ())
-                for n in method.attributes(s)
-                if n.attr in names and isinstance(n.ctx, ast.Load)
-            ]
-            if asked and isinstance(attempt, ast.Try):
-                return [Guard(method, attempt, None, asked[0], True)]
-        if not isinstance(child, ast.stmt):
-            continue
-        candidates = [(parent, child in parent.body)] if isinstance(parent, ast.If) else []
-        block = siblings(file, child)
-        candidates += [
-            (earlier, False)
-            for earlier in block[: block.index(child)]
-            if isinstance(earlier, ast.If) and isinstance(earlier.body[-1], ast.Return)
-        ]
-        for test, opens_if_true in candidates:
-            for part, attribute, unset_if_true in _questions(method, test.test, names):
-                if unset_if_true == opens_if_true:
-                    return [Guard(method, test, part, attribute, opens_if_true)]
+    for handler in (n for n in file.ancestors(statement) if isinstance(n, ast.ExceptHandler)):
+        attempt = file.statement(handler)
+        for access in accesses_in(method):
+            is_tried = any(file.flow.contains(each, access.node) for each in nodes.body_of(attempt))
+            if is_tried and access.kind == "read" and access.name in keys:
+                return [Guard(method, attempt, None, access.name, True)]
+    for test, holds in file.flow.conditions(statement):
+        for part, key, means_unset in _questions(method, test, keys):
+            owner = file.statement(test)
+            if means_unset == holds and isinstance(owner, ast.If):
+                return [Guard(method, owner, part, key, holds)]
     return []
 
 
-def _questions(method: Method, test: ast.expr, names: set[str]) -> list[tuple[ast.expr, str, bool]]:
+def _questions(method: Method, test: ast.expr, keys: set[str]) -> list[tuple[ast.expr, str, bool]]:
     """The parts of a test that ask whether an attribute is set, and whether true means unset."""
-    if isinstance(test, ast.BoolOp):
-        return [found for value in test.values for found in _questions(method, value, names)]
-    if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
-        return [
-            (test, name, not unset) for _, name, unset in _questions(method, test.operand, names)
-        ]
-    subject, unset = test, False
-    if isinstance(test, ast.Compare) and len(test.ops) == 1:
-        operator, left, right = test.ops[0], test.left, test.comparators[0]
-        if isinstance(operator, ast.In | ast.NotIn):
-            subject, unset = (
-                (left if _is_in_dict(right) else right),
-                isinstance(operator, ast.NotIn),
-            )
-        else:
-            subject = right if syntax.is_none(left) else left
-            unset = isinstance(operator, ast.Is | ast.Eq)
-    name = _subject_name(method, subject, names)
-    return [(test, name, unset)] if name else []
+    subject, means_unset = test, False
+    match test:
+        case ast.BoolOp(_, values):
+            return [found for value in values for found in _questions(method, value, keys)]
+        case ast.UnaryOp(ast.Not(), operand):
+            return [(test, key, not unset) for _, key, unset in _questions(method, operand, keys)]
+        case ast.Compare(left, [ast.In() | ast.NotIn() as operator], [right]):
+            subject = left if nodes.last_name(right) == "__dict__" else right
+            means_unset = isinstance(operator, ast.NotIn)
+        case ast.Compare(left, [operator], [right]):
+            subject = right if nodes.is_none(left) else left
+            means_unset = isinstance(operator, ast.Is | ast.Eq)
+    parts = local_values(method.file, subject)[:1] if isinstance(subject, ast.Name) else [subject]
+    named = (method.attribute(n) or nodes.string(n) for p in parts for n in nodes.descendants(p))
+    return [(test, key, means_unset) for key in named if key and key in keys][:1]
 
 
-def _subject_name(method: Method, subject: ast.expr, names: set[str]) -> str | None:
-    parts = [subject]
-    if isinstance(subject, ast.Name):
-        parts = local_values(method.file, subject)[:1]
-    for node in (n for part in parts for n in ast.walk(part)):
-        name = syntax.attribute_of(node, method.me) or (
-            node.value if isinstance(node, ast.Constant) else None
-        )
-        if isinstance(name, str) and name in names:
-            return name
-    return None
+def checks_process(site: Site) -> bool:
+    """Whether some code asks which process it is in, or has something done in each forked one."""
+    return any(
+        named_for(site.file, "gives-process", call) or named_for(site.file, "hooks-fork", call)
+        for call in nodes.calls_in(site.node)
+    )
 
 
-def checks_process(node: ast.AST) -> bool:
-    return any(syntax.last_name(call) in _PROCESS_CHECKS for call in syntax.calls_in(node))
-
-
-def knows_its_process(related: list[Held]) -> bool:
+def knows_its_process(related: list[HandleAttribute]) -> bool:
     """Whether the class already opens the handle again in another process."""
-    family = related[0].family
-    keys = [
-        (site.method, getattr(site.file.parent(site.access.node), "slice", site.statement))
-        for held in related
-        for site in held.sites
-        if site.fills
-    ]
-    return bool(process_tests(related)) or any(_asks_process(family, *key) for key in keys)
+    stores = (store for attribute in related for store in attribute.stores if store.fills)
+    keys = (s.site.at(getattr(s.site.parent, "slice", s.statement)) for s in stores)
+    return any(process_tests(related)) or any(_asks_process(related[0], key) for key in keys)
 
 
-def process_tests(related: list[Held]) -> list[tuple[Method, ast.expr]]:
+def process_tests(related: list[HandleAttribute]) -> Iterator[Site]:
     """The tests of the process that lead to a new handle, or to forgetting the old one."""
-    found = []
-    for method in _methods_if_checked(related[0].family):
-        for node in ast.walk(method.node):
-            if isinstance(node, ast.If) and _asks_process(related[0].family, method, node.test):
-                block = siblings(method.file, node)
+    for method in _methods_if_checked(related[0]):
+        for node in nodes.own_nodes(method.node):
+            if isinstance(node, ast.If) and _asks_process(related[0], method.site.at(node.test)):
+                block = method.file.flow.block(node)
                 rest = block[block.index(node) :] if isinstance(node.body[-1], ast.Return) else []
-                if any(_renews(related, method, part) for part in rest or [node]):
-                    found.append((method, node.test))
-    return found
+                if any(_renews(related, method.site.at(part)) for part in rest or [node]):
+                    yield method.site.at(node.test)
 
 
-def has_fork_hook(related: list[Held]) -> bool:
-    family = related[0].family
-    return any(
-        syntax.last_name(call).startswith("register_")
-        and checks_process(call)
-        and any(
-            _renews(related, hook, hook.node)
-            for hook in family.named(*map(syntax.last_name, ast.walk(call)))
-        )
-        for method in _methods_if_checked(family)
-        for call in syntax.calls_in(method.node)
-    )
+def has_fork_hook(related: list[HandleAttribute]) -> bool:
+    """Whether the class has each forked child run a method that renews the handle."""
+    methods = _methods_if_checked(related[0])
+    hooks = {
+        nodes.last_name(node)
+        for method in methods
+        for call in nodes.calls_in(method.node)
+        if named_for(method.file, "hooks-fork", call)
+        for node in nodes.descendants(call)
+    }
+    bodies = (m.site.at(part) for m in methods if m.name in hooks for part in m.node.body)
+    return any(_renews(related, body) for body in bodies)
 
 
-def _methods_if_checked(family: Family) -> list[Method]:
+def _methods_if_checked(attribute: HandleAttribute) -> list[Method]:
     """Most classes never ask which process they are in, and need no closer look."""
-    return [] if family.words.isdisjoint(_PROCESS_CHECKS) else family.methods
+    methods = [method for cls in attribute.cls.relatives for method in cls.own_methods]
+    return methods if any(checks_process(method.site) for method in methods) else []
 
 
-def _asks_process(family: Family, method: Method, test: ast.AST) -> bool:
-    names = (node for node in ast.walk(test) if isinstance(node, ast.Name))
-    values = [value for name in names for value in local_values(method.file, name)]
+def _asks_process(attribute: HandleAttribute, test: Site) -> bool:
+    model = attribute.model
+    names = (node for node in nodes.descendants(test.node) if isinstance(node, ast.Name))
+    asked = [test, *(test.at(value) for name in names for value in local_values(test.file, name))]
     # A getter with a check of its own answers with a handle; a predicate, with the check itself.
-    answers = [
-        node
-        for called in family.called_by(method, test)
-        for node in ast.walk(called.node)
-        if isinstance(node, ast.Return)
-    ]
-    return any(map(checks_process, [test, *values, *answers]))
+    for function in (model.site(edge.callee) for edge in model.calls.made_by(test)):
+        if isinstance(function.node, nodes.Function):
+            asked += map(function.at, filter(None, nodes.returned(function.node)))
+    return any(map(checks_process, asked))
 
 
-def _renews(related: list[Held], method: Method, part: ast.AST) -> bool:
-    family = related[0].family
-    called = family.reached(family.called_by(method, part))
+def _renews(related: list[HandleAttribute], code: Site) -> bool:
+    """Whether some code replaces or empties one of the attributes."""
+    functions = run_by(related[0].model, code)
     return any(
-        (access.method == method and syntax.contains(part, access.node)) or access.method in called
-        for held in related
-        for access in held.accesses
-        if not access.loads
-        or filled_with(access.file, access.node)
-        or syntax.last_name(syntax.method_call(access.file, access.node)) == "clear"
+        (access.file is code.file and code.file.flow.contains(code.node, access.node))
+        or access.site.inside in functions
+        for attribute in related
+        for access in attribute.accesses
+        if access.kind != "read"
+        or access.file.added_to(access.node)
+        or nodes.last_name(nodes.method_call(access.file, access.node)) == "clear"
     )
 
 
-def opened_together(sets: list[list[Held]]) -> list[list[Held]]:
+def opened_together(sets: list[list[HandleAttribute]]) -> list[list[HandleAttribute]]:
     """Joins the sets of handles that one test opens."""
-    joined: list[list[Held]] = []
+    joined: list[list[HandleAttribute]] = []
     for related in sets:
-        mate = next((other for other in joined if _share_a_guard(other, related)), None)
-        if mate is None:
-            joined.append([*related])
-        else:
+        if mate := next((other for other in joined if _share_a_guard(other, related)), None):
             mate += related
+        else:
+            joined.append([*related])
     return joined
 
 
-def _share_a_guard(first: list[Held], second: list[Held]) -> bool:
-    sites = [[site for held in related for site in held.sites] for related in (first, second)]
-    if any(site.fills or site.in_constructor for each in sites for site in each):
+def _share_a_guard(first: list[HandleAttribute], second: list[HandleAttribute]) -> bool:
+    stores = [[store for each in related for store in each.stores] for related in (first, second)]
+    if any(store.fills or store.method.is_constructor for each in stores for store in each):
         return False
-    blocks = [{siblings(site.file, site.statement)[0] for site in each} for each in sites]
-    return blocks[0] == blocks[1] and any(guards_of(site, first + second) for site in sites[0])
+    blocks = [{s.site.file.flow.block(s.statement)[0] for s in each} for each in stores]
+    return blocks[0] == blocks[1] and any(guards_of(store, first + second) for store in stores[0])

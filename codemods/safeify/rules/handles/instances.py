@@ -3,321 +3,297 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Literal
 
-from safeify.analysis.model import Definition, Holding, SentClass
+from safeify.analysis.model import Definition
 from safeify.catalog.handles import Handle
-from safeify.rules import syntax
 from safeify.rules.context import Context
 from safeify.rules.diagnosis import Diagnosis, Fix, Refusal, Refused
-from safeify.rules.handles import cached_properties, guards, lazy, sharing, wording
+from safeify.rules.handles import getters, guards, wording
+from safeify.rules.handles.attributes import HandleAttribute, related_sets
 from safeify.rules.handles.change import ClassChange
-from safeify.rules.handles.eager import planning
 from safeify.rules.handles.eager.conversion import Conversion
 from safeify.rules.handles.eager.group import Group
-from safeify.rules.handles.exposure import Exposure, exposure, is_spent, opens_and_closes
-from safeify.rules.handles.family import Access, Family
-from safeify.rules.handles.gathering import gather
-from safeify.rules.handles.held import Held, has_suffix, local_values, related_sets
-from safeify.rules.handles.opening import Opening, fork_policy, opening_at
-from safeify.rules.handles.safety.reopening import ModeRefused
-from safeify.rules.handles.safety.surroundings import Surroundings
-from safeify.rules.handles.timing import Timing
-from safeify.rules.handles.wording import OPEN_IN_WORKER
+from safeify.rules.handles.eager.layout import is_read_by_computed_name
+from safeify.rules.handles.eager.planning import Planner
+from safeify.rules.handles.exposure import (
+    Exposure,
+    exposure,
+    is_spent,
+    is_used_in_parent,
+    opens_and_closes,
+)
+from safeify.rules.handles.holdings import Holdings
+from safeify.rules.handles.openings import Opening
+from safeify.rules.handles.safety import reopening
+from safeify.rules.handles.safety.files import FileEvents
+from safeify.rules.handles.safety.getters import can_be_extended
+from safeify.rules.handles.sharing import SharedOpeners
 from safeify.rules.handles.wrappers import reading_holders
+from safeify.semantic import nodes
+from safeify.semantic.classes import Class
+
+# The smallest that works: `drop` it from pickles; `forget` the process that a check of its own
+# notes; extend its `getter`; replace its `cached` property; or give it a `property`.
+Form = Literal["drop", "forget", "getter", "cached", "property"]
 
 
 @dataclass(eq=False)
 class Hazard:
     """Attributes that are made from one another, and so are mended together or not at all."""
 
-    related: list[Held]
+    related: list[HandleAttribute]
     exposure: Exposure
     guards: list[guards.Guard]
-    groups: list[Group] = field(default_factory=list)  # that become properties
-    mend: Callable[[ClassChange], None] | None = None  # or else, a smaller change
+    form: Form = "property"
+    groups: list[Group] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
     obstacle: Refused | None = None
-    is_lazy: bool = False
+
+    @property
+    def root(self) -> HandleAttribute:
+        return self.related[0]
+
+    @property
+    def doubt(self) -> str | None:
+        return next(iter([*self.doubts, *(d for group in self.groups for d in group.doubts)]), None)
+
+    @property
+    def may_write(self) -> bool:
+        is_unknown = any(
+            reopening.has_unknown_mode(o) for each in self.related for o in each.openings
+        )
+        return is_unknown or isinstance(self.obstacle, reopening.Writes)
+
+    @property
+    def is_shared_by_mistake(self) -> bool:
+        """Forked workers are meant to share a log file or a pipe."""
+        is_stream = any(o.entry.kind == "stream" for each in self.related for o in each.openings)
+        return self.exposure.forks_share and not (is_stream or self.may_write)
+
+    @property
+    def is_always_held(self) -> bool:
+        """Whether it keeps every instance from being pickled."""
+        return self.exposure.pickling_fails and any(
+            store.method.is_constructor
+            and not (store.fills or isinstance(store.value, ast.IfExp | ast.BoolOp | ast.Name))
+            and store.site.file.flow.always_runs([store.site.node], store.method.node)
+            for store in self.root.stores
+        )
 
 
 class InstanceHandles:
-    def __init__(self, context: Context, timing: Timing, surroundings: Surroundings) -> None:
-        self.context = context
-        self.project = context.project
-        self.timing = timing
-        self.surroundings = surroundings
-        self.planner = planning.Planner(timing, surroundings, context.settings.keep_first_open)
-        self.openers = sharing.SharedOpeners(context)
-        self.gathered = gather(self.project)
+    def __init__(self, context: Context, holdings: Holdings, events: FileEvents) -> None:
+        self._context, self._model = context, context.model
+        self._holdings, self._events = holdings, events
+        self._openers = SharedOpeners(context)
 
     def diagnose(self) -> Iterator[Diagnosis]:
-        hazards = {family: self._hazards(family) for family in self.gathered.families.values()}
-        for family in self._mend_in_holders(hazards):
-            hazards[family] = self._hazards(family)
-        for family, found in hazards.items():
-            with self.context.isolated(f"{family.file.path}:{family.node.lineno}"):
-                yield from self._diagnose_class(
-                    family, [h for h in found if _is_worth_reporting(h)]
-                )
-        for sent, holding in self.gathered.outside:
-            yield from self._stored_from_outside(sent, holding)
+        hazards = {cls: self._hazards(cls) for cls in self._holdings.by_class}
+        for cls in self._mend_in_holders(hazards):
+            hazards[cls] = self._hazards(cls)
+        _match_siblings(hazards)
+        for cls, found in hazards.items():
+            with self._context.isolated(f"{cls.path}:{cls.definition.place.line}"):
+                reported = [h for h in found if h.exposure.pickling_fails or h.is_shared_by_mistake]
+                yield from self._diagnose_class(cls, reported)
 
-    def _hazards(self, family: Family) -> list[Hazard]:
+    def _planner(self, cls: Class) -> Planner:
+        return Planner(self._events, set(self._holdings.by_class[cls]))
+
+    def _hazards(self, cls: Class) -> list[Hazard]:
         found = []
-        with self.context.isolated(f"{family.file.path}:{family.node.lineno}"):
-            for related in guards.opened_together(related_sets(self.gathered.of(family))):
-                tests = [
-                    g
-                    for held in related
-                    for site in held.sites
-                    for g in guards.guards_of(site, related)
-                ]
-                getter = cached_properties.cached_getter(related[0])
-                exposed = exposure(related, self.timing, lazy=bool(tests))
-                if not exposed or (
-                    getter and not cached_properties.is_read_in_parent(related[0], self.timing)
+        with self._context.isolated(f"{cls.path}:{cls.definition.place.line}"):
+            for related in guards.opened_together(related_sets(self._holdings.of(cls))):
+                stores = (store for attribute in related for store in attribute.stores)
+                tests = list(dict.fromkeys(g for s in stores for g in guards.guards_of(s, related)))
+                getter = getters.cached_getter(related[0])
+                hazard = Hazard(related, exposure(related, lazy=bool(tests)), tests)
+                if hazard.exposure and (
+                    not getter or is_used_in_parent(self._model, getter.definition)
                 ):
-                    continue
-                hazard = Hazard(
-                    related, exposed, list(dict.fromkeys(tests)), is_lazy=bool(tests or getter)
-                )
-                try:
-                    self._plan(hazard)
-                except Refused as obstacle:
-                    hazard.obstacle = obstacle
-                found.append(hazard)
+                    found.append(hazard)
+                    try:
+                        self._plan(hazard)
+                    except Refused as obstacle:
+                        hazard.obstacle = obstacle
         return found
 
     def _plan(self, hazard: Hazard) -> None:
-        related, root = hazard.related, hazard.related[0]
-        getter = cached_properties.cached_getter(root)
-        if getter:
-            hazard.mend = lambda change: self._mend_cached(change, hazard)
-        elif guards.knows_its_process(related):
-            hazard.is_lazy = True
-            hazard.mend = lambda change: _forget_process(change, hazard)
-        elif root.sites and not hazard.guards and is_spent(related):
-            hazard.exposure = Exposure(hazard.exposure.pickling_fails, False)
-            hazard.is_lazy = True
-            hazard.mend = lambda change: lazy.leave_out_of_pickles(change, related, [])
-        elif hazard.guards and self._needs_only_a_check(hazard):
-            hazard.mend = lambda change: self._mend_lazy(change, hazard)
-        else:
-            hazard.groups = self.planner.plan(related)
-
-    def _needs_only_a_check(self, hazard: Hazard) -> bool:
-        related, root = hazard.related, hazard.related[0]
-        openings = planning.check_reopening(related)
-        site = root.sites[0]
-        self.surroundings.is_removed_later(root.family, site.file, site.statement, openings)
-        fills = any(site.fills for held in related for site in held.sites)
-        if fills:
-            lazy.check_cache(related)
-        return (
-            (fills or all(guard.part for guard in hazard.guards) or not hazard.exposure.forks_share)
-            and lazy.is_always_guarded(related, hazard.guards)
-            and lazy.can_run_again(related, hazard.guards)
-            and lazy.repeats_its_settings(related)
-            and not self.planner.is_sequential(related)
-            and not self.surroundings.directory_changes(site.file, site.statement)
+        related, root, tests = hazard.related, hazard.root, hazard.guards
+        if guards.knows_its_process(related):
+            hazard.form = "forget"
+            return
+        if root.stores and not tests and is_spent(related) and not is_read_by_computed_name(root):
+            hazard.form, hazard.exposure = "drop", Exposure(hazard.exposure.pickling_fails)
+            return
+        hazard.form = "cached" if getters.cached_getter(root) else "property"
+        hazard.doubts += reopening.check(related)
+        openings = [opening for attribute in related for opening in attribute.openings]
+        for store in root.stores:
+            hazard.doubts += self._events.check(store.site, openings, root.cls)
+        if hazard.form == "cached":
+            return
+        is_cache = any(store.fills for attribute in related for store in attribute.stores)
+        has_tests = tests and (
+            is_cache or all(t.part for t in tests) or not hazard.exposure.forks_share
         )
-
-    def _mend_lazy(self, change: ClassChange, hazard: Hazard) -> None:
-        related = hazard.related
-        if hazard.exposure.forks_share:
-            policy = fork_policy(self.project, [o for held in related for o in held.openings])
-            lazy.add_process_check(change, related, hazard.guards, policy)
-        if hazard.exposure.pickling_fails:
-            lazy.leave_out_of_pickles(change, related, hazard.guards)
-        lazy.share_opener(change, related)
-
-    def _mend_cached(self, change: ClassChange, hazard: Hazard) -> None:
-        held = hazard.related[0]
-        getter = cached_properties.cached_getter(held)
-        assert getter
-        planning.check_reopening([held], needs_sites=False)
-        if hazard.exposure.forks_share:
-            cached_properties.make_per_process(
-                change, held, getter, fork_policy(self.project, held.openings)
-            )
+        if has_tests and can_be_extended(related, tests, self._events):
+            hazard.form = "getter"
         else:
-            change.omit.append(held.name)
-        lazy.share_opener(change, [held])
+            hazard.groups = self._planner(root.cls).plan(related)
 
-    def _mend_in_holders(self, hazards: dict[Family, list[Hazard]]) -> list[Family]:
+    def _mend_in_holders(self, hazards: dict[Class, list[Hazard]]) -> list[Class]:
         """A class that may write is left alone, where the class that holds it is known to read."""
-        sent = {cls.definition: cls for cls in self.project.crossings.classes}
-        holders: list[Family] = []
+        sent = {cls.definition: cls.passage for cls in self._context.project.crossings.classes}
+        holders: list[Class] = []
         lines: set[tuple[str, int]] = set()
-        for hazard in [
-            h for found in hazards.values() for h in found if isinstance(h.obstacle, ModeRefused)
-        ]:
-            for file, target, call in reading_holders(hazard.related[0], self.timing):
-                cls = next(a for a in file.ancestors(target) if isinstance(a, ast.ClassDef))
-                owner = self.project.definition(file.path, cls)
-                classes = [owner, *self.project.subclasses(owner)]
-                for holder in (sent[each] for each in classes if each in sent):
-                    held = self.gathered.attribute(self.project, owner, target.attr, holder.passage)
-                    if target not in held.stored_at and not _is_mended(held, target):
+        for hazard in [h for found in hazards.values() for h in found if h.may_write]:
+            for method, target, call in reading_holders(hazard.root):
+                owner, stored_at = method.owner, call.at(target)
+                passages = (sent.get(each.definition) for each in (owner, *owner.subclasses))
+                for passage in () if guards.checks_process(method.site) else filter(None, passages):
+                    attribute = self._holdings.attribute(
+                        owner, method.attribute(target) or "", passage
+                    )
+                    if stored_at not in attribute.stored_at:
+                        error = wording.pickling_error(hazard.root.found[0])
                         entry = Handle(
-                            (ast.unparse(call.func),),
+                            (nodes.dotted(call.node).removesuffix("()"),),
                             after_fork="keep",
-                            error=wording.pickling_error(hazard.related[0].found[0]),
+                            error=error,
                         )
-                        held.found.append(Opening(file, call, entry))
-                        held.stored_at.append(target)
-                        held.wrappers = self.project.resolve(file.path, call.func).classes
-                        held.dropped = not hazard.exposure.pickling_fails
-                        holders.append(held.family)
-                        lines.add((file.path, target.lineno))
-                    if not held.found:
-                        del self.gathered.held[owner, target.attr]
-        for family, found in hazards.items():
-            hazards[family] = [
-                hazard
-                for hazard in found
-                if not any(
-                    (step.path, step.line) in lines for step in hazard.related[0].passage.route
-                )
+                        attribute.found.append(Opening(self._model, call, entry))
+                        attribute.stored_at.append(stored_at)
+                        attribute.wrappers = self._model.effects(call).callee.classes
+                        attribute.senders = [owner.definition] * hazard.exposure.pickling_fails
+                        holders.append(owner)
+                        lines.add((call.path, stored_at.line))
+        for found in hazards.values():
+            found[:] = [
+                h for h in found if lines.isdisjoint((s.path, s.line) for s in h.root.passage.route)
             ]
         return list(dict.fromkeys(holders))
 
-    def _diagnose_class(self, family: Family, hazards: list[Hazard]) -> Iterator[Diagnosis]:
-        fix: Fix | Refusal | None = None
-        while fix is None and any(hazard.obstacle is None for hazard in hazards):
-            fix = self._fix(family, [hazard for hazard in hazards if hazard.obstacle is None])
+    def _diagnose_class(self, cls: Class, hazards: list[Hazard]) -> Iterator[Diagnosis]:
+        """One fix has all that is safe, and another the rest."""
+        remedies: dict[Hazard, Fix | Refusal] = {}
+        known = None
+        # Making the edits can show an obstacle or a doubt, which changes what goes together.
+        while known != (state := [(hazard.obstacle, hazard.doubt) for hazard in hazards]):
+            known = state
+            _share_doubts(hazards)
+            for is_safe in (True, False):
+                chosen = [h for h in hazards if not h.obstacle and (h.doubt is None) == is_safe]
+                if chosen and (fix := self._fix(cls, chosen)):
+                    remedies.update(dict.fromkeys(chosen, fix))
         for hazard in hazards:
-            remedy = hazard.obstacle.refusal if hazard.obstacle else fix
-            assert remedy
-            if _is_worth_reporting(hazard):
-                yield from _diagnoses(hazard, remedy)
+            if hazard.exposure.pickling_fails or hazard.is_shared_by_mistake:
+                yield from _diagnoses(
+                    hazard, hazard.obstacle.refusal if hazard.obstacle else remedies[hazard]
+                )
 
-    def _fix(self, family: Family, hazards: list[Hazard]) -> Fix | Refusal | None:
+    def _fix(self, cls: Class, hazards: list[Hazard]) -> Fix | Refusal | None:
         """None if one of the hazards turns out to have an obstacle; it is noted there."""
-        family.forget_names()
-        change = ClassChange(self.context, family, self.surroundings, self.openers)
-        held_names = {held.name for held in self.gathered.of(family)}
-        groups = planning.merged([group for hazard in hazards for group in hazard.groups])
+        change, held = (
+            ClassChange(self._context, cls, self._openers),
+            set(self._holdings.by_class[cls]),
+        )
         culprits = hazards
         try:
-            for hazard in hazards:
-                culprits = [hazard]
-                if hazard.mend:
-                    change.pickled_by = _pickled_by(hazard.related[0])
-                    hazard.mend(change)
+            groups = self._planner(cls).merged([group for each in hazards for group in each.groups])
+            for hazard in (each for each in hazards if each.form != "property"):
+                culprits, change.pickled_by = [hazard], _pickled_by(hazard.root)
+                _mend(change, hazard)
             for group in groups:
-                culprits = [h for h in hazards if set(h.related) & set(group.members)]
-                change.pickled_by = family.owner
-                Conversion(change, group, held_names).make_edits()
+                culprits = [each for each in hazards if set(each.related) & set(group.members)]
+                change.pickled_by = cls.definition
+                Conversion(change, group, self._events, held).make_edits()
         except Refused as obstacle:
             for hazard in culprits:
                 hazard.obstacle = obstacle
             return None
-        if groups:
-            return change.fix(
-                wording.LAZY_FIX if any(g.pid for g in groups) else wording.UNCHECKED_FIX
+        return change.fix(_summary(hazards, groups), hazards[0].doubt)
+
+
+def _mend(change: ClassChange, hazard: Hazard) -> None:
+    related, root, exposed = hazard.related, hazard.root, hazard.exposure
+    if hazard.form == "forget":
+        getters.forget_process(change, related, hazard.guards)
+    elif getter := getters.cached_getter(root):
+        if exposed.forks_share:
+            getters.make_per_process(change, root, getter)
+        else:
+            change.omit.append(root.key)
+    else:
+        if exposed.forks_share:
+            getters.add_process_check(change, related, hazard.guards)
+        if exposed.pickling_fails:
+            getters.leave_out_of_pickles(change, related, hazard.guards)
+    if hazard.form in ("getter", "cached"):
+        getters.share_opener(change, related)
+
+
+def _summary(hazards: list[Hazard], groups: list[Group]) -> str:
+    if groups and all(group.is_plain for group in groups):
+        return wording.HOOK_FIX
+    if groups:
+        return wording.UNCHECKED_FIX if all(g.policy == "use" for g in groups) else wording.LAZY_FIX
+    parts = [wording.CHECK_FIX] * any(hazard.exposure.forks_share for hazard in hazards)
+    return " ".join(parts + [wording.DROP_FIX] * any(h.exposure.pickling_fails for h in hazards))
+
+
+def _share_doubts(hazards: list[Hazard]) -> None:
+    """No pickling methods are added by default to an object that would still not pickle."""
+    blocker = next((h for h in hazards if (h.obstacle or h.doubt) and h.is_always_held), None)
+    for hazard in hazards:
+        if blocker and hazard.exposure.pickling_fails and not (hazard.obstacle or hazard.doubt):
+            hazard.doubts.append(
+                f"`{blocker.root.name}` may still keep the object from being pickled"
             )
-        parts = [wording.CHECK_FIX] * any(h.exposure.forks_share for h in hazards)
-        parts += [wording.DROP_FIX] * any(h.exposure.pickling_fails for h in hazards)
-        return change.fix(" ".join(parts))
-
-    def _stored_from_outside(self, sent: SentClass, holding: Holding) -> Iterator[Diagnosis]:
-        resource, place = holding.resource, holding.stored_at
-        opening = opening_at(self.project, resource.made_at, resource.entry)
-        suffix = resource.entry.only_with
-        is_handle = suffix is None or (suffix and has_suffix(self.project, opening, suffix))
-        if (
-            resource.passage.pickled
-            and not holding.dropped
-            and is_handle
-            and self.timing.in_parent(holding.stored_in)
-        ):
-            symbol = f"{sent.definition.symbol}.{holding.attribute}"
-            yield Diagnosis(
-                "eager-handle",
-                place.path,
-                place.line,
-                max(place.line, place.end[0]),
-                symbol,
-                f"`{symbol}` holds {wording.described(opening)}, which cannot be pickled.",
-                wording.pickling_error(opening),
-                resource.passage,
-                Refusal(
-                    "it is opened outside the class, which cannot open it again", OPEN_IN_WORKER
-                ),
-            )
 
 
-def _is_mended(held: Held, target: ast.Attribute) -> bool:
-    method = held.family.method_at(held.family.file, target)
-    return method is not None and guards.checks_process(method.node)
+def _match_siblings(hazards: dict[Class, list[Hazard]]) -> None:
+    """Classes with a base in common all keep their first opens, if one of them must."""
+    groups = [
+        (cls.lineage[-1], g) for cls, found in hazards.items() for h in found for g in h.groups
+    ]
+    careful = {base for base, group in groups if group.is_careful and group.recipes}
+    for base, group in groups:
+        group.is_careful |= base in careful and base is not group.root.cls
 
 
-def _is_worth_reporting(hazard: Hazard) -> bool:
-    return hazard.exposure.pickling_fails or _is_shared_by_mistake(hazard)
-
-
-def _is_shared_by_mistake(hazard: Hazard) -> bool:
-    """Forked workers are meant to share a log file or a pipe."""
-    streams = any(o.entry.kind == "stream" for held in hazard.related for o in held.openings)
-    intended = streams or isinstance(hazard.obstacle, ModeRefused)
-    return hazard.exposure.forks_share and not intended
-
-
-def _pickled_by(held: Held) -> Definition:
+def _pickled_by(attribute: HandleAttribute) -> Definition:
     """A subclass whose own `__getstate__` sends the handle, or else the class that opens it."""
-    project, owner = held.project, held.family.owner
-    for cls in project.mro(held.senders[0]) if held.senders else ():
-        if cls == owner:
-            break
-        body = getattr(project.node(cls), "body", ()) if isinstance(cls, Definition) else ()
-        for method in (s for s in body if getattr(s, "name", "") == "__getstate__"):
-            if isinstance(cls, Definition) and "__getstate__" not in map(
-                syntax.last_name, syntax.calls_in(method)
-            ):
-                return cls
-    return owner
-
-
-def _forget_process(change: ClassChange, hazard: Hazard) -> None:
-    """The class has a process check; a copy must fail it, even in the same process."""
-    lazy.leave_out_of_pickles(change, hazard.related, hazard.guards)
-    family = change.family
-    for method, test in guards.process_tests(hazard.related):
-        asked = [(method, test), *((m, m.node) for m in family.called_by(method, test))]
-        for name in (node.attr for asker, part in asked for node in asker.attributes(part)):
-            if any(_stores_pid(access) for access in family.inside(name)):
-                change.reset[name] = "None"
-
-
-def _stores_pid(access: Access) -> bool:
-    value = access.value if access.stores else None
-    sources = local_values(access.file, value) if isinstance(value, ast.Name) else [value]
-    return any(syntax.last_name(source) in ("getpid", "pid") for source in sources)
+    lineage = attribute.model.cls(attribute.senders[0]).lineage if attribute.senders else []
+    for cls in lineage[: lineage.index(attribute.cls)] if attribute.cls in lineage else ():
+        if (method := cls.own_method("__getstate__")) and not nodes.delegates(method.node):
+            return cls.definition
+    return attribute.cls.definition
 
 
 def _diagnoses(hazard: Hazard, remedy: Fix | Refusal) -> Iterator[Diagnosis]:
-    root, exposed = hazard.related[0], hazard.exposure
-    opening, family = root.found[0], root.family
-    file = root.sites[0].file if root.sites else family.file
-    node = root.sites[0].statement if root.sites else root.stored_at[0]
-    symbol = f"{family.owner.symbol}.{root.name}"
-    others = "".join(f", `{held.name}`" for held in hazard.related[1:])
+    root, fails = hazard.root, hazard.exposure.pickling_fails
+    opening, symbol = root.found[0], f"{root.cls.definition.symbol}.{root.name}"
+    site = root.stores[0].site.at(root.stores[0].statement) if root.stores else root.stored_at[0]
+    others = ", ".join(f"`{attribute.name}`" for attribute in hazard.related[1:])
     subject = f"`{symbol}` holds {wording.described(opening)}"
-    subject += f" (opened together with{others[1:]})" if others else ""
+    subject += f" (opened together with {others})" if others else ""
     unpicklable = f"{subject}, which cannot be pickled.", wording.pickling_error(opening)
     inherited = f"{subject}, {wording.INHERITED}.", wording.FORK_SYMPTOM
-    found: list[tuple[str, tuple[str, str]]] = []
-    if hazard.is_lazy:
-        found += [("shared-handle", inherited)] * (
-            _is_shared_by_mistake(hazard) and root.passage.inherited
+    if hazard.guards or hazard.form != "property":
+        found = [("shared-handle", inherited)] * (
+            hazard.is_shared_by_mistake and root.passage.inherited
         )
-        found += [("unpicklable-state", unpicklable)] * exposed.pickling_fails
-    elif opening.entry.kind == "pointer" and not opens_and_closes(family):
-        found.append(("unpicklable-state", unpicklable))
+        found += [("unpicklable-state", unpicklable)] * fails
+    elif opening.entry.kind == "pointer" and not opens_and_closes(root):
+        found = [("unpicklable-state", unpicklable)]
     else:
-        found.append(("eager-handle", unpicklable if exposed.pickling_fails else inherited))
+        found = [("eager-handle", unpicklable if fails else inherited)]
     for rule, (problem, error) in found:
-        first, last = syntax.start(node)[0], syntax.end(node)[0]
-        yield Diagnosis(rule, file.path, first, last, symbol, problem, error, root.passage, remedy)
+        last = nodes.end(site.node)[0]
+        yield Diagnosis(
+            rule, site.path, site.line, last, symbol, problem, error, root.passage, remedy
+        )

@@ -1,40 +1,52 @@
-"""Handles that are sent as they are, so that no class could open them again."""
+"""Handles that no class opens, so that none could open them again."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
+from safeify.analysis.model import Holding, Place, Resource, SentClass
 from safeify.rules.context import Context
 from safeify.rules.diagnosis import Diagnosis, Refusal
 from safeify.rules.handles import wording
-from safeify.rules.handles.held import has_suffix
-from safeify.rules.handles.opening import KINDS, opening_at
-from safeify.rules.handles.wording import OPEN_IN_WORKER
+from safeify.rules.handles.exposure import runs_in_parent
+from safeify.rules.handles.openings import KINDS, opening_of
+from safeify.rules.state.file_arguments import pass_by_name
 
 
-def diagnose(context: Context) -> Iterator[Diagnosis]:
-    project = context.project
-    for loose in project.crossings.loose:
-        resource, place = loose.resource, loose.resource.made_at
-        entry = resource.entry
-        if entry.kind not in KINDS or entry.pickles or not resource.passage.pickled:
-            continue
-        with context.isolated(f"{place.path}:{place.line}"):
-            opening = opening_at(project, place, entry)
-            if entry.only_with is not None and not (
-                entry.only_with and has_suffix(project, opening, entry.only_with)
-            ):
-                continue
+def diagnose(context: Context, outside: list[tuple[SentClass, Holding]]) -> Iterator[Diagnosis]:
+    """`outside` are the handles that other code puts on an object."""
+    for sent, holding in outside:
+        if not holding.dropped and runs_in_parent(context.model, holding.stored_in):
+            symbol = f"{sent.definition.symbol}.{holding.attribute}"
+            problem = f"`{symbol}` holds {{}}, which cannot be pickled."
+            reason = "it is opened outside the class, which cannot open it again"
+            yield from _refuse(
+                context, holding.resource, holding.stored_at, symbol, problem, reason
+            )
+    for loose in context.project.crossings.loose:
+        problem = "What is sent to another process includes {}."
+        reason = "it is sent as it is, on no object that could open it again"
+        resource, symbol = loose.resource, loose.made_in.symbol
+        yield from _refuse(context, resource, resource.made_at, symbol, problem, reason)
+
+
+def _refuse(
+    context: Context, resource: Resource, place: Place, symbol: str, problem: str, reason: str
+) -> Iterator[Diagnosis]:
+    if resource.entry.kind not in KINDS or resource.entry.pickles or not resource.passage.pickled:
+        return
+    with context.isolated(f"{place.path}:{place.line}"):
+        opening = opening_of(context.model, resource)
+        if opening.is_surely_a_handle:
             yield Diagnosis(
                 rule="eager-handle",
                 path=place.path,
                 line=place.line,
                 end_line=max(place.line, place.end[0]),
-                symbol=loose.made_in.symbol,
-                problem=f"What is sent to another process includes {wording.described(opening)}.",
+                symbol=symbol,
+                problem=problem.format(wording.described(opening)),
                 error=wording.pickling_error(opening),
                 passage=resource.passage,
-                remedy=Refusal(
-                    "it is sent as it is, on no object that could open it again", OPEN_IN_WORKER
-                ),
+                remedy=(place == resource.made_at and pass_by_name(context, resource))
+                or Refusal(reason, wording.OPEN_IN_WORKER),
             )

@@ -4,135 +4,93 @@ from __future__ import annotations
 
 import ast
 
-from safeify.rewrite.editor import FileEditor
-from safeify.rules import syntax
+from safeify.rewrite.annotations import is_annotated
+from safeify.rewrite.edits import Edit
+from safeify.rewrite.edits.reopening import SHARED_DOCSTRING, shared_opener
 from safeify.rules.context import Context
-from safeify.rules.handles.held import Held
-from safeify.rules.handles.opening import Opening, after_fork
-
-_COPIERS = ("copy.copy", "copy.deepcopy", "pickle.dumps", "pickle.dump")
-
-_OPENER = '''\
-{registry} = {weak}()
+from safeify.rules.handles import closing
+from safeify.rules.handles.attributes import HandleAttribute
+from safeify.rules.handles.openings import Opening
+from safeify.semantic import nodes
+from safeify.semantic.files import Site
 
 
-def {name}({path}, *args, **options):
-    """Share one {library} handle per path in each process: it refuses to open a second."""
-    key = {getpid}(), {path}, repr(options)
-    handle = {registry}.get(key)
-{liveness}    if handle is None:
-        try:
-            handle = {callee}({path}, *args, **options)
-        except {module}.Error:  # Newer releases count one that was inherited by fork.
-            for (pid, other, _), inherited in list({registry}.items()):
-                if other == {path} and pid != key[0]:
-                    inherited.close()
-            handle = {callee}({path}, *args, **options)
-        {registry}[key] = handle
-    return handle
-'''
-_LIVENESS = """\
-    try:
-        handle = handle if handle is not None and handle.flags() else None
-    except {module}.Error:  # It has been closed.
-        handle = None
-"""
-
-
-def needing_opener(members: list[Held]) -> list[Opening]:
+def needing_opener(members: list[HandleAttribute]) -> list[Opening]:
     """The opens that a process may run while it has the same path open already."""
     return [
         opening
-        for held in members
-        for opening in held.openings
+        for member in members
+        for opening in member.openings
         if opening.entry.once_per_process
-        and (_has_copies(held) or after_fork(held.project, opening) != "use")
+        and (opening.after_fork != "use" or is_sent_per_task(member) or is_copied(member))
     ]
 
 
-def _has_copies(held: Held) -> bool:
-    if is_sent_per_task(held):
-        return True
-    project = held.project
-    for call in project.calls_to(*_COPIERS):
-        node, file = project.node_at(call.place), project.file(call.place.path)
-        copied = next(iter(getattr(node, "args", ())), None)
-        near = file is held.family.file or held.family.file.path in project.imports(file.path)
-        if copied and held.family.may_be_instance(
-            file, copied, vaguely=near and "copy" in call.library[0]
-        ):
-            return True
-    return False
+def is_copied(attribute: HandleAttribute) -> bool:
+    """Whether the parent makes copies of the object, by `copy` or by pickling it."""
+    model, cls = attribute.model, attribute.cls
+    classes = [each.definition for each in (cls, *cls.subclasses)]
+    dumps = model.project.calls_to("pickle.dumps", "pickle.dump")
+    dumped = (model.project.resolve_in_call(call.place, 0).instances for call in dumps)
+    copies = model.copies(*classes, kinds=("copies-argument", "deep-copies"))
+    return not copies.is_surely_empty or any(set(classes) & set(each) for each in dumped)
 
 
-def is_sent_per_task(held: Held) -> bool:
+def is_sent_per_task(attribute: HandleAttribute) -> bool:
     """A pool unpickles a new copy for each task, where a `Process` or a loader gets just one."""
-    project, home = held.project, held.family.file.path
-    return not held.passage.inherited or any(
-        worker.receiver in held.family.descendants
-        or home in (worker.boundary.path, *project.imports(worker.boundary.path))
+    project, cls = attribute.model.project, attribute.cls
+    classes = {each.definition for each in (cls, *cls.subclasses)}
+    return not attribute.passage.inherited or any(
+        worker.receiver in classes
+        or cls.path in (worker.boundary.path, *project.imports(worker.boundary.path))
         for worker in project.crossings.workers
         if not worker.passage.inherited and not worker.initializer
     )
 
 
+def is_shared_opener(function: ast.AST | None) -> bool:
+    """Whether a function is one that an earlier fix wrote."""
+    docstring = ast.get_docstring(function) if isinstance(function, nodes.Def) else None
+    return (docstring or "").endswith(SHARED_DOCSTRING.partition("{}")[2])
+
+
 class SharedOpeners:
-    """Writes one opener for each library in each file."""
+    """Names one opener for each library in each file."""
 
     def __init__(self, context: Context) -> None:
-        self.context = context
+        self._context = context
         self._names: dict[tuple[str, str], tuple[str, str]] = {}
 
-    def define(self, editor: FileEditor, opening: Opening, closed_outside: bool) -> str:
-        """The opener's name. `editor` is that of the file where the open is."""
-        file, call = opening.file, opening.node
-        assert isinstance(call, ast.Call)
-        library = opening.entry.call[0].partition(".")[0]
-        for statement in file.tree.body:
-            if isinstance(statement, ast.FunctionDef) and is_shared_opener(statement):
-                return statement.name
+    def define(self, opening: Opening, members: list[HandleAttribute]) -> tuple[str, list[Edit]]:
+        """The opener's name, and the edits that define it where an open stands."""
+        context, site, entry = self._context, opening.site, opening.entry
+        file, library = site.file, entry.call[0].partition(".")[0]
+        wanted = f"_open_{library}", f"_{library.upper()}_HANDLES"
+        if (origin := context.project.global_origin(file.path, wanted[0])) and any(
+            is_shared_opener(node)
+            for node in context.model.file(origin[0]).global_named(origin[1]).bindings
+        ):
+            return wanted[0], []
         if (file.path, library) not in self._names:
-            self._names[file.path, library] = (
-                self.context.free_name(file.path, f"_open_{library}"),
-                self.context.free_name(file.path, f"_{library.upper()}_HANDLES"),
-            )
-        name, registry = self._names[file.path, library]
-        top = next(s for s in file.tree.body if syntax.contains(s, call))
-        imported = any(
-            isinstance(s, ast.Import | ast.ImportFrom) and library in file.source(s)
-            for s in ast.walk(file.tree)
-            if isinstance(s, ast.stmt) and not syntax.function_of(file, s)
+            name, table = (context.free_name(file.path, each) for each in wanted)
+            self._names[file.path, library] = name, table
+        names = self._names[file.path, library]
+        assert opening.call
+        closers = (method for member in members for method, _ in closing.closing_calls(member))
+        helper = shared_opener(
+            file.path,
+            file.top_statement(site.node),
+            names,
+            entry.call[0],
+            keyword=next(iter(entry.path)),
+            returns=opening.annotation(file) if is_annotated(file.tree) else "",
+            is_imported=_is_imported_with_module(site.at(nodes.root_of(opening.call))),
+            takes_more=len(opening.call.args) > 1,
+            may_be_closed=not all(map(members[0].is_own, closers)),
         )
-        module = (
-            editor.reference(f"{library}.Error", at=top).removesuffix(".Error")
-            if imported
-            else library
-        )
-        code = _OPENER.format(
-            name=name,
-            registry=registry,
-            library=library,
-            module=module,
-            path=next(iter(opening.entry.path)),
-            callee=editor.reference(opening.entry.call[0], at=top)
-            if imported
-            else opening.entry.call[0],
-            weak=editor.reference("weakref.WeakValueDictionary", at=top),
-            getpid=editor.reference("os.getpid", at=top),
-            liveness=_LIVENESS.format(module=module) if closed_outside else "",
-        )
-        if not imported:
-            code = code.replace("    key = ", f"    import {library}\n\n    key = ", 1)
-        if len(call.args) <= 1:
-            code = code.replace("*args, ", "")
-        editor.insert_above(top, code, blank_before=2, blank_after=2)
-        return name
+        return names[0], [helper]
 
 
-def is_shared_opener(function: ast.FunctionDef) -> bool:
-    return "handle per path in each process" in (ast.get_docstring(function) or "")
-
-
-def is_in_shared_opener(opening: Opening) -> bool:
-    function = syntax.function_of(opening.file, opening.node)
-    return isinstance(function, ast.FunctionDef) and is_shared_opener(function)
+def _is_imported_with_module(name: Site) -> bool:
+    variable = name.file.variable(name.node) if isinstance(name.node, ast.Name) else None
+    return bool(variable and variable.is_global and ast.alias in map(type, variable.bindings))

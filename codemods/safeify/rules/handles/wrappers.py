@@ -1,83 +1,60 @@
-"""A project's own class round a handle, which may write but is known to read where it is held."""
+"""A project's own class around a handle, which may write but is known to read where it is held."""
 
 from __future__ import annotations
 
 import ast
-import re
 from collections.abc import Iterator
 
+from safeify.catalog.effects import Does
 from safeify.catalog.handles import Position
-from safeify.rules import syntax
-from safeify.rules.handles.family import Family, Method
-from safeify.rules.handles.held import Held
-from safeify.rules.handles.timing import Timing
-from safeify.sources.parsed import ParsedFile
+from safeify.rules.handles.attributes import HandleAttribute
+from safeify.rules.handles.openings import named_for
+from safeify.semantic import nodes
+from safeify.semantic.classes import Class, Method
+from safeify.semantic.files import Site
+from safeify.semantic.model import Model
 
-_MODE_PARAMETER = re.compile(r"mode|flag")
+_MODE_PARAMETERS = ("mode", "flag")
 _READ_MODES = ("r", "rb", "rt")
 
 
-def position_of(held: Held) -> Position | None:
-    if held.wrappers:
-        return _position_of_class(Family(held.project, held.wrappers[0]))
-    if held.is_pointer:
+def position_of(attribute: HandleAttribute) -> Position | None:
+    """How the handle remembers where it has read to, if it does."""
+    if attribute.wrappers:
+        return _position_of_class(attribute.model, attribute.model.cls(attribute.wrappers[0]))
+    if attribute.is_pointer:
         return Position()
-    return next((entry.position for entry in held.kinds if entry.position), None)
+    return next((entry.position for entry in attribute.kinds if entry.position), None)
 
 
-def _position_of_class(wrapper: Family) -> Position:
+def _position_of_class(model: Model, wrapper: Class) -> Position:
     """Judged by the names of the functions that each method calls."""
 
-    def calls(method: Method, pattern: str) -> bool:
-        return any(
-            re.search(pattern, syntax.last_name(call), re.IGNORECASE)
-            for reached in wrapper.reached([method])
-            for call in syntax.calls_in(reached.node)
-        )
+    def does(method: Method, effect: Does) -> bool:
+        below = model.calls.below(method.definition, wrapper.definition)
+        own = (model.site(visit.function) for visit in below if visit.receiver)
+        return any(named_for(s.file, effect, call) for s in own for call in nodes.calls_in(s.node))
 
-    sets = tuple(method.name for method in wrapper.methods if calls(method, "seek"))
-    advances = tuple(
-        m.name
-        for m in wrapper.methods
-        if m.name not in sets and calls(m, "read|next") and not calls(m, "open|create")
-    )
+    methods = list(wrapper.methods())
+    sets = tuple(method.name for method in methods if does(method, "seeks"))
+    readers = (m for m in methods if does(m, "reads-on") and not does(m, "opens-pointer"))
+    advances = tuple(method.name for method in readers if method.name not in sets)
     return Position(advances=advances, sets=sets, neutral=("close",))
 
 
-def reading_holders(
-    held: Held, timing: Timing
-) -> Iterator[tuple[ParsedFile, ast.Attribute, ast.Call]]:
-    """Each `self.x = Wrapper(..., "r")` of a class whose mode is its constructor's argument."""
-    project = held.project
-    for constructor in held.family.named("__init__"):
-        if not held.family.inherits(constructor):
-            continue
-        names = syntax.parameter_names(constructor.node)[1:]
-        mode = next((name for name in names if _MODE_PARAMETER.fullmatch(name)), None)
-        for call in timing.callers(project.definition(constructor.file.path, constructor.node)):
-            file, node = project.file(call.place.path), project.node_at(call.place)
-            if mode is None or not isinstance(node, ast.Call) or call.guessed:
+def reading_holders(attribute: HandleAttribute) -> Iterator[tuple[Method, ast.expr, Site]]:
+    """Each `self.x = Wrapper(..., "r")`, of a class whose mode is its constructor's argument."""
+    model, cls = attribute.model, attribute.cls
+    for constructor in filter(None, (c.own_method("__init__") for c in (cls, *cls.subclasses))):
+        modes = [
+            name for name in nodes.parameter_names(constructor.node) if name in _MODE_PARAMETERS
+        ]
+        for edge in model.calls.callers(constructor.definition) if modes else ():
+            call = model.files.site_near(edge.place)
+            if edge.guessed or not isinstance(call.node, ast.Call):
                 continue
-            given = syntax.argument(node, mode, names.index(mode))
-            if given is None and not syntax.has_unpacking(node):
-                given = _default(constructor, mode)
-            if getattr(given, "value", None) not in _READ_MODES:
-                continue
-            method = syntax.method_of(file, node)
-            for target in syntax.targets_of(file, node):
-                if (
-                    method
-                    and isinstance(target, ast.Attribute)
-                    and syntax.attribute_of(target, syntax.self_name(method))
-                ):
-                    yield file, target, node
-
-
-def _default(constructor: Method, name: str) -> ast.expr | None:
-    spec = constructor.node.args
-    positional = [*spec.posonlyargs, *spec.args]
-    pairs = [
-        *zip(positional[len(positional) - len(spec.defaults) :], spec.defaults, strict=True),
-        *zip(spec.kwonlyargs, spec.kw_defaults, strict=True),
-    ]
-    return next((default for parameter, default in pairs if parameter.arg == name), None)
+            mode = model.bind(call, constructor.definition).value(modes[0])
+            method = model.classes.method_around(call)
+            if method and nodes.string(mode) in _READ_MODES:
+                targets = nodes.targets_of(call.file, call.node)
+                yield from ((method, each, call) for each in targets if method.attribute(each))

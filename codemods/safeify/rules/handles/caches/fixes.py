@@ -3,338 +3,242 @@
 from __future__ import annotations
 
 import ast
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Iterator
 
-from safeify.rewrite.editor import FileEditor
-from safeify.rewrite.text import siblings
-from safeify.rules import syntax
+from safeify.rewrite.annotations import is_annotated
+from safeify.rewrite.edits import (
+    Edit,
+    InsertAfter,
+    InsertBefore,
+    ReplaceExpression,
+    ReplaceStatement,
+)
+from safeify.rewrite.edits.reopening import (
+    KEEP_COMMENT,
+    PID,
+    AddProcessGetter,
+    Declare,
+    ExtendTest,
+    KeyByProcess,
+    MemoiseByProcess,
+)
 from safeify.rules.context import Context
-from safeify.rules.diagnosis import Fix, Refused
-from safeify.rules.handles.eager.inputs import source_of
-from safeify.rules.handles.eager.properties import KEEP_COMMENT
-from safeify.rules.handles.held import filled_with
-from safeify.rules.handles.opening import Opening, after_fork, where
-from safeify.rules.syntax import Def
-from safeify.sources.parsed import ParsedFile
+from safeify.rules.diagnosis import Refused
+from safeify.rules.handles.attributes import run_by
+from safeify.rules.handles.caches.cache import Cache
+from safeify.rules.handles.eager.types import written_type
+from safeify.rules.handles.openings import is_empty_container, named_for
+from safeify.rules.handles.safety.reopening import is_setting
+from safeify.semantic import nodes
+from safeify.semantic.files import Site
 
 _BY_HAND = "open it again when `os.getpid()` changes"
+_IN_INITIALIZER = "open it in a pool's initializer"
 _KEYED_METHODS = ("get", "pop", "setdefault", "move_to_end")
 _KEYLESS = ("values", "clear", "popitem", "len")
 
 
-@dataclass(frozen=True)
-class Cache:
-    # A dict of handles; one handle opened on first use; a function's memo; one opened on import.
-    kind: Literal["keyed", "single", "memoised", "eager"]
-    file: ParsedFile
-    statement: ast.stmt  # that stores the handle
-    function: Def | None
-    name: str
-    cls: ast.ClassDef | None
-
-    @property
-    def symbol(self) -> str:
-        return f"{self.cls.name}.{self.name}" if self.cls else self.name
-
-    def mentions(self) -> list[ast.Name | ast.Attribute]:
-        """In the functions of its file."""
-        found: list[ast.Name | ast.Attribute] = []
-        for node in ast.walk(self.file.tree):
-            if (
-                not isinstance(node, ast.Name | ast.Attribute)
-                or syntax.last_name(node) != self.name
-            ):
-                continue
-            function = syntax.function_of(self.file, node)
-            if isinstance(node, ast.Attribute):
-                found += [node] if self.cls else []
-            elif function and not self.cls and not syntax.is_local(function, self.name):
-                found.append(node)
-        return sorted(found, key=syntax.start)
-
-    def users(self) -> list[Def]:
-        if self.kind == "memoised" and self.function:
-            return [self.function]
-        functions = (syntax.function_of(self.file, node) for node in self.mentions())
-        return list(dict.fromkeys(function for function in functions if function))
-
-    def resetters(self) -> list[Def]:
-        """The functions that empty it, or replace it whatever it holds."""
-        found = []
-        for node in self.mentions():
-            function, statement = syntax.function_of(self.file, node), self.file.statement(node)
-            clears = syntax.last_name(syntax.method_call(self.file, node)) in (
-                "clear",
-                "cache_clear",
-            )
-            if function and (
-                clears or (isinstance(node.ctx, ast.Store) and statement in function.body)
-            ):
-                found.append(function)
-        return found
-
-
-def fix(context: Context, cache: Cache, opening: Opening) -> Fix:
-    editor = context.editor(cache.file.path)
-    if cache.kind != "memoised":
-        _check_private(context, cache)
+def edits_for(context: Context, cache: Cache, doubts: list[str]) -> list[Edit]:
+    """Raises `Refused` for a harm that it sees, and adds to `doubts` what it could not show."""
+    if cache.kind == "memoised":
+        return [_memoise_by_process(context, cache)]
+    for site in (site for site in cache.references if site not in cache.mentions):
+        is_read = isinstance(getattr(site.node, "ctx", None), ast.Load) and cache.kind != "eager"
+        is_counted = nodes.last_name(nodes.receiving_call(site.file, site.node)) == "len"
+        if site.file is not cache.file or (is_read and not is_counted):
+            raise Refused(f"`{cache.name}` is also used in {site.where}", _BY_HAND)
     if cache.kind == "keyed":
-        _key_by_process(editor, cache)
-    elif cache.kind == "single":
-        _check_process(context, editor, cache, keep=after_fork(context.project, opening) == "keep")
-    elif cache.kind == "memoised":
-        _memoise_by_process(context, editor, cache)
-    else:
-        _open_per_process(context, editor, cache, opening)
-    return Fix(
-        "Give each process its own.",
-        editor.edits,
-        frozenset([f"cache {cache.file.path}:{cache.symbol}"]),
-    )
-
-
-def _check_private(context: Context, cache: Cache) -> None:
-    project, path = context.project, cache.file.path
-    importers = set(project.importers(path))
-    others = [
-        other for other in project.files_using(cache.name) if other != path and other in importers
-    ]
-    at_top = [
-        node
-        for node in ast.walk(cache.file.tree)
-        if cache.kind != "eager" and isinstance(node, ast.Name) and node.id == cache.name
-        if isinstance(node.ctx, ast.Load) and not syntax.function_of(cache.file, node)
-        if syntax.last_name(syntax.receiving_call(cache.file, node)) != "len"
-    ]
-    if others or at_top:
-        place = others[0] if others else where(cache.file, at_top[0])
-        raise Refused(f"`{cache.name}` is also used in {place}", _BY_HAND)
-
-
-def _key_by_process(editor: FileEditor, cache: Cache) -> None:
-    file = cache.file
-    for node in cache.mentions():
-        parent, call = file.parent(node), syntax.method_call(file, node)
-        key: ast.expr | None = None
-        if isinstance(parent, ast.Subscript) and parent.value is node:
-            key = parent.slice
-            if isinstance(parent.ctx, ast.Load) and not _is_filled_first(cache, node):
-                raise Refused(
-                    f"it is read without opening what is missing ({where(file, node)})",
-                    "get each handle from one function that opens it, then run safeify again",
-                )
-        elif (
-            isinstance(parent, ast.Compare)
-            and parent.comparators == [node]
-            and isinstance(parent.ops[0], ast.In | ast.NotIn)
-        ):
-            key = parent.left
-        elif call and call.args and syntax.last_name(call) in _KEYED_METHODS:
-            key = call.args[0]
-            if syntax.last_name(call) == "get" and not _is_filled_first(cache, node):
-                raise Refused(f"a worker would find nothing in it ({where(file, node)})", _BY_HAND)
-        elif (
-            isinstance(node.ctx, ast.Store)
-            or syntax.last_name(call or syntax.receiving_call(file, node)) in _KEYLESS
-            or (call and _ignores_keys(file, call))
-        ):
-            continue
-        if key is None:
-            raise Refused(f"its keys are read ({where(file, node)})", _BY_HAND)
-        text = file.source(key)
-        text = f"({text})" if isinstance(key, ast.Tuple) and not text.startswith("(") else text
-        pair = f"{editor.reference('os.getpid', at=key)}(), {text}"
-        editor.replace(key, pair if isinstance(parent, ast.Subscript) else f"({pair})")
-    declared = _declaration(cache).value
-    if not isinstance(declared, ast.Dict | ast.Call) or getattr(declared, "keys", None):
-        raise Refused(f"`{cache.name}` does not start as an empty dict", _BY_HAND)
-
-
-def _is_filled_first(cache: Cache, node: ast.AST) -> bool:
-    """Whether the function that reads a cache opens what is missing, or calls one that does."""
-    file = cache.file
-    stores = [n for n in cache.mentions() if isinstance(n.ctx, ast.Store) or filled_with(file, n)]
-    values = [filled_with(file, n) or syntax.assigned_value(file, n) for n in stores]
-    fillers = {syntax.function_of(file, v) for v in values if v and not syntax.is_none(v)}
-    reader = syntax.scope_of(file, node)
-    called = set(map(syntax.last_name, syntax.calls_in(reader)))
-    return reader in fillers or any(filler and filler.name in called for filler in fillers)
-
-
-def _ignores_keys(file: ParsedFile, call: ast.Call) -> bool:
-    """`for path, file in cache.items()`, where the loop has no use for `path`."""
-    loop = file.parent(call)
-    if not (isinstance(loop, ast.For) and isinstance(loop.target, ast.Tuple)):
-        return False
-    return syntax.last_name(loop.target.elts[0]) not in {"", *syntax.names_in(loop)}
+        return list(_key_by_process(cache))
+    if cache.kind == "single":
+        return list(_check_process(context, cache))
+    return list(_open_per_process(context, cache, doubts))
 
 
 def _declaration(cache: Cache) -> ast.Assign | ast.AnnAssign:
-    for statement in (cache.cls or cache.file.tree).body:
-        if isinstance(statement, ast.Assign | ast.AnnAssign) and cache.name in syntax.names_in(
-            statement, ast.Store
+    if cache.cls:
+        statements = [cache.cls.member(cache.name)]
+    else:
+        statements = [*map(cache.file.statement, cache.file.global_named(cache.name).bindings)]
+    for statement in statements:
+        if isinstance(statement, ast.Assign | ast.AnnAssign) and not cache.file.function_around(
+            statement
         ):
             return statement
     raise Refused(f"`{cache.name}` is defined elsewhere", _BY_HAND)
 
 
-def _check_process(context: Context, editor: FileEditor, cache: Cache, *, keep: bool) -> None:
-    file, function = cache.file, cache.function
-    guard = file.parent(cache.statement)
-    stores = [
-        n
-        for n in cache.mentions()
-        if isinstance(n.ctx, ast.Store) and not syntax.is_none(syntax.assigned_value(file, n))
-    ]
-    elsewhere = [
-        node
-        for node in cache.mentions()
-        if isinstance(node.ctx, ast.Load)
-        and not syntax.is_tested(file, node)
-        and not syntax.is_closing(syntax.last_name(syntax.method_call(file, node)))
-        and not _is_filled_first(cache, node)
-    ]
-    asks = (
-        isinstance(guard, ast.If)
-        and cache.statement in guard.body
-        and any(syntax.contains(guard.test, n) for n in cache.mentions())
+def _key_by_process(cache: Cache) -> Iterator[Edit]:
+    file, declared = cache.file, _declaration(cache)
+    for site in cache.mentions:
+        node, call = site.node, nodes.method_call(file, site.node)
+        word = nodes.last_name(call or nodes.receiving_call(file, node))
+        match site.parent:
+            case ast.Subscript(owner, key, context) if owner is node:
+                is_read = isinstance(context, ast.Load)
+            case ast.Compare(key, [ast.In() | ast.NotIn()], [owner]) if owner is node:
+                is_read = False
+            case _ if call and call.args and word in _KEYED_METHODS:
+                key, is_read = call.args[0], word == "get"
+            case _ if (
+                word in _KEYLESS or _is_store(site) or (call and _ignores_keys(site.at(call)))
+            ):
+                continue
+            case _:
+                raise Refused(f"its keys are read ({site.where})", _BY_HAND)
+        if is_read and not _is_filled_first(cache, site):
+            raise Refused(
+                f"it is read without opening what is missing ({site.where})",
+                "get each handle from one function that opens it, then run safeify again",
+            )
+        yield KeyByProcess(file.path, key)
+    if (
+        isinstance(declared.value, ast.List)
+        or not is_empty_container(file, declared.value)
+        or getattr(declared.value, "keys", None)
+    ):
+        raise Refused(f"`{cache.name}` does not start as an empty dict", _BY_HAND)
+    match declared:
+        case ast.AnnAssign(_, ast.Subscript(_, ast.Tuple([key, _]))):
+            yield KeyByProcess(file.path, key, is_type=True)
+
+
+def _is_store(site: Site) -> bool:
+    return isinstance(getattr(site.node, "ctx", None), ast.Store)
+
+
+def _is_filled_first(cache: Cache, read: Site) -> bool:
+    """Whether the function that reads a cache opens what is missing, or calls one that does."""
+    values = (
+        (s, cache.file.added_to(s.node) or cache.file.source_of(s.node)) for s in cache.mentions
     )
-    if not (asks and isinstance(guard, ast.If) and function) or len(stores) != 1 or elsewhere:
+    fillers = {site.inside for site, value in values if value and not nodes.is_none(value)}
+    function = read.file.function_around(read.node)
+    body = map(read.at, nodes.body_of(function)) if function else ()
+    return read.inside in fillers or not fillers.isdisjoint(run_by(cache.opening.model, *body))
+
+
+def _ignores_keys(call: Site) -> bool:
+    """Whether it is `for path, file in cache.items()`, where the loop has no use for `path`."""
+    match call.parent:
+        case ast.For(ast.Tuple([ast.Name() as key, _])):
+            return not call.file.loads_after(key)
+    return False
+
+
+def _check_process(context: Context, cache: Cache) -> Iterator[Edit]:
+    file, guard, statement = cache.file, cache.site.parent, cache.site.statement
+    stores = [
+        s for s in cache.mentions if _is_store(s) and not nodes.is_none(file.source_of(s.node))
+    ]
+    is_unguarded = any(
+        not (_is_store(site) or nodes.is_tested(file, site.node) or _is_filled_first(cache, site))
+        and not named_for(file, "closes", nodes.method_call(file, site.node))
+        for site in cache.mentions
+    )
+    test = guard.test if isinstance(guard, ast.If) and statement in guard.body else None
+    asks = test is not None and any(file.flow.contains(test, site.node) for site in cache.mentions)
+    if not (test and asks) or len(stores) != 1 or is_unguarded:
         raise Refused(
             f"not every use of `{cache.name}` goes through one function that opens it", _BY_HAND
         )
-    stem = cache.name.strip("_")
-    case = str.upper if cache.name.isupper() else str.lower
-    new = [
-        context.free_name(file.path, case(wanted))
-        for wanted in [f"_{stem}_pid", f"_inherited_{stem}"][: 1 + keep]
+    stem, case = cache.name.strip("_"), str.upper if cache.name.isupper() else str.lower
+    wanted = [f"_{stem}_pid", *[f"_inherited_{stem}"] * (cache.opening.after_fork == "keep")]
+    pid, *inherited = names = [context.free_name(file.path, case(each)) for each in wanted]
+    store, is_typed = stores[0].node, is_annotated(file.tree)
+    owner = f"{ast.unparse(store.value)}." if isinstance(store, ast.Attribute) else ""
+    declared = [
+        (pid, "", "0" if is_typed else "None"),
+        *((n, "object" * is_typed, "None") for n in inherited),
     ]
-    holder = file.source(stores[0]).removesuffix(cache.name)
-    getpid = editor.reference("os.getpid", at=guard)
-    editor.insert_below(_declaration(cache), " = ".join([*new, "None"]))
-    editor.replace(guard.test, f"{file.source(guard.test)} or {holder}{new[0]} != {getpid}()")
-    if keep:
-        editor.insert_above(
-            cache.statement, f"{KEEP_COMMENT}\n{holder}{new[1]} = {file.source(stores[0])}"
+    yield Declare(file.path, InsertAfter, _declaration(cache), tuple(declared))
+    yield ExtendTest(file.path, test, "or", f"{owner}{pid} != {PID}")
+    for name in inherited:
+        yield InsertBefore(
+            file.path, statement, f"{KEEP_COMMENT}\n{owner}{name} = {owner}{cache.name}"
         )
-    editor.insert_below(cache.statement, f"{holder}{new[0]} = {getpid}()")
-    for declared in (
-        n for n in ast.walk(function) if isinstance(n, ast.Global) and cache.name in n.names
-    ):
-        editor.replace(declared, ", ".join([file.source(declared), *new]))
+    yield InsertAfter(file.path, statement, f"{owner}{pid} = {PID}")
+    if not owner and (listed := file.scopes.around(store).declared.get(cache.name)):
+        yield ReplaceStatement(file.path, listed, f"global {', '.join([*listed.names, *names])}")
 
 
-def _memoise_by_process(context: Context, editor: FileEditor, cache: Cache) -> None:
-    """The memo moves to a function that takes the process's id too."""
-    file, function, project = cache.file, cache.function, context.project
-    assert function
-    inspected = any(
-        isinstance(node, ast.Attribute)
-        and node.attr.startswith("cache_")
-        and syntax.last_name(node.value) == function.name
-        for path in [file.path, *project.importers(file.path)]
-        for node in ast.walk(project.file(path).tree)
-    )
-    holder = file.parent(function)
-    is_method = isinstance(holder, ast.ClassDef)
+def _memoise_by_process(context: Context, cache: Cache) -> Edit:
+    file, function, model = cache.file, cache.function, context.model
+    assert isinstance(function, nodes.Def)
+    sites = [site for site in cache.references if isinstance(site.node, ast.expr)]
+    if method := model.classes.method_around(cache.site):
+        sites += (access.site for access in model.attribute(method.owner, function.name).accesses)
+    is_inspected = any(nodes.last_name(site.parent).startswith("cache_") for site in sites)
+    is_placed = isinstance(file.parent(function), ast.ClassDef | ast.Module)
     if (
-        not (is_method or holder is file.tree)
+        is_inspected
+        or not is_placed
         or len(function.decorator_list) > 1
-        or inspected
         or function.args.posonlyargs
     ):
         raise Refused(
             f"`{function.name}` is more than a plain memoised function",
             "pass it `os.getpid()` as an argument",
         )
-    inner = context.free_name(file.path, f"_{function.name.lstrip('_')}_in_process")
-    pid = (
-        "pid"
-        if "pid" not in {*syntax.parameter_names(function), *syntax.names_in(function)}
-        else "process_id"
-    )
-    spec = function.args
-    begin = file.text.index(function.name, file.start(function) + len("def"))
-    editor.replace_range(begin, begin + len(function.name), inner)
-    if is_method:
-        editor.replace_range(file.end(spec.args[0]), file.end(spec.args[0]), f", {pid}")
-    else:
-        opened = file.text.index("(", begin) + 1
-        editor.replace_range(
-            opened, opened, f"{pid}, " if syntax.parameter_names(function) else pid
-        )
-    passed = [editor.reference("os.getpid", at=function) + "()"]
-    passed += [argument.arg for argument in spec.args[is_method:]]
-    passed += [f"*{spec.vararg.arg}"] if spec.vararg else []
-    passed += [f"{argument.arg}={argument.arg}" for argument in spec.kwonlyargs]
-    passed += [f"**{spec.kwarg.arg}"] if spec.kwarg else []
-    callee = f"{spec.args[0].arg}.{inner}" if is_method else inner
-    code = (
-        f"def {function.name}({ast.unparse(spec)}):\n"
-        '    """Opened once in each process."""\n'
-        f"    return {callee}({', '.join(passed)})"
-    )
-    gap = 1 if is_method else 2
-    is_last = function is siblings(file, function)[-1]
-    editor.insert_below(function, code, blank_before=gap, blank_after=0 if is_last else gap)
+    name = context.free_name(file.path, f"_{function.name.lstrip('_')}_in_process")
+    taken = {variable.name for variable in file.scopes.mentions([function])}
+    return MemoiseByProcess(file.path, function, name, "process_id" if "pid" in taken else "pid")
 
 
-def _open_per_process(context: Context, editor: FileEditor, cache: Cache, opening: Opening) -> None:
+def _open_per_process(context: Context, cache: Cache, doubts: list[str]) -> Iterator[Edit]:
     """Functions get the handle from a getter; the global stays, as the first process's."""
-    file, statement, name = cache.file, cache.statement, cache.name
-    value = getattr(statement, "value", None)
-    rebound = len(syntax.bindings(file.tree, name)) > 1
-    if cache.cls or statement not in file.tree.body or rebound or not isinstance(value, ast.Call):
-        raise Refused(
-            f"`{name}` is not opened once, at the top of its module",
-            "open it in a pool's initializer",
+    file, statement, name, model = cache.file, cache.site.statement, cache.name, context.model
+    value, body = getattr(statement, "value", None), file.tree.body
+    is_once = not cache.cls and statement in body and file.global_named(name).only_binding
+    if not (is_once and isinstance(value, ast.Call)):
+        raise Refused(f"`{name}` is not opened once, at the top of its module", _IN_INITIALIZER)
+    for read in model.globals.in_nodes(file.path, [value]):
+        writes = (
+            model.globals.writes(read.origin) if model.globals.may_be_written(read.origin) else ()
         )
-    for used in sorted(syntax.names_in(value)):
-        if len(syntax.bindings(file.tree, used)) > 1:
-            raise Refused(
-                f"it is opened from `{used}`, which changes", "open it in a pool's initializer"
+        if any(
+            each.affects(read)
+            and (
+                each.path != file.path
+                or each.line > statement.lineno
+                or not file.runs_on_import(each.node)
             )
-    position = opening.entry.position
-    top = [
-        n
-        for n in ast.walk(file.tree)
-        if isinstance(n, ast.Name) and n.id == name and not syntax.function_of(file, n)
-    ]
-    configured = any(
-        isinstance(file.statement(n), ast.Expr) and file.statement(n) in file.tree.body for n in top
-    )
-    for user in cache.users():
-        called = [
-            syntax.last_name(syntax.method_call(file, n))
-            for n in cache.mentions()
-            if syntax.contains(user, n)
-        ]
-        if configured or (position and called[0] not in (*position.sets, *position.neutral)):
+            for each in writes
+        ):
             raise Refused(
-                "a new handle would not start in the same state", "open it in a pool's initializer"
+                f"it is opened from `{read.binding.name}`, which changes", _IN_INITIALIZER
             )
-    stem = name.strip("_")
-    table = context.free_name(file.path, f"_{stem.upper()}_BY_PID")
-    getter = context.free_name(file.path, f"_get_{stem.lower()}")
-    pid = editor.reference("os.getpid", at=statement) + "()"
-    editor.insert_below(statement, f"{table} = {{{pid}: {name}}}")
-    code = (
-        f'def {getter}():\n    """Forked workers must not share the parent\'s handle."""\n'
-        f"    if {pid} not in {table}:\n        {table}[{pid}] = {source_of(file, value)}\n"
-        f"    return {table}[{pid}]"
+    inner = (model.effects(file.site(call)) for call in nodes.calls_in(value))
+    for call in (
+        each for each in inner if not (each.handles or each.does("computes", "makes-immutable"))
+    ):
+        doubts.append(f"`{call.word}` ({call.site.where}) may answer differently the next time")
+    position, firsts = cache.opening.entry.position, {s.inside: s for s in reversed(cache.mentions)}
+    words = (nodes.last_name(nodes.method_call(file, site.node)) for site in firsts.values())
+    is_sequential = position and any(
+        word not in (*position.sets, *position.neutral) for word in words
     )
-    later = [
+    is_set_up = any(
+        is_setting(site, [cache.opening.entry])
+        or (isinstance(site.statement, ast.Expr) and site.statement in body)
+        for site in cache.references
+    )
+    if is_sequential or is_set_up:
+        raise Refused("a new handle would not start in the same state", _IN_INITIALIZER)
+    table = context.free_name(file.path, f"_{name.strip('_').upper()}_BY_PID")
+    getter = context.free_name(file.path, f"_get_{name.strip('_').lower()}")
+    # It goes with the next definition, unless code that may need it runs before that.
+    following = (
         s
-        for s in file.tree.body
-        if s.lineno > statement.lineno and isinstance(s, Def | ast.ClassDef)
-    ]
-    first_run = next(
-        (s for s in file.tree.body if s.lineno > statement.lineno and syntax.calls_in(s)), None
+        for s in body[body.index(statement) + 1 :]
+        if isinstance(s, nodes.Def | ast.ClassDef) or nodes.calls_in(s)
     )
-    if later and (first_run is None or later[0].lineno <= first_run.lineno):
-        editor.insert_above(later[0], code, blank_before=2, blank_after=2)
-    else:
-        editor.insert_below(statement, code, blank_before=2, blank_after=2)
-    for node in cache.mentions():
-        editor.replace(node, f"{getter}()")
+    above = next(following, None)
+    written = getattr(statement, "annotation", None)
+    kind = (written_type(written) if written else cache.opening.annotation(file)) * is_annotated(
+        file.tree
+    )
+    above = above if isinstance(above, nodes.Def | ast.ClassDef) else None
+    yield AddProcessGetter(file.path, statement, name, value, getter, table, kind, above)
+    for site in cache.mentions:
+        assert isinstance(site.node, ast.expr)
+        yield ReplaceExpression(file.path, site.node, f"{getter}()")

@@ -4,71 +4,41 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from safeify.rules.handles.attributes import HandleAttribute
+from safeify.rules.handles.eager.inputs import Inputs
 from safeify.rules.handles.eager.recipe import Recipe
-from safeify.rules.handles.family import Family
-from safeify.rules.handles.held import Held
 
 
 @dataclass(eq=False)
 class Group:
-    members: list[Held]
-    recipes: list[Recipe] = field(default_factory=list)
+    members: list[HandleAttribute]
+    recipes: list[Recipe] = field(default_factory=list)  # none for a container filled in passing
+    inputs: dict[Recipe, Inputs] = field(default_factory=dict)
     policy: str = "drop"  # what a forked child does with the inherited handles
-    in_place: bool = False  # the first open stays where it was
-    optional: bool = False  # the attribute can be None
-    assignable: bool = False  # it can be given a value that was opened elsewhere, or is no handle
+    is_careful: bool = False  # the first open stays where it was
+    is_optional: bool = False  # the attribute can be None
+    is_assignable: bool = False  # it can be given a value that was opened elsewhere, or no handle
+    is_relative: bool = False  # the working directory may change after the open
+    is_shared: bool = False  # it is opened through the module's shared opener
+    is_plain: bool = False  # it stays a plain attribute, which a hook renews after a fork
     keeps_position: bool = False
-    primed: list[tuple[str, str]] = field(default_factory=list)  # a member, and what to read on it
-    shared: bool = False  # opened through the module's shared opener
-
-    # The names of new attributes, and the code that opens; all are set as the edits are made.
-    backing: dict[str, str] = field(default_factory=dict)
-    pid: str | None = None
-    switch: str | None = None  # None while there is nothing to open
-    inherited: str | None = None
-    position: str | None = None
-    tell: str | None = None
-    saved: list[str] = field(default_factory=list)
-    body: list[str] = field(default_factory=list)
-    replay: list[str] = field(default_factory=list)
-    getpid: str = "os.getpid"
+    headers: dict[str, str] = field(default_factory=dict)  # for a member, what to read on it
+    doubts: list[str] = field(default_factory=list)
 
     @property
-    def family(self) -> Family:
-        return self.members[0].family
+    def root(self) -> HandleAttribute:
+        return self.members[0]
 
     @property
-    def names(self) -> list[str]:
-        return [member.name for member in self.members]
+    def keys(self) -> list[str]:
+        return [member.key for member in self.members]
 
     @property
-    def stem(self) -> str:
-        return self.members[0].name.strip("_")
-
-    @property
-    def first(self) -> str:
-        return self.backing[self.members[0].name]
-
-    @property
-    def transient(self) -> list[str]:
-        """The attributes that belong to one process."""
-        return [*self.backing.values(), *filter(None, [self.pid, self.inherited])]
-
-    def reserve_names(self) -> None:
-        free, stem = self.family.free_attribute, self.stem
-        for name in self.names:
-            suffix = "opened" if name.endswith("handle") else "handle"
-            self.backing[name] = free(f"_{name.strip('_')}", f"_{name.strip('_')}_{suffix}")
-        if self.policy != "use":
-            self.pid = free(f"_{stem}_pid")
-        if self.policy == "keep":
-            self.inherited = free(f"_inherited_{stem}")
-        if self.keeps_position:
-            self.position, self.tell = free(f"_{stem}_position"), free(f"_tell_{stem}")
-
-    def is_open(self, me: str, getpid: str, *, may_be_unset: bool = False) -> str:
-        """A test that reading the attribute here would open nothing."""
-        name = self.pid or self.first
-        value = f'getattr({me}, "{name}", None)' if may_be_unset else f"{me}.{name}"
-        test = f"{value} == {getpid}()" if self.pid else f"{value} is not None"
-        return f'"{self.names[0]}" in {me}.__dict__ or {test}' if self.assignable else test
+    def is_simple(self) -> bool:
+        """Whether one block opens it, and nothing else needs to be known about it."""
+        is_special = self.is_optional or self.is_assignable or self.keeps_position or self.is_shared
+        is_deleted = any(member.other_writes for member in self.members if not member.nested)
+        is_movable = len(self.recipes) == 1 and self.recipes[0].is_movable
+        return is_movable and not (
+            is_special or is_deleted or self.headers or self.policy == "close"
+        )

@@ -3,171 +3,180 @@
 from __future__ import annotations
 
 import ast
-import re
 from dataclasses import dataclass
 from typing import Literal
 
+from safeify.analysis.model import Definition
 from safeify.catalog.handles import Position
-from safeify.rules import syntax
-from safeify.rules.handles import flow
-from safeify.rules.handles.family import Family, Method
-from safeify.rules.handles.flow import Occurrence
-from safeify.rules.handles.held import Site
+from safeify.rules.handles.attributes import HandleAttribute, run_by
+from safeify.rules.handles.wrappers import position_of
+from safeify.semantic import nodes
+from safeify.semantic.arguments import argument
+from safeify.semantic.classes import PICKLING_METHODS
+from safeify.semantic.files import Site
+from safeify.semantic.model import Model
+from safeify.semantic.values import Use
 
 Effect = Literal["none", "sets", "steps", "drains"]
-
-_LOOKS = ("isinstance", "len", "hasattr", "getattr", "print", "bool", "id", "repr", "str", "type")
-BY_OFFSET = ("pread", "preadv", "fstat", "mmap")  # these leave a descriptor's offset alone
-_WRAPS = ("enumerate", "zip", "iter", "map", "reader", "DictReader", "tqdm", "closing")
-_DRAINS = ("list", "tuple", "sorted", "sum", "set", "dict", "join", "loadtxt", "read_csv", "max")
 
 
 @dataclass(frozen=True)
 class Move:
-    use: Occurrence
+    use: Use
     effect: Effect
 
     @property
     def iterates(self) -> bool:
         """A text file cannot tell its position while it is being iterated over."""
-        call = syntax.receiving_call(self.use.file, self.use.node)
-        loops = isinstance(self.use.file.parent(self.use.node), ast.For | ast.comprehension)
-        return loops or syntax.last_name(call) in ("next", "islice", *_WRAPS)
+        site = self.use.site
+        taker = nodes.receiving_call(site.file, site.node)
+        return self.use.kind == "iterate" or nodes.last_name(taker) in (
+            "islice",
+            "reader",
+            "DictReader",
+        )
+
+    @property
+    def sites(self) -> list[Site]:
+        """Its place, and those of the calls that took the handle there."""
+        return [self.use.site, *reversed(self.use.value.calls)]
 
 
 @dataclass(frozen=True)
 class Reading:
     """How a handle with a position is read."""
 
-    opening: list[Move]  # by the function that opens it, and by helpers of that function
+    opening: list[Move]  # by the code that opens it, and by helpers of that code
     onward: list[Move]  # from wherever the handle then stands
     is_moved: bool  # something else seeks, and leaves the reading to others
 
+    @property
+    def steps(self) -> list[Move]:
+        return [move for move in self.onward if move.effect == "steps"]
 
-def reading(family: Family, site: Site, uses: list[tuple[Occurrence, Position]]) -> Reading:
-    opener = site.method
+
+def reading(related: list[HandleAttribute]) -> Reading:
+    model, store = related[0].model, related[0].stores[0]
+    moves = [
+        Move(use, effect)
+        for attribute in related
+        if (position := position_of(attribute))
+        for use in attribute.uses
+        if use.when.inside.name not in PICKLING_METHODS
+        if (effect := _effect(model, use.site, position)) != "none"
+    ]
+    moves.sort(key=lambda move: [nodes.end(site.node) for site in move.sites[::-1]])
     # A method that opens only now and then goes on, at other times, from where the handle stood.
-    tests = (a for a in site.file.ancestors(site.statement) if isinstance(a, ast.If | ast.Try))
-    fresh = opener.node if site.in_constructor else next(tests, opener.node)
-    moves = [Move(use, _effect(family, use, position)) for use, position in uses]
-    moves = sorted((move for move in moves if move.effect != "none"), key=lambda m: m.use.order)
-    anchors = [move.use for move in moves if move.effect == "sets"]
+    opener, flow = store.method, store.site.file.flow
+    tests = (
+        n for n, _ in flow.path(store.statement, opener.node) if isinstance(n, ast.If | ast.Try)
+    )
+    fresh = opener.node if opener.is_constructor else next(tests, opener.node)
+    anchors = [move for move in moves if move.effect == "sets"]
     opening, onward = [], []
     for move in moves:
-        use = move.use
-        if use.scope is opener.node:
-            is_first = syntax.start(fresh) <= use.order[0] <= syntax.end(fresh)
+        when = move.use.when
+        if when.inside == opener.definition:
+            is_first = flow.contains(fresh, when.node)
         else:
-            is_first = use.method is not None and _serves_only(family, use.method, opener)
+            is_first = _serves_only(model, when.inside, opener.definition, ())
         if is_first:
             opening.append(move)
-        elif move.effect != "sets" and not _is_anchored(family, use, anchors):
+        elif move.effect != "sets" and not _is_anchored(model, move.sites, anchors, ()):
             onward.append(move)
-    readers = {move.use.scope for move in moves if move.effect != "sets"} | {opener.node}
-    return Reading(opening, onward, any(anchor.scope not in readers for anchor in anchors))
+    readers = {move.use.when.inside for move in moves if move.effect != "sets"} | {
+        opener.definition
+    }
+    return Reading(opening, onward, any(each.use.when.inside not in readers for each in anchors))
 
 
-def _effect(family: Family, use: Occurrence, position: Position) -> Effect:
-    file, node = use.file, use.node
-    parent = file.parent(node)
-    call = syntax.method_call(file, node)
-    if call:
-        if use.called in position.sets:
-            whence = syntax.argument(call, "whence", 1) if use.called == "seek" else None
-            relative = getattr(whence, "value", 0) == 1 or syntax.last_name(whence) == "SEEK_CUR"
+def _effect(model: Model, site: Site, position: Position) -> Effect:
+    node, parent = site.node, site.parent
+    if call := nodes.method_call(site.file, node):
+        name = nodes.last_name(call)
+        if name in position.sets:
+            whence = argument(call, "whence", 1) if name == "seek" else None
+            relative = getattr(whence, "value", 0) == 1 or nodes.last_name(whence) == "SEEK_CUR"
             return "steps" if relative else "sets"
-        if use.called not in position.advances:
+        if name not in position.advances:
             return "none"
-        whole = use.called in ("readlines", "fetchall") or (use.called == "read" and position.tell)
+        whole = name in ("readlines", "fetchall") or (name == "read" and position.tell)
         return "drains" if whole and not call.args else "steps"
     if position.methods_only:
         return "none"
     if isinstance(parent, ast.For | ast.comprehension) and parent.iter is node:
-        stops = any(isinstance(part, ast.Break | ast.Return) for part in ast.walk(parent))
+        stops = any(isinstance(part, ast.Break | ast.Return) for part in nodes.descendants(parent))
         return "steps" if stops else "drains"
-    if isinstance(parent, ast.YieldFrom | ast.Starred):
+    is_iterator = isinstance(parent, ast.Return) and site.inside.name == "__iter__"
+    if is_iterator or isinstance(parent, ast.YieldFrom | ast.Starred):
         return "drains"
-    if isinstance(parent, ast.Return) and use.method and use.method.name == "__iter__":
-        return "drains"
-    taker = syntax.receiving_call(file, node)
-    return _effect_of_passing(family, use, taker, position) if taker else "none"
+    taker = nodes.receiving_call(site.file, node)
+    return _effect_of_passing(model, site.at(taker), position) if taker else "none"
 
 
-def _effect_of_passing(
-    family: Family, use: Occurrence, taker: ast.Call, position: Position
-) -> Effect:
-    name = syntax.last_name(taker)
-    kept = any(isinstance(t, ast.Attribute) for t in syntax.targets_of(use.file, taker))
-    if (
-        name in (*_LOOKS, *BY_OFFSET, "byref")
-        or syntax.is_closing(name)
-        or flow.receivers(family, use)
-    ):
+def _effect_of_passing(model: Model, site: Site, position: Position) -> Effect:
+    call = model.effects(site)
+    if call.is_own or call.does("inspects", "keeps-offset", "closes", "adds"):
         return "none"
-    if re.search("seek|rewind", name, re.IGNORECASE):
+    if call.does("seeks"):
         return "sets"
-    if name in _DRAINS or ast.unparse(taker.func) == "json.load":
+    if call.does("drains"):
         return "drains"
-    if name in _WRAPS:
-        wrapped = _effect(family, use.at(taker), position)
-        return "none" if kept else wrapped if wrapped != "none" else "drains"
-    if not position.advances and not position.neutral:  # a C pointer: only the names can tell
-        indexed = len(taker.args) > 1 and not re.search("fread|fget|next", name, re.IGNORECASE)
-        reads = re.search("read|get[cs]|next", name, re.IGNORECASE)
-        buffers = any(syntax.last_name(given) == "byref" for given in taker.args)
-        return "steps" if reads and (buffers or not indexed) else "none"
-    handles = family.project.catalog.handles
-    wraps = any(n in handles for n in family.project.resolve(use.file.path, taker.func).library)
-    return "none" if wraps else "steps"
+    if call.does("passes-items", "iterates") or any(entry.position for entry in call.handles):
+        is_kept = ast.Attribute in map(type, nodes.targets_of(site.file, site.node))
+        wrapped = _effect(model, site, position)
+        return "none" if is_kept else "drains" if wrapped == "none" else wrapped
+    if not position.advances and not position.neutral:  # A C pointer: only the names can tell.
+        is_indexed = len(call.node.args) > 1 and not call.word.lower().startswith(("f", "next"))
+        buffers = "byref" in map(nodes.last_name, call.node.args)
+        return "steps" if call.does("reads-on") and (buffers or not is_indexed) else "none"
+    return "none" if call.handles else "steps"
 
 
-def _serves_only(family: Family, helper: Method, opener: Method, depth: int = 3) -> bool:
-    callers = family.accesses(helper.name)
-    return bool(callers and depth) and all(
-        access.method is not None
-        and (access.method == opener or _serves_only(family, access.method, opener, depth - 1))
-        for access in callers
+def _serves_only(
+    model: Model, helper: Definition, opener: Definition, seen: tuple[Definition, ...]
+) -> bool:
+    callers = {edge.caller for edge in model.calls.callers(helper)} - {helper, *seen}
+    is_private = callers and not (model.calls.is_entry(helper) or nodes.is_dunder(helper.name))
+    return bool(is_private) and all(
+        caller == opener or _serves_only(model, caller, opener, (*seen, helper))
+        for caller in callers
     )
 
 
-def _is_anchored(family: Family, use: Occurrence, anchors: list[Occurrence]) -> bool:
-    """Whether the position is always set on the way to a read."""
-    if any(a.scope is use.scope and a.order < use.order and _precedes(a, use) for a in anchors):
-        return True
-    return use.method is not None and _is_set_before(family, use.method, use.order[0], anchors, 3)
-
-
-def _precedes(anchor: Occurrence, use: Occurrence) -> bool:
-    """A seek under a condition counts only for the reads under the same one."""
-    if len(anchor.order) > 1 or len(use.order) > 1:
-        return True
-    branches = (a for a in anchor.file.ancestors(anchor.node) if isinstance(a, ast.If))
-    branch = next(branches, None)
-    if (
-        branch is None
-        or syntax.contains(branch, use.node)
-        or syntax.contains(branch.test, anchor.node)
-    ):
-        return True
-    return bool(branch.orelse) or "tell" in anchor.file.source(branch.test)
-
-
-def _is_set_before(
-    family: Family, method: Method, point: syntax.Point, anchors: list[Occurrence], depth: int
+def _is_anchored(
+    model: Model, sites: list[Site], anchors: list[Move], seen: tuple[Definition, ...]
 ) -> bool:
-    setters = {anchor.method for anchor in anchors if anchor.method} - {method}
-    for node in method.attributes():
-        if syntax.start(node) < point and setters & set(family.reached(family.named(node.attr))):
+    """Whether the position is always set on the way to a read, in the process that reads."""
+    if any(_follows_a_seek(model, site, anchors) for site in sites):
+        return True
+    function = sites[-1].inside
+    if function in seen or model.calls.is_entry(function):
+        return function in seen
+    callers = [model.files.site_near(edge.place) for edge in model.calls.callers(function)]
+    return bool(callers) and all(
+        model.classes.method_around(caller)
+        and _is_anchored(model, [caller], anchors, (*seen, function))
+        for caller in callers
+    )
+
+
+def _follows_a_seek(model: Model, read: Site, anchors: list[Move]) -> bool:
+    file, flow = read.file, read.file.flow
+    function = file.function_around(read.node) or file.tree
+    seeks = [s.node for move in anchors for s in move.sites if s.inside == read.inside]
+    if not seeks and (method := model.classes.method_around(read)):
+        seekers = {move.use.when.inside for move in anchors}
+        calls = (call for call in nodes.calls_in(function) if method.attribute(call.func))
+        seeks = [call for call in calls if not seekers.isdisjoint(run_by(model, read.at(call)))]
+    for seek in list(seeks):
+        # A seek that is skipped only where the handle stands right already.
+        tests = (test for test, _ in flow.conditions(seek))
+        asking = [test for test in tests if "tell" in map(nodes.last_name, nodes.calls_in(test))]
+        if any(flow.contains(test, read.node) for test in asking):
             return True
-    callers = family.accesses(method.name)
-    return bool(callers and depth) and all(
-        access.method is not None
-        and (
-            any(
-                anchor.scope is access.method.node and anchor.order[0] < syntax.start(access.node)
-                for anchor in anchors
-            )
-            or _is_set_before(family, access.method, syntax.start(access.node), anchors, depth - 1)
-        )
-        for access in callers
+        seeks += asking
+    others = [seek for seek in seeks if not flow.contains(seek, read.node)]
+    return any(flow.dominates(seek, read.node) for seek in others) or flow.always_passes(
+        others, read.node
     )

@@ -3,114 +3,177 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
-from safeify.rewrite.text import siblings
-from safeify.rules import syntax
 from safeify.rules.diagnosis import Refused
-from safeify.rules.handles.family import Method
-from safeify.rules.handles.held import Held, Site, filled_with, is_empty_container
-from safeify.rules.handles.opening import where
+from safeify.rules.handles.attributes import HandleAttribute, Store, run_by
+from safeify.rules.handles.eager.addresses import Address
+from safeify.rules.handles.openings import is_empty_container
 from safeify.rules.handles.safety import reopening
 from safeify.rules.handles.wording import OPEN_IN_WORKER
-from safeify.sources.parsed import ParsedFile
+from safeify.semantic import nodes
+from safeify.semantic.classes import Method
+from safeify.semantic.files import File, Site
+from safeify.semantic.scopes import Variable
+from safeify.sources.parsed import children
 
 _COMPOUND = (ast.If, ast.For, ast.While, ast.Try, ast.With)
+
+
+class NotRepeatable(Refused):
+    """The statements that opened a handle cannot be run again by themselves."""
+
+
+def handed_over(site: Site) -> NotRepeatable:
+    return NotRepeatable(
+        f"it is handed over already open, as `{ast.unparse(site.node)}` ({site.where}), so the "
+        "class cannot open it again",
+        OPEN_IN_WORKER,
+    )
 
 
 @dataclass(eq=False)
 class Recipe:
     method: Method
-    members: list[Held]
+    members: list[HandleAttribute]
     anchors: list[ast.stmt]  # the statements of one block that assign the members
     steps: list[ast.stmt] = field(default_factory=list)  # with all that they need, in order
     skipped: list[ast.stmt] = field(default_factory=list)  # unrelated ones in a `with` block
     # Calls and statements that the first handle got later on, and a new one gets at once.
     replay: list[ast.stmt | ast.expr] = field(default_factory=list)
-    movable: bool = True  # the method can do without the steps
+    # The values that are not made again, since the handles tell their own paths.
+    addressed: Mapping[ast.expr, Address] = field(default_factory=dict)
+    locals: set[Variable] = field(default_factory=set)  # whose handles are opened by other means
 
     @property
-    def file(self) -> ParsedFile:
+    def file(self) -> File:
         return self.method.file
 
     @property
-    def names(self) -> list[str]:
-        return [member.name for member in self.members]
+    def site(self) -> Site:
+        """Where it first stores a member."""
+        stores = (store for member in self.members for store in member.stores)
+        inside = (s.site for s in stores if s.method == self.method and self.holds(s.site))
+        return next(inside, self.file.site(self.anchors[0]))
 
-    def walk(self, node: ast.AST) -> Iterator[ast.AST]:
-        yield node
-        for child in ast.iter_child_nodes(node):
-            if child not in self.skipped:
-                yield from self.walk(child)
+    @property
+    def keys(self) -> set[str]:
+        return {member.key for member in self.members}
 
-    def nodes(self) -> Iterator[ast.AST]:
-        for step in self.steps:
-            yield from self.walk(step)
+    def walk(self, *roots: ast.AST, without: tuple[ast.AST, ...] = ()) -> Iterator[ast.AST]:
+        for node in roots:
+            if node not in self.skipped and node not in without and node not in self.addressed:
+                yield node
+                yield from self.walk(*children(node), without=without)
 
-    def bound_names(self) -> set[str]:
-        names = {
-            n.id for n in self.nodes() if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)
-        }
-        return names | {n.arg for n in self.nodes() if isinstance(n, ast.arg)}
+    @cached_property
+    def nodes(self) -> dict[ast.AST, None]:
+        """All that the steps run, in source order."""
+        return dict.fromkeys(self.walk(*self.steps))
+
+    def holds(self, site: Site) -> bool:
+        return site.node in self.nodes
+
+    @cached_property
+    def bound(self) -> set[Variable]:
+        """The variables that the steps bind."""
+        inside = self.walk(*self.steps, *self.replay)
+        return {self.file.variable(node) for node in inside if nodes.bound_name(node)} | self.locals
+
+    def shape(self, node: ast.AST, replaced: Mapping[ast.AST, str]) -> str:
+        """A text that is the same for code that would be written the same."""
+        if node in replaced or node in self.skipped:
+            return replaced.get(node, "")
+        values = (getattr(node, name, None) for name in ("id", "attr", "arg", "value"))
+        plain = [value for value in values if not isinstance(value, ast.AST)]
+        inner = [self.shape(child, replaced) for child in children(node)]
+        return repr([type(node).__name__, *plain, *inner])
 
     def first_use(self) -> ast.stmt | None:
         """The first statement, after a member is assigned, that reads one and is not a step."""
-        block = siblings(self.file, self.anchors[0])
+        block = self.file.flow.block(self.anchors[0])
         later = (s for s in block[block.index(self.anchors[0]) :] if s not in self.steps)
-        family = self.members[0].family
-        return next((s for s in later if family.touches(self.method, s, self.names)), None)
+        return next((s for s in later if _reads(self.method, s, self.members)), None)
+
+    @property
+    def is_movable(self) -> bool:
+        """Whether nothing else in the method needs what the steps do."""
+        flow, method = self.file.flow, self.method
+        stored = (
+            method.attribute(n) for n in self.nodes if isinstance(getattr(n, "ctx", 0), ast.Store)
+        )
+        read_outside = (
+            load
+            for node in self.nodes
+            if nodes.bound_name(node)
+            for load in self.file.loads_after(node)
+            if load not in self.nodes
+        )
+        return not (
+            self.skipped
+            or self.replay
+            or self.addressed
+            or any(isinstance(node, ast.Raise | ast.Import | ast.ImportFrom) for node in self.nodes)
+            or set(stored) - self.keys - {None}
+            or any(flow.block(step) is not flow.block(self.anchors[0]) for step in self.steps)
+            or any(read_outside)
+        )
 
 
-def anchors_of(held: Held, everyone: list[Held]) -> list[tuple[Method, ast.stmt]]:
+def _reads(method: Method, statement: ast.stmt, members: list[HandleAttribute]) -> bool:
+    has_self = any(method.file.flow.contains(statement, load) for load in method.self_loads)
+    return has_self and any(member.is_read_by(method.site.at(statement)) for member in members)
+
+
+def anchors_of(
+    attribute: HandleAttribute, everyone: list[HandleAttribute]
+) -> list[tuple[Method, ast.stmt]]:
     """The largest statements that do nothing but open what an attribute holds."""
     found = []
-    for site in held.sites:
-        statement = site.statement
-        if isinstance(statement, ast.With):
+    for store in attribute.stores:
+        statement = store.statement
+        if isinstance(statement, ast.With | ast.For):
             raise Refused(
-                f"a `with` statement closes it ({where(site.file, statement)})",
+                f"a `with` or `for` statement binds it ({store.site.where})",
                 "bind it to a local name there",
             )
-        if isinstance(site.value, ast.BoolOp | ast.IfExp) and held.name in held.mentions():
+        if isinstance(store.value, ast.BoolOp | ast.IfExp) and attribute.key in attribute.made_from:
             raise Refused(
-                f"it is opened in an expression that tests it ({where(site.file, statement)})",
+                f"it is opened in an expression that tests it ({store.site.where})",
                 "open it in an `if` statement, then run safeify again",
             )
-        for ancestor in site.file.ancestors(statement):
-            if isinstance(ancestor, ast.ExceptHandler):
-                continue
-            if not isinstance(ancestor, _COMPOUND):
-                break
-            if _belongs_together(site, statement, ancestor, held, everyone):
-                statement = ancestor
-        found.append((site.method, statement))
-    if any(site.fills for site in held.sites):
-        found += [
-            (access.method, access.file.statement(access.node))
-            for access in held.other_stores
-            if access.method
-            and is_empty_container(access.value)
-            and any(access.method == site.method for site in held.sites)
-        ]
+        for _, outer in store.site.file.flow.path(statement, store.method.node):
+            if isinstance(outer, _COMPOUND) and _belongs(
+                store, statement, outer, attribute, everyone
+            ):
+                statement = outer
+        found.append((store.method, statement))
+    fillers = {store.method for store in attribute.stores if store.fills}
+    for write in attribute.other_writes:
+        if write.method and write.method in fillers and is_empty_container(write.file, write.value):
+            found.append((write.method, write.site.statement))
     return list(dict.fromkeys(found))
 
 
-def _belongs_together(
-    site: Site, inner: ast.stmt, outer: ast.stmt, held: Held, everyone: list[Held]
+def _belongs(
+    store: Store,
+    inner: ast.stmt,
+    outer: ast.stmt,
+    attribute: HandleAttribute,
+    everyone: list[HandleAttribute],
 ) -> bool:
     if isinstance(outer, ast.With):
-        opens = any(held.carries(site.file, item.context_expr) for item in outer.items)
+        opens = any(attribute.carries(store.site.at(item.context_expr)) for item in outer.items)
         return opens and inner in outer.body
-    sites = [other.statement for one in everyone for other in one.sites]
-    if not _only_opens(site.method, outer, sites, everyone):
+    by_attribute = [[each.statement for each in one.stores] for one in everyone]
+    if not _only_opens(store.method, outer, [s for each in by_attribute for s in each], everyone):
         return False
-    if site.fills:
+    if store.fills:
         return isinstance(outer, ast.For)
-    inside = [
-        one for one in everyone if any(syntax.contains(outer, s.statement) for s in one.sites)
-    ]
-    return all(_always_runs([outer], [s.statement for s in one.sites]) for one in inside)
+    leaves = set(_leaves(outer))
+    return all(_always_runs([outer], each) for each in by_attribute if leaves & set(each))
 
 
 def _always_runs(block: list[ast.stmt], wanted: list[ast.stmt]) -> bool:
@@ -118,10 +181,8 @@ def _always_runs(block: list[ast.stmt], wanted: list[ast.stmt]) -> bool:
         branches = []
         if isinstance(statement, ast.If):
             branches = [statement.body, statement.orelse]
-        elif isinstance(statement, ast.Try):
-            branches = [statement.body, *(handler.body for handler in statement.handlers)]
-        elif isinstance(statement, ast.With):
-            branches = [statement.body]
+        elif isinstance(statement, ast.Try | ast.With):
+            branches = [statement.body, *(each.body for each in getattr(statement, "handlers", ()))]
         if statement in wanted or isinstance(statement, ast.Raise):
             return True
         if branches and all(_always_runs(branch, wanted) for branch in branches):
@@ -130,280 +191,182 @@ def _always_runs(block: list[ast.stmt], wanted: list[ast.stmt]) -> bool:
 
 
 def _only_opens(
-    method: Method, outer: ast.stmt, kept: list[ast.stmt], everyone: list[Held]
+    method: Method, outer: ast.stmt, kept: list[ast.stmt], everyone: list[HandleAttribute]
 ) -> bool:
+    """Whether all else in a statement sets the handles up, or binds locals of its own."""
     for leaf in _leaves(outer):
         if leaf in kept or isinstance(leaf, ast.Pass | ast.Raise | ast.Continue | ast.Import):
             continue
-        if any(_configures(method, leaf, one) for one in everyone):
+        if _configures(method, leaf, everyone):
             continue
-        if not isinstance(leaf, ast.Assign) or not all(
-            isinstance(t, ast.Name) for t in leaf.targets
-        ):
+        if not isinstance(leaf, ast.Assign) or {type(each) for each in leaf.targets} != {ast.Name}:
             return False
-        for name in syntax.names_in(leaf, ast.Store):
-            earlier = syntax.start(syntax.bindings(method.node, name)[0]) < syntax.start(outer)
-            if earlier or name in syntax.parameter_names(method.node):
-                return False
+        firsts = (method.file.variable(target).bindings[0] for target in leaf.targets)
+        if any(nodes.start(first) < nodes.start(outer) for first in firsts):
+            return False
     return True
 
 
 def _leaves(statement: ast.stmt) -> list[ast.stmt]:
-    found = (n for n in ast.walk(statement) if isinstance(n, ast.stmt))
+    found = (node for node in nodes.descendants(statement) if isinstance(node, ast.stmt))
     return [node for node in found if not isinstance(node, _COMPOUND)]
 
 
-def settings_of(held: Held) -> list[tuple[ParsedFile, ast.stmt, ast.AST, syntax.Point]]:
-    """Each statement that configures the handle, with the function and place that lead to it."""
-    kinds = [opening.entry for opening in held.openings]
-    return [
-        (use.file, use.file.statement(use.node), use.scope, use.order[0])
-        for use in held.uses
-        if reopening.is_setting(held.project, use.file, use.node, kinds)
-    ]
-
-
-def _configures(method: Method, statement: ast.stmt, held: Held) -> bool:
-    """Whether a simple statement sets the handle up, itself or through a function."""
-    if not isinstance(statement, ast.Expr | ast.Assign):
+def _configures(method: Method, statement: ast.stmt, members: list[HandleAttribute]) -> bool:
+    """Whether a simple statement sets a handle up, itself or through a function."""
+    settings = [use for member in members for use in reopening.settings_of(member)]
+    if not settings or not isinstance(statement, ast.Expr | ast.Assign):
         return False
-    for _, setting, scope, point in settings_of(held):
-        if setting is statement:
-            return True
-        if isinstance(statement, ast.Expr):
-            if scope is method.node and syntax.start(statement) <= point <= syntax.end(statement):
-                return True
-            called = held.family.reached(held.family.called_by(method, statement))
-            if scope is not method.node and any(scope is other.node for other in called):
-                return True
-    return False
+    if isinstance(statement, ast.Assign):
+        return any(use.site.statement is statement for use in settings)
+    below = run_by(members[0].model, method.site.at(statement))
+    return any(use.when.statement is statement or use.when.inside in below for use in settings)
 
 
-def make_recipe(method: Method, members: list[Held], anchors: list[ast.stmt]) -> Recipe:
-    recipe = Recipe(method, members, sorted(dict.fromkeys(anchors), key=syntax.start))
-    file = recipe.file
+def make_recipe(
+    method: Method,
+    members: list[HandleAttribute],
+    anchors: list[ast.stmt],
+    addressed: Mapping[ast.expr, Address] | None = None,
+) -> Recipe:
+    anchors = sorted(dict.fromkeys(anchors), key=nodes.start)
+    recipe = Recipe(method, members, anchors, addressed=addressed or {})
+    stores = [store.statement for member in members for store in member.stores]
     kept = [
         leaf
         for anchor in recipe.anchors
         for leaf in _leaves(anchor)
-        if not isinstance(anchor, ast.With)
-        or any(leaf is site.statement for member in members for site in member.sites)
-        or any(_configures(method, leaf, member) for member in members)
+        if not isinstance(anchor, ast.With) or leaf in stores or _configures(method, leaf, members)
     ]
-    recipe.steps = list(recipe.anchors)
-    _add_settings(recipe, kept)
+    steps = [*recipe.anchors, *_settings_after(recipe)]
+    kept += (leaf for step in steps if step not in recipe.anchors for leaf in _leaves(step))
     for statement in kept:
         for needed in _needed_by(recipe, statement):
             if needed not in kept:
                 kept.append(needed)
-                recipe.steps.append(_beside(file, needed, recipe.anchors[-1]))
-    recipe.steps = sorted(dict.fromkeys(recipe.steps), key=syntax.start)
+                steps.append(_beside(recipe.file, needed, recipe.anchors[-1]))
+    recipe.steps = sorted(dict.fromkeys(steps), key=nodes.start)
     for step in recipe.steps:
         _prune(recipe, step, kept)
-    _check_shared_locals(recipe)
     recipe.steps += _closing_locals(recipe)
-    if recipe.skipped or recipe.replay or not _stands_alone(recipe):
-        recipe.movable = False
+    _check_shared_locals(recipe)
     return recipe
 
 
-def _add_settings(recipe: Recipe, kept: list[ast.stmt]) -> None:
+def _settings_after(recipe: Recipe) -> Iterator[ast.stmt]:
+    """The statements that set the handles up at once. Later ones go into `recipe.replay`."""
     method, members = recipe.method, recipe.members
-    block = siblings(recipe.file, recipe.anchors[0])
-    used = False
-    for statement in block[block.index(recipe.anchors[0]) :]:
-        if statement in recipe.anchors:
-            continue
-        leaves = _leaves(statement)
-        if all(any(_configures(method, leaf, member) for member in members) for leaf in leaves):
+    block, is_used = recipe.file.flow.block(recipe.anchors[0]), False
+    if not any(map(reopening.settings_of, members)):
+        return
+    for statement in (
+        s for s in block[block.index(recipe.anchors[0]) :] if s not in recipe.anchors
+    ):
+        if all(_configures(method, leaf, members) for leaf in _leaves(statement)):
             # A method reads the attribute through the property, so it must run once that is set.
-            if used or members[0].family.called_by(method, statement):
-                used = True
+            is_used |= any(method.attribute(call.func) for call in nodes.calls_in(statement))
+            if is_used:
                 recipe.replay.append(statement)
             else:
-                recipe.steps.append(statement)
-                kept += leaves
-        elif members[0].family.touches(method, statement, recipe.names):
-            used = True
-
-
-def _check_shared_locals(recipe: Recipe) -> None:
-    """`self.a = pair[0]` and `self.b = pair[1]` would each open the whole of `pair`."""
-    file, inside, bound = recipe.file, set(recipe.nodes()), recipe.bound_names()
-    for node in ast.walk(recipe.method.node):
-        if isinstance(node, ast.Subscript) and node not in inside:
-            is_item = getattr(node.value, "id", None) in bound and isinstance(
-                node.slice, ast.Constant
-            )
-            is_stored = any(isinstance(t, ast.Attribute) for t in syntax.targets_of(file, node))
-            held = recipe.members[0]
-            if (
-                is_item
-                and is_stored
-                and held.carries(file, node)
-                and not held.carries(file, node.value)
-            ):
-                raise Refused(
-                    f"the call that opens it also gives another handle ({where(file, node)})",
-                    "open each with a call of its own, then run safeify again",
-                )
-
-
-def _closing_locals(recipe: Recipe) -> list[ast.stmt]:
-    """Such as `file.close()`, once a map has been made from a local `file`."""
-    block, bound = siblings(recipe.file, recipe.anchors[0]), recipe.bound_names()
-    return [
-        statement
-        for statement in block
-        if syntax.start(statement) > syntax.start(recipe.steps[-1])
-        and isinstance(statement, ast.Expr)
-        and syntax.last_name(statement.value) == "close"
-        and {*syntax.names_in(statement)} - {"os"} <= bound
-    ]
-
-
-def check_settings(recipes: list[Recipe]) -> None:
-    """Every set-up call must be one that a new handle gets too."""
-    for member in recipes[0].members:
-        for file, setting, scope, _ in settings_of(member):
-            if not any(_covers(recipe, setting, scope, member) for recipe in recipes):
-                raise Refused(
-                    f"it is configured away from where it is opened ({where(file, setting)}), "
-                    "and a new handle would not be",
-                    "move that next to the open",
-                )
-
-
-def _covers(recipe: Recipe, setting: ast.stmt, scope: ast.AST, member: Held) -> bool:
-    statements = [s for s in (*recipe.nodes(), *recipe.replay) if isinstance(s, ast.stmt)]
-    leaves = [leaf for statement in statements for leaf in _leaves(statement)]
-    if setting in leaves:
-        return True
-    family = member.family
-    called = family.reached(m for leaf in leaves for m in family.called_by(recipe.method, leaf))
-    if any(scope is method.node for method in called):
-        return True
-    elsewhere = not syntax.contains(recipe.method.node, setting)
-    return scope is recipe.method.node and elsewhere and len(leaves) > 1
+                yield statement
+        else:
+            is_used = is_used or _reads(method, statement, members)
 
 
 def _needed_by(recipe: Recipe, statement: ast.stmt) -> Iterator[ast.stmt]:
     """The earlier statements that make or change the handles in a statement's locals."""
-    file, function, held = recipe.file, recipe.method.node, recipe.members[0]
-    headers = (
-        [item.context_expr for item in statement.items]
-        if isinstance(statement, ast.With)
-        else [statement]
-    )
-    for name in (n for part in headers for n in ast.walk(part) if isinstance(n, ast.Name)):
-        if not isinstance(name.ctx, ast.Load) or name.id == recipe.method.me:
+    file, site = recipe.file, recipe.method.site
+    kinds = [opening.entry for opening in recipe.members[0].openings]
+    headers = getattr(statement, "items", None) or [getattr(statement, "iter", statement)]
+    for name in (node for node in recipe.walk(*headers) if isinstance(node, ast.Name)):
+        variable = file.variable(name)
+        if not isinstance(name.ctx, ast.Load) or variable.scope.node is not recipe.method.node:
             continue
-        yield from _imports_of(function, name.id)
-        if not any(
-            member.carries(file, part)
-            for member in recipe.members
-            for part in _with_parts(file, name)
+        bindings = file.flow.reaching(variable, name)
+        yield from (file.statement(each) for each in bindings if isinstance(each, ast.alias))
+        # `pair[0]` is no use without what opened `pair`.
+        parts = [name]
+        while getattr(outer := file.parent(parts[-1]), "value", None) is parts[-1] and isinstance(
+            outer, ast.Subscript | ast.Attribute
+        ):
+            parts.append(outer)  # type: ignore[arg-type]
+        if name in recipe.method.self_loads or not any(
+            member.carries(site.at(part)) for member in recipe.members for part in parts
         ):
             continue
-        mentions = [
-            node
-            for node in ast.walk(function)
-            if isinstance(node, ast.Name) and node.id == name.id
-            if syntax.start(file.statement(node)) < syntax.start(statement)
-        ]
-        for node in sorted(mentions, key=syntax.start, reverse=True):
-            earlier = file.statement(node)
-            kinds = [opening.entry for opening in held.openings]
-            if isinstance(node.ctx, ast.Store):
-                yield earlier
-                if syntax.contains(file.parent(earlier) or earlier, statement):
-                    break
-            elif filled_with(file, node) or reopening.is_setting(held.project, file, node, kinds):
-                yield earlier
-        else:
-            if name.id in syntax.parameter_names(function):
-                raise passed_in(file, name)
+        if variable.parameter in bindings:
+            raise handed_over(site.at(name))
+        yield from map(file.statement, bindings)
+        for load in (n for n in variable.loads if nodes.start(n) < nodes.start(statement)):
+            is_current = not set(bindings).isdisjoint(file.flow.reaching(variable, load))
+            if is_current and (file.added_to(load) or reopening.is_setting(site.at(load), kinds)):
+                yield file.statement(load)
 
 
-def _with_parts(file: ParsedFile, node: ast.expr) -> Iterator[ast.expr]:
-    """A variable, and what is taken out of it. `pair[0]` is no use without what opened `pair`."""
-    yield node
-    outer = file.parent(node)
-    if isinstance(outer, ast.Subscript | ast.Attribute) and outer.value is node:
-        yield from _with_parts(file, outer)
-
-
-def _imports_of(function: ast.AST, name: str) -> Iterator[ast.stmt]:
-    for node in ast.walk(function):
-        if isinstance(node, ast.Import | ast.ImportFrom) and any(
-            (alias.asname or alias.name).partition(".")[0] == name for alias in node.names
-        ):
-            yield node
-
-
-def passed_in(file: ParsedFile, node: ast.expr) -> Refused:
-    return Refused(
-        f"it is handed over already open, as `{file.source(node)}` ({where(file, node)}), so "
-        "the class cannot open it again",
-        OPEN_IN_WORKER,
+def _beside(file: File, statement: ast.stmt, anchor: ast.stmt) -> ast.stmt:
+    """The statement, or the one around it, whose block leads to the anchor."""
+    blocks = [file.flow.block(node) for node, _ in file.flow.path(anchor, file.tree)]
+    around = (
+        node for node in (statement, *file.ancestors(statement)) if isinstance(node, ast.stmt)
     )
-
-
-def _beside(file: ParsedFile, statement: ast.stmt, anchor: ast.stmt) -> ast.stmt:
-    """The statement, or the one round it, whose block leads to the anchor."""
-    for candidate in (statement, *file.ancestors(statement)):
-        assert isinstance(candidate, ast.stmt | ast.ExceptHandler)
-        if isinstance(candidate, ast.stmt) and any(
-            syntax.contains(other, anchor) for other in siblings(file, candidate)
-        ):
-            return candidate
-    raise AssertionError("a method's body leads to all its statements")
+    return next(node for node in around if any(file.flow.block(node) is block for block in blocks))
 
 
 def _prune(recipe: Recipe, step: ast.stmt, kept: list[ast.stmt]) -> None:
+    flow = recipe.file.flow
     if isinstance(step, ast.With):
         for child in step.body:
-            if any(syntax.contains(child, statement) for statement in kept):
+            if any(flow.contains(child, statement) for statement in kept):
                 _prune(recipe, child, kept)
             else:
                 recipe.skipped.append(child)
         return
-    encloses = step not in recipe.anchors and syntax.contains(step, recipe.anchors[-1])
-    inside_with = isinstance(recipe.file.parent(step), ast.With) and step not in recipe.steps
-    conditional = inside_with and isinstance(step, _COMPOUND)
-    if encloses or conditional or not _only_opens(recipe.method, step, kept, recipe.members):
-        raise Refused(
-            f"its opening is mixed with other work ({where(recipe.file, step)})",
+    encloses = step not in recipe.anchors and flow.contains(step, recipe.anchors[-1])
+    is_conditional = step not in recipe.steps and isinstance(step, _COMPOUND)
+    if encloses or is_conditional or not _only_opens(recipe.method, step, kept, recipe.members):
+        raise NotRepeatable(
+            f"its opening is mixed with other work ({recipe.file.site(step).where})",
             "move the opening into a function that takes the path and returns the handle",
         )
 
 
-def _stands_alone(recipe: Recipe) -> bool:
-    """Whether nothing else in the method needs what the steps do."""
-    method, inside = recipe.method, set(recipe.nodes())
-    for node in inside:
-        if isinstance(node, ast.Raise | ast.Import | ast.ImportFrom):
-            return False
-        if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
-            name = syntax.attribute_of(node, method.me)
-            if name is not None and name not in recipe.names:
-                return False
-    if any(
-        siblings(recipe.file, step) is not siblings(recipe.file, recipe.anchors[0])
-        for step in recipe.steps
-    ):
-        return False
-    for name in recipe.bound_names():
-        outside = [
-            n for n in ast.walk(method.node) if getattr(n, "id", "") == name and n not in inside
-        ]
-        later = [n for n in outside if syntax.start(n) > syntax.start(recipe.steps[0])]
-        first = min(later, key=syntax.start, default=None)
-        private = all(
-            any(isinstance(a, syntax.Comprehension) for a in recipe.file.ancestors(n))
-            for n in inside
-            if getattr(n, "id", "") == name
-        )
-        if first is not None and isinstance(getattr(first, "ctx", None), ast.Load) and not private:
-            return False
-    return True
+def _closing_locals(recipe: Recipe) -> list[ast.stmt]:
+    """Such as `file.close()`, once a map has been made from a local `file`."""
+    file = recipe.file
+    bound = {file.variable(node) for node in recipe.walk(*recipe.steps) if nodes.bound_name(node)}
+    return [
+        statement
+        for statement in file.flow.block(recipe.anchors[0])
+        if nodes.start(statement) > nodes.start(recipe.steps[-1])
+        if isinstance(statement, ast.Expr) and nodes.called_name(statement.value) == "close"
+        if all(each in bound or each.is_import for each in file.scopes.mentions([statement]))
+    ]
+
+
+def _check_shared_locals(recipe: Recipe) -> None:
+    """`self.a = pair[0]` and `self.b = pair[1]` would each open the whole of `pair`."""
+    file, root = recipe.file, recipe.members[0]
+    for load in (load for each in recipe.bound for load in each.loads if load not in recipe.nodes):
+        item = file.site(file.parent(load) or load)
+        is_item = isinstance(getattr(item.node, "slice", None), ast.Constant)
+        is_stored = ast.Attribute in map(type, nodes.targets_of(file, item.node))
+        if is_item and is_stored and root.carries(item) and not root.carries(file.site(load)):
+            raise NotRepeatable(
+                f"the call that opens it also gives another handle ({item.where})",
+                "open each with a call of its own, then run safeify again",
+            )
+
+
+def check_settings(members: list[HandleAttribute], recipes: list[Recipe]) -> None:
+    """Every set-up call must be one that a new handle gets too."""
+    settings = [use for member in members for use in reopening.settings_of(member)]
+    run = [r.file.site(node) for r in recipes for node in (*r.steps, *r.replay)] if settings else []
+    repeated = {node for each in recipes for node in each.walk(*each.steps, *each.replay)}
+    below = run_by(members[0].model, *run)
+    for use in settings:
+        if use.when.node not in repeated and use.when.inside not in below:
+            raise Refused(
+                f"it is configured away from where it is opened ({use.site.where}), "
+                "and a new handle would not be",
+                "move that next to the open",
+            )

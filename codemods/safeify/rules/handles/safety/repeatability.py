@@ -1,87 +1,199 @@
-"""Refuses to run again, in a worker, a function that could open something else there."""
+"""Whether code that opens a handle opens the same one when it runs later, in another process."""
 
 from __future__ import annotations
 
 import ast
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 from safeify.catalog.effects import Does
-from safeify.rules import syntax
-from safeify.rules.diagnosis import Refused
-from safeify.rules.effects import LibraryCall, is_bookkeeping
-from safeify.rules.handles.held import filled_with
-from safeify.rules.handles.opening import where
-from safeify.rules.syntax import Def
-from safeify.sources.parsed import ParsedFile
+from safeify.rules.handles.attributes import HandleAttribute
+from safeify.rules.handles.guards import checks_process
+from safeify.rules.handles.safety.files import FileEvents
+from safeify.rules.handles.sharing import is_shared_opener
+from safeify.semantic import nodes
+from safeify.semantic.attributes import accesses_in
+from safeify.semantic.classes import Method
+from safeify.semantic.effects import is_bookkeeping
+from safeify.semantic.files import Site
+from safeify.semantic.globals import Access
 
-if TYPE_CHECKING:
-    from safeify.analysis.project import Project
-
-_UNREPEATABLE: tuple[Does, ...] = ("varies", "drifts", "draws", "seeds", "makes-generator")
-_MOST_FUNCTIONS = 100  # that are read, of those that one open runs
-_ADVICE = "work the path out first, and open that"
+_VARYING: tuple[Does, ...] = ("varies", "drifts", "draws", "seeds", "makes-generator")
+_REPEATING: tuple[Does, ...] = ("computes", "repeats", "reads-file", "makes-immutable", "sets-up")
 
 
-def varying_part(project: Project, file: ParsedFile, call: ast.Call) -> ast.expr | None:
-    """The callee or argument, if any, that is a source of chance or of the time."""
-    effects = project.catalog.effects
-    for part in (call.func, *call.args, *(given.value for given in call.keywords)):
-        if not isinstance(part, ast.Name | ast.Attribute):
+@dataclass(frozen=True)
+class Gap:
+    """Something in the code that is not shown to repeat."""
+
+    clause: str
+    # It would make a fix unsafe. The other gaps are only a reason to prefer another form.
+    is_doubt: bool = True
+
+
+def is_settled(attribute: HandleAttribute, key: str, method: Method, before: ast.AST) -> bool:
+    """Whether another attribute gets its only value in a constructor, ahead of a node."""
+    cls = attribute.cls
+    writes = attribute.model.attribute(cls, key).writes
+    if not writes.complete or any(
+        isinstance(each.member(key), nodes.Def) for each in cls.relatives
+    ):
+        return False
+    for write in writes:
+        if write.method == method and method.is_constructor:
+            if method.file.flow.may_follow(write.node, before):
+                return False
+        elif not write.in_constructor or (
+            write.owner not in method.owner.lineage and not write.field_of
+        ):
+            return False
+        elif method.is_constructor or write.field_of:
             continue
-        names = tuple(n for n in project.resolve(file.path, part).library if "(" not in n)
-        if any(effects.find(does, names) for does in _UNREPEATABLE):
-            return part
-    measures = LibraryCall(project, file.path, call).does("measures")
-    return call.func if measures and not is_bookkeeping(project, file, call) else None
+        elif write.method and _is_run_before(attribute, method, write.site):
+            return False
+    return True
 
 
-def check_repeatable(project: Project, file: ParsedFile, call: ast.Call) -> None:
-    pending = [(file, call)]
-    seen: set[ast.AST] = set()
-    for holder, inner in pending:
-        if part := varying_part(project, holder, inner):
-            raise Refused(
-                f"its opening uses `{holder.source(part)}` ({where(holder, inner)}), which may "
-                "answer differently the next time",
-                _ADVICE,
+def _is_run_before(attribute: HandleAttribute, method: Method, write: Site) -> bool:
+    """Whether a constructor may run a method, and then come to a write."""
+    callers = attribute.model.calls.above(method.site.at(method.node.body[0]))
+    calls = (caller.site.node for caller in callers if caller.inside == write.inside)
+    return any(write.file.flow.may_follow(write.node, call) for call in calls)
+
+
+def _renews_in_each_process(function: Site) -> bool:
+    """Whether it is a getter that compares process ids, and so is written to be run again."""
+    tests = (node for node in nodes.own_nodes(function.node) if isinstance(node, ast.Compare))
+    is_checked = any(checks_process(function.at(test)) for test in tests)
+    return is_checked or is_shared_opener(function.node)
+
+
+class Repetition:
+    """Looks at the code that one method would run again."""
+
+    def __init__(self, attribute: HandleAttribute, opened: Site, events: FileEvents) -> None:
+        self._attribute, self._opened, self._events = attribute, opened, events
+        self._model = attribute.model
+
+    def gaps(self, late: Iterable[ast.AST], renewed: set[str]) -> Iterator[Gap]:
+        """`late` are the method's nodes that run again; `renewed`, the attributes made anew."""
+        model, sites = self._model, [self._opened.at(node) for node in late]
+        yield from self._in_nodes(sites)
+        below = model.calls.below_sites([site for site in sites if isinstance(site.node, ast.Call)])
+        if not below.complete:
+            yield Gap(f"its opening ({self._opened.where}) runs too much code to read it all")
+        functions = {visit.function for visit in below if not visit.guessed}
+        for definition in sorted(functions):
+            function = model.site(definition)
+            if _renews_in_each_process(function):
+                continue
+            yield from self._in_nodes(
+                [function.at(node) for node in nodes.own_nodes(function.node)]
             )
-        for definition in project.resolve(holder.path, inner.func).functions:
-            home, helper = project.file(definition.place.path), project.node(definition)
-            if isinstance(helper, Def) and helper not in seen:
-                seen.add(helper)
-                _check_globals(home, helper)
-                pending += [(home, each) for each in syntax.calls_in(helper)]
-        if len(seen) > _MOST_FUNCTIONS:
-            raise Refused(
-                f"its opening ({where(file, call)}) runs too much code to tell whether it "
-                "would open the same again",
-                _ADVICE,
-            )
+            for read in model.globals.in_function(definition):
+                for write in self._changes_to(read):
+                    if write.site.inside not in functions:  # What it changes itself is its cache.
+                        yield Gap(
+                            f"`{definition.name}` opens it, and depends on `{read.binding.name}`, "
+                            f"which changes as the program runs ({write.site.where})"
+                        )
+            method = model.classes.method_around(function)
+            if (
+                method
+                and method.node is function.node
+                and method.owner in self._attribute.cls.relatives
+            ):
+                yield from self._on_self(method, renewed)
 
+    def _changes_to(self, read: Access) -> list[Access]:
+        variables = self._model.globals
+        if read.kind != "read" or not variables.may_be_written(read.origin):
+            return []
+        writes = (write for write in variables.writes(read.origin) if write.affects(read))
+        return [write for write in writes if not write.site.file.runs_on_import(write.node)]
 
-def _check_globals(file: ParsedFile, helper: Def) -> None:
-    read = {name for name in syntax.names_in(helper) if not syntax.is_local(helper, name)}
-    changes = [node for node in ast.walk(file.tree) if _changes(file, node, read)]
-    # What the helper itself changes is its cache.
-    own = {syntax.last_name(node) for node in changes if syntax.contains(helper, node)}
-    for node in changes:
-        if syntax.last_name(node) not in own:
-            raise Refused(
-                f"`{helper.name}` opens it, and depends on `{syntax.last_name(node)}`, which "
-                f"changes as the program runs ({where(file, node)})",
-                _ADVICE,
-            )
+    def _in_nodes(self, sites: list[Site]) -> Iterator[Gap]:
+        for site in sites:
+            if isinstance(site.node, ast.Call):
+                yield from self._in_call(site, site.node)
+            if word := self._field_read(site):
+                change = next(self._stores_to(word), None)
+                clause = (
+                    f"its opening reads `{word}` ({site.where}), which may have changed by then"
+                )
+                yield Gap(f"{clause} ({change.where})") if change else Gap(clause, False)
 
+    def _in_call(self, site: Site, node: ast.Call) -> Iterator[Gap]:
+        call, effects = self._model.effects(site), self._model.catalog.effects
+        given = (each for each in call.operands if isinstance(each, ast.Name | ast.Attribute))
+        passed = tuple(n for each in given for n in site.file.resolve(each).library if "(" not in n)
+        name = f"`{nodes.dotted(node.func)}` ({site.where})"
+        is_timing = call.does("measures") and is_bookkeeping(site.file, node)
+        varies = call.does(*_VARYING) or any(effects.find(does, passed) for does in _VARYING)
+        if varies or (call.does("measures") and not is_timing):
+            yield Gap(f"its opening uses {name}, which may answer differently the next time")
+        elif call.is_own or call.callee.classes or call.handles or is_timing:
+            return
+        elif call.changes_a_file() and not call.does("makes-immutable"):
+            yield Gap(f"its opening runs {name}, which would change files again")
+        elif call.does("lists-files", "locates", "outputs", "once"):
+            yield Gap(f"its opening runs {name}", False)
+        elif any("(" not in each for each in call.names) and not call.does(*_REPEATING):
+            is_foreign = self._attribute.is_pointer or bool(self._attribute.wrappers)
+            yield Gap(f"its opening runs {name}, which may not do the same again", not is_foreign)
 
-def _changes(file: ParsedFile, node: ast.AST, names: set[str]) -> bool:
-    """Whether a node changes one of some globals, in a function or under the main guard."""
-    if not isinstance(node, ast.Name) or node.id not in names:
-        return False
-    parent, function = file.parent(node), syntax.function_of(file, node)
-    sets_field = isinstance(parent, ast.Attribute) and isinstance(parent.ctx, ast.Store)
-    if isinstance(node.ctx, ast.Load) and not sets_field and not filled_with(file, node):
-        return False
-    if function:
-        return not syntax.is_local(function, node.id)
-    tests = (a.test for a in file.ancestors(node) if isinstance(a, ast.If))
-    return any("__name__" in syntax.names_in(test) for test in tests)
+    def _field_read(self, site: Site) -> str | None:
+        """`split`, for `cfg.split`, `cfg["split"]` or `cfg.get("split")`."""
+        match node := site.node:
+            case ast.Subscript(owner, key, ast.Load()):
+                word = nodes.string(key)
+            case ast.Call(owner, [key, *_]) if nodes.called_name(node) in ("get", "getenv"):
+                word = nodes.string(key)
+            case ast.Attribute(owner, word, ast.Load()) if not nodes.call_of(site.file, node):
+                method, resolved = self._model.classes.method_around(site), site.file.resolve(owner)
+                is_library = bool(resolved.modules) or any("(" not in n for n in resolved.library)
+                if is_library or (method and method.attribute(node)):
+                    return None
+            case _:
+                return None
+        return (
+            None
+            if self._attribute.carries(site.at(nodes.root_of(owner)))
+            or self._attribute.carries(site.at(owner))
+            else word
+        )
+
+    def _stores_to(self, word: str) -> Iterator[Site]:
+        """The stores to a field of that name, of any object, that may follow the open."""
+        model = self._model
+        near = {caller.path for caller in model.calls.above(self._opened)}
+        for file in (model.file(path) for path in model.project.files_using(word) if path in near):
+            for site in map(file.site, file.parsed.walk_naming(word)):
+                node, method = site.node, None
+                name = getattr(node, "attr", None) or nodes.string(getattr(node, "slice", None))
+                if name == word and not isinstance(getattr(node, "ctx", None), ast.Load):
+                    method = model.classes.method_around(site)
+                    is_first = method and method.is_constructor and method.attribute(node)
+                    if not is_first and self._events.may_follow(site, self._opened):
+                        yield site
+
+    def _on_self(self, helper: Method, renewed: set[str]) -> Iterator[Gap]:
+        """A method that runs again must find, and leave, the object as it did."""
+        attribute, opener = self._attribute, self._model.classes.method_around(self._opened)
+        assert opener
+        for access in accesses_in(helper):
+            members = (cls.member(access.name) for cls in attribute.cls.relatives)
+            if access.name in renewed or any(isinstance(member, nodes.Def) for member in members):
+                continue
+            stores = self._model.attribute(attribute.cls, access.name).stores
+            if attribute.is_pointer and (
+                all(isinstance(store.value, ast.Constant) for store in stores)
+                or all(store.method == helper for store in stores)
+            ):
+                continue
+            is_changed = any(use.changes for use in self._model.uses(access.site, "here"))
+            if is_changed or not is_settled(attribute, access.name, opener, self._opened.node):
+                yield Gap(
+                    f"`{helper.name}` opens it, and depends on `{access.name}`, which can change "
+                    f"({access.site.where})"
+                )

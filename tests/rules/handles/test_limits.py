@@ -1,5 +1,6 @@
-"""A safety check that cannot read all that it needs to refuses the fix."""
+"""A safety check that cannot read all that it needs to leaves the code alone."""
 
+from safeify import limits
 from support import rewrite
 
 
@@ -16,7 +17,7 @@ def refusal(folder, files):
 
 
 READER = """\
-import multiprocessing, os, random
+import gzip, multiprocessing, os, random
 class Reader:
     def __init__(self, path):
         self.file = {}
@@ -29,7 +30,7 @@ def send(reader):
 
 
 def test_an_opener_that_varies_far_down(tmp_path):
-    source = READER.format("step0(path)") + "def step0(x):\n    return open(name0(x), 'rb')\n"
+    source = READER.format("step0(path)") + "def step0(x):\n    return gzip.open(name0(x), 'rb')\n"
     source += chain(5, "random.choice(x)", "name") + "def main():\n    send(Reader('ab'))\n"
     assert "may answer differently" in refusal(tmp_path, source)
 
@@ -41,7 +42,8 @@ def test_a_removal_far_above_the_open(tmp_path):
     assert "is removed or replaced" in refusal(tmp_path, source)
 
 
-def test_an_open_with_too_many_callers_to_rule_out_a_removal(tmp_path):
-    source = READER.format("open(path, 'rb')") + "def tidy(path):\n    os.remove(path)\n"
-    source += "".join(f"def use{n}(path):\n    send(Reader(path))\n" for n in range(210))
-    assert "too many calls" in refusal(tmp_path, source)
+def test_an_open_with_too_many_callers_to_rule_out_a_removal(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "FUNCTIONS_ABOVE", 5)
+    source = READER.format("open(path, 'rb')") + "def tidy():\n    os.remove('a.bin')\n"
+    source += "".join(f"def use{n}():\n    send(Reader('a.bin'))\n" for n in range(10))
+    assert "perhaps before a worker opens it" in refusal(tmp_path, source)

@@ -1,0 +1,91 @@
+"""Makes a new handle go on from where the old one stood, or says why it cannot."""
+
+from __future__ import annotations
+
+import ast
+
+from safeify.rules.diagnosis import Refused
+from safeify.rules.handles import sharing
+from safeify.rules.handles.eager.group import Group
+from safeify.rules.handles.eager.position import Reading
+from safeify.rules.handles.exposure import runs_in_parent
+from safeify.rules.handles.wrappers import position_of
+from safeify.semantic import nodes
+from safeify.semantic.arguments import argument
+from safeify.semantic.files import Site
+from safeify.semantic.model import Model
+
+_SEEK = "seek before each read, or open it in the method that reads it"
+
+
+def resume(groups: list[Group], reading: Reading) -> None:
+    """Has the position saved, or else the first reads made again."""
+    group, root, steps = groups[0], groups[0].root, reading.steps
+    if not reading.onward or not (steps or reading.opening or reading.is_moved):
+        return
+    first = (steps or reading.onward)[0].use.site
+    lost = Refused(
+        f"it is read from where it last stood ({first.where}), and a new handle would start again",
+        _SEEK,
+    )
+    position = position_of(root)
+    openings = [each for one in groups for member in one.members for each in member.openings]
+    buffers = (argument(each.call, "buffering", 2) for each in openings if each.call)
+    is_unbuffered = (position and position.unbuffered) or 0 in (
+        getattr(b, "value", 1) for b in buffers
+    )
+    if root.nested or (steps and (is_unbuffered or sharing.is_sent_per_task(root))):
+        raise lost
+    if root.passage.inherited and (meanwhile := _read_while_workers_start(root.model, reading)):
+        raise Refused(
+            f"the parent reads on ({meanwhile.where}) while its workers start, which moves the "
+            "position that a forked one would go on from",
+            _SEEK,
+        )
+    is_text = any(opening.is_text for opening in openings)
+    iterates = any(move.iterates for move in (*reading.opening, *reading.onward))
+    is_alone = len(groups) == len(group.members) == 1 and not (
+        group.is_assignable or root.cls.own_slots
+    )
+    if is_alone and position and position.tell and not (is_text and iterates):
+        group.keeps_position = True
+        return
+    in_parent = any(runs_in_parent(root.model, move.use.when.inside) for move in steps)
+    if len(groups) > 1 or len(group.recipes) != 1 or reading.is_moved or in_parent:
+        raise lost
+    recipe = group.recipes[0]
+    for move in reading.opening:
+        site, flow = move.use.site, recipe.file.flow
+        call = nodes.method_call(site.file, site.node) or nodes.receiving_call(site.file, site.node)
+        is_simple = isinstance(site.statement, ast.Expr | ast.Assign | ast.AnnAssign | ast.Assert)
+        is_direct = recipe.method.attribute(site.node) and site.statement in flow.block(
+            recipe.anchors[0]
+        )
+        if not (call and is_simple and is_direct) or flow.repeats(site.node, site.statement):
+            raise lost
+        if move.effect == "drains":
+            raise lost
+        recipe.replay.append(call)
+
+
+def _read_while_workers_start(model: Model, reading: Reading) -> Site | None:
+    """A read in code that has started forked workers by then, and not yet waited for them."""
+    workers = model.project.crossings.workers
+    places = dict.fromkeys(
+        w.boundary for w in workers if w.passage.inherited and any(w.boundary.end)
+    )
+    for move in reading.onward:
+        for caller in model.calls.above(move.use.when):
+            launches = (model.site(place) for place in places if place.path == caller.path)
+            for launch in (each for each in launches if each.inside == caller.inside):
+                code = launch.file.function_around(launch.node) or launch.file.tree
+                after, before = nodes.end(launch.node), nodes.start(caller.site.node)
+                calls = sorted(
+                    (c for c in nodes.calls_in(code) if after <= nodes.end(c) <= before),
+                    key=nodes.end,
+                )
+                if [w for w in map(nodes.last_name, calls) if w in ("start", "join")][-1:] == [
+                    "start"
+                ]:
+                    return caller.site
+    return None

@@ -1,0 +1,229 @@
+"""Whether a path still leads to the same file when a worker comes to open it."""
+
+from __future__ import annotations
+
+import ast
+import posixpath
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import Literal
+
+from safeify.analysis.model import Definition
+from safeify.catalog.effects import Does
+from safeify.rules.diagnosis import Refused
+from safeify.rules.handles.openings import Opening, named_for
+from safeify.semantic import nodes
+from safeify.semantic.classes import Class
+from safeify.semantic.files import Site
+from safeify.semantic.model import Model
+from safeify.semantic.origins import Origin
+
+Likeness = Literal["same", "maybe", None]
+
+
+@dataclass(frozen=True)
+class Removal:
+    """A call that takes away, or may take away, a file that has been opened."""
+
+    call: Site
+    is_sure: bool
+    is_temporary: bool = False  # It makes the file, which goes when its holder ends.
+
+    @property
+    def clause(self) -> str:
+        fate = "temporary" if self.is_temporary else "removed or replaced"
+        return f"its file {'is' if self.is_sure else 'may be'} {fate} ({self.call.where})"
+
+
+class FileEvents:
+    """What the project does to files and to the working directory, and when."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.calls_that = cache(self._calls_that)
+        self._meetings = cache(model.calls.meetings)
+
+    def _calls_that(self, does: Does) -> list[Site]:
+        calls = self.model.project.calls_to(*self.model.catalog.effects.calls(does))
+        return [
+            site for c in calls if isinstance((site := self.model.site(c.place)).node, ast.Call)
+        ]
+
+    def may_follow(self, later: Site, earlier: Site) -> bool:
+        """Whether one run of a program may come to `later` once it has passed `earlier`."""
+        meetings = self._meetings(earlier, later)
+        return (
+            not meetings.complete
+            or self.model.calls.runs_in(later.inside).worker
+            or any(
+                isinstance(second.site.parent, ast.withitem)  # It acts again as the block ends.
+                or first.site.file.flow.may_follow(second.site.node, first.site.node)
+                for first, second in meetings
+            )
+        )
+
+    def directory_change(self, opened: Site) -> Site | None:
+        """Where the working directory may change after an open."""
+        changes = self.calls_that("changes-directory")
+        return next((change for change in changes if self.may_follow(change, opened)), None)
+
+    def removals(self, openings: list[Opening]) -> list[Removal]:
+        """The calls that concern the same paths as some opens, whenever they run."""
+        found = []
+        for path in filter(None, (each.path for each in openings if not each.entry.remote)):
+            origins = self.model.origins(path)
+            for call in (o.site for o in origins if isinstance(o.site.node, ast.Call)):
+                effects = self.model.effects(call)
+                if effects.does("temporary") and getattr(effects.keyword("delete"), "value", True):
+                    found.append(Removal(call, True, is_temporary=True))
+            for call in self.calls_that("removes"):
+                effects = self.model.effects(call)
+                is_file = effects.word in ("remove", "unlink", "mkfifo")
+                likenesses = {self._likeness(call.at(n), path, is_file) for n in effects.operands}
+                found += [Removal(call, "same" in likenesses)] if likenesses - {None} else []
+        return list(dict.fromkeys(found))
+
+    def _likeness(self, removed: Site, opened: Site, is_file: bool) -> Likeness:
+        """Whether a path is the one that is opened or, unless it `is_file`, a folder above it."""
+        gone, kept = self.model.origins(removed), self.model.origins(opened)
+        pairs = [(one, other) for one in gone for other in kept if _are_alike(one, other, is_file)]
+        if any(one.is_whole and (other.is_whole or not is_file) for one, other in pairs):
+            return "same"
+        names, others = _file_names(gone.items), _file_names(kept.items)
+        if (
+            names
+            and others
+            and not any(a.endswith(b) or b.endswith(a) for a in names for b in others)
+        ):
+            return None
+        # What adds to the path that is opened, such as `path + ".lock"`, is another file.
+        is_longer = any(other.is_whole for _, other in pairs)
+        shared = (one for one, _ in pairs if not one.is_whole and not nodes.string(one.site.node))
+        is_open = not (gone.complete and kept.complete)
+        return "maybe" if is_open or (any(shared) and not is_longer) else None
+
+    def check(self, opened: Site, openings: list[Opening], cls: Class | None) -> Iterator[str]:
+        """Raises `Refused` if the file goes while it is needed, and yields where it may."""
+        for removal in self.removals(openings):
+            if removal.is_sure and nodes.called_name(removal.call.node) == "mkfifo":
+                raise Refused(
+                    f"its path is a named pipe ({removal.call.where}), whose data can be read "
+                    "only once",
+                    "open it only in the process that reads it",
+                )
+            if not self._is_too_soon(removal, opened, cls):
+                continue
+            if removal.is_sure and self._meetings(opened, removal.call).complete:
+                raise Refused(
+                    f"{removal.clause}, so a worker could not open it again",
+                    "leave the file in place until the workers end, or read it into memory",
+                )
+            yield f"{removal.clause}, perhaps before a worker opens it again"
+
+    def _is_too_soon(self, removal: Removal, opened: Site, cls: Class | None) -> bool:
+        model, meetings = self.model, self._meetings(opened, removal.call)
+        method = model.classes.method_around(removal.call)
+        is_own = bool(cls and method and method.owner in cls.relatives)
+        if not meetings.complete:
+            return True
+        if not meetings.items:
+            return is_own or model.calls.runs_in(removal.call.inside).worker
+        for first, second in meetings:
+            start, end = first.site, second.site
+            if start.node is end.node or self._is_test_without_workers(first.inside):
+                continue
+            time = nodes.start(end.node)
+            if isinstance(end.parent, ast.withitem):
+                time = nodes.end(end.statement)
+            elif removal.is_temporary and end == removal.call:
+                time = first.inside.end_line + 1, 0
+            is_later = time > nodes.start(start.node) or start.file.flow.may_follow(
+                end.node, start.node
+            )
+            if is_later and (
+                _is_needed_after(model, start, time, cls) if cls else self._forks_after(end)
+            ):
+                return True
+        return False
+
+    def _is_test_without_workers(self, code: Definition) -> bool:
+        """Then only the first handle outlives its file, and that one is opened where it was."""
+        starts = (worker.boundary for worker in self.model.project.crossings.workers)
+        return code.name.startswith("test") and not any(
+            start.path == code.place.path and code.place.line <= start.line <= code.end_line
+            for start in starts
+        )
+
+    def _forks_after(self, removal: Site) -> bool:
+        starts = {worker.boundary for worker in self.model.project.crossings.workers}
+        sites = map(self.model.files.site_near, starts)
+        return any(self.may_follow(start, removal) for start in sites)
+
+
+def _is_needed_after(model: Model, opened: Site, time: nodes.Point, cls: Class) -> bool:
+    """Whether the code around an open uses the object after a time, or lets it out."""
+    file, method = opened.file, model.classes.method_around(opened)
+    code = file.function_around(opened.node) or file.tree
+    if method and method.owner in cls.relatives:
+        return True
+    family = {each.definition for each in (cls, *cls.subclasses)}
+
+    def holds(node: ast.AST | None) -> bool:
+        return bool(node and family & model.project.held_by(file.path, node)[0])
+
+    makers = (name.removesuffix("()") for name in opened.resolve().library)
+    boundaries = (each for name in makers for each in model.catalog.boundaries.get(name, ()))
+    is_holder = holds(opened.node) or any(each.starts and not each.results for each in boundaries)
+    followed = {use.site.node for use in model.uses(opened, "here", parts=False) if is_holder}
+    later = [n for n in nodes.own_nodes(code) if nodes.start(n) >= nodes.start(opened.statement)]
+    known = {file.variable(n) for n in later if isinstance(n, ast.Name) and nodes.start(n) < time}
+    for node in later:
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
+            variable, user = file.variable(node), file.parent(node)
+            is_tidying = named_for(file, "closes", user) or nodes.last_name(user) == "exitcode"
+            if nodes.start(node) < time or variable not in known or is_tidying:
+                continue
+            values = (
+                b for b in file.flow.reaching(variable, node) if isinstance(b, ast.Name | ast.arg)
+            )
+            if any(nodes.start(each) < time for each in values) and (
+                node in followed or holds(node)
+            ):
+                return True
+        elif isinstance(node, ast.Return) and (node.value in followed or holds(node.value)):
+            return True
+        elif isinstance(node, ast.Name | ast.Attribute | ast.Subscript) and code is not file.tree:
+            outlives = not isinstance(node, ast.Name) or file.variable(node).is_global
+            if isinstance(node.ctx, ast.Store) and outlives and holds(file.source_of(node)):
+                return True
+    return False
+
+
+def _are_alike(removed: Origin, opened: Origin, is_file: bool) -> bool:
+    """Whether two parts of paths are one value, one text, or the same field of some settings."""
+    first, second = removed.site.node, opened.site.node
+    if isinstance(first, ast.Constant):
+        text, other = (nodes.string(first) or "").rstrip("/"), nodes.string(second) or ""
+        return bool(text) and (text == other or (not is_file and other.startswith(f"{text}/")))
+    return removed.meets(opened) or _field(first) == _field(second) != ""
+
+
+def _field(node: ast.AST) -> str:
+    if isinstance(node, ast.Subscript):
+        return nodes.string(node.slice) or ""
+    # Every temporary file has a `name`, and the origins go on to the file itself.
+    is_generic = getattr(node, "attr", "name") in ("name", "parent", "stem")
+    is_own = isinstance(node, ast.Attribute) and nodes.is_name(node.value, "self")
+    return "" if is_generic or is_own else nodes.last_name(node)
+
+
+def _file_names(origins: tuple[Origin, ...]) -> set[str]:
+    """The literal ends of a path that have an extension, after any wildcard or placeholder."""
+    texts = (nodes.string(origin.site.node) or "" for origin in origins)
+    names = (posixpath.basename(text) for text in texts)
+    return {
+        name[name.rindex(".") :] if set(name) & set("*?%{") else name
+        for name in names
+        if "." in name and name.rpartition(".")[2].isalnum()
+    }
