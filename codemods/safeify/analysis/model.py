@@ -111,6 +111,9 @@ class WorkerEntry:
     passage: Passage  # `inherited` if the worker can be forked
     fresh: bool  # the worker can be a new interpreter, which imports the function's module
     initializer: bool  # it runs once as the worker starts
+    name: str = ""  # of the boundary
+    start_method: str = ""  # empty unless the project pins one
+    made_at: tuple[Place, ...] = ()  # the catalog's launchers that made its workers, if known
 
 
 @dataclass(frozen=True)

@@ -282,6 +282,11 @@ class Project:
         return self._questions.has_unknown_callers(function)
 
     @_searches
+    def would_send(self, path: str, name: str, attribute: str | None = None) -> Crossings:
+        """What pickle would meet in a global, or in one attribute of it, shared objects too."""
+        return self._questions.would_send(path, name, attribute)
+
+    @_searches
     def held_by(self, path: str, expr: ast.AST) -> tuple[frozenset[Definition], bool]:
         """The classes and functions that a deep copy of an expression reaches, and whether the
         expression was resolved and the search finished."""

@@ -12,7 +12,7 @@ from safeify.analysis.evaluation.evaluator import Evaluator
 from safeify.analysis.evaluation.values import Frame, Values
 from safeify.analysis.facts import forms as f
 from safeify.analysis.index.modules import Module, Scope
-from safeify.analysis.model import Call, Definition, Place, Resolved
+from safeify.analysis.model import Call, Crossings, Definition, Place, Resolved
 from safeify.analysis.references import is_used_as_value
 from safeify.analysis.routes.modes import Mode
 from safeify.analysis.routes.roots import Root
@@ -227,6 +227,15 @@ class Questions:
         made = (value.cls if type(value) is v.Instance else value for value in sender.reached)
         found = frozenset(x.scope.definition for x in made if isinstance(x, v.Function | v.Class))
         return found, ev.budget.cuts == cuts and v.UNKNOWN not in values
+
+    def would_send(self, path: str, name: str, attribute: str | None) -> Crossings:
+        ev = self._ev
+        values = ev.attributes.of(ev.variables.package_of(path), name)
+        values = ev.attributes.of_all(values, attribute) if attribute else values
+        route = (Step(path, 1, f"`{name}` is handed over"),)
+        modes = Mode(at_start=True, in_test=True), Mode()  # Only the second notes shared objects.
+        roots = [Root(Place(path, 1, 0), values, mode, route) for mode in modes]
+        return Sender(ev, Workers(ev), ()).send(roots).crossings()
 
     def _called_as(self, scope: Scope) -> list[Scope]:
         """For `__init__`, the classes that have it as their constructor; else the scope itself."""

@@ -33,6 +33,7 @@ class BoundaryCall(NamedTuple):
     is_active: bool
     start_method: str
     is_by_subclass: bool  # it is the constructor of a subclass of the boundary
+    made_at: tuple[Place, ...] = ()
 
 
 class Boundaries:
@@ -153,9 +154,26 @@ class Boundaries:
                 )
                 is_subclass = callee is v.OPAQUE and receiver is not None
                 method = self.start_methods.at(boundary, callee, arguments)
+                made = self._launchers(name, boundary, callee, arguments)
                 yield BoundaryCall(
-                    name, boundary, arguments, receiver, doubt, is_active, method, is_subclass
+                    name, boundary, arguments, receiver, doubt, is_active, method, is_subclass, made
                 )
+
+    def _launchers(
+        self, name: str, boundary: Boundary, callee: Value, arguments: Arguments
+    ) -> tuple[Place, ...]:
+        """The calls that made the workers which a boundary uses."""
+        launchers = self._ev.catalog.launchers
+        if name in launchers:
+            return (arguments.place,)
+        needs = (need for need in boundary.requires if need.made_by)
+        owners = [callee, *(x for need in needs for x in self._given(need, callee, arguments))]
+        return tuple(
+            made.arguments.place
+            for owner in owners
+            for made in chain_of(owner)
+            if made.arguments and getattr(maker_of(made), "name", "") in launchers
+        )
 
     def _given(self, condition: Inactive | Requires, callee: Value, arguments: Arguments) -> Values:
         ev = self._ev

@@ -36,6 +36,7 @@ class Root:
     runs: dict[Frame, int] = field(default_factory=dict)
     initializers: set[Frame] = field(default_factory=set)
     start_method: str = ""
+    call: BoundaryCall | None = None
     made_in: Scope | None = None  # it is not sent if only workers call this function
 
 
@@ -67,6 +68,7 @@ class Roots:
         verb = "pickled by" if is_saving else "sent to workers by"
         route = (Step(arguments.path, arguments.line, f"{verb} `{label}`"),)
         root = Root(arguments.place, sent, mode, route, call.doubt, start_method=call.start_method)
+        root.call = call
         for keyword in boundary.runs:
             given = ev.libraries.chosen(
                 arguments, {keyword: (boundary.sends | boundary.sends_items).get(keyword, -1)}

@@ -212,7 +212,12 @@ def _worker_entries(roots: list[Root]) -> list[WorkerEntry]:
             entry = WorkerEntry(
                 frame.scope.definition, cls, root.place, passage, fresh, frame in root.initializers
             )
-            entries.setdefault((entry.function, cls, root.place, fresh), entry)
+            if root.call:
+                entry = replace(entry, name=root.call.name, start_method=root.start_method)
+            key = entry.function, cls, root.place, fresh
+            known = entries.get(key, entry)
+            made = {*known.made_at, *(root.call.made_at if root.call else ())}
+            entries[key] = replace(known, made_at=tuple(sorted(made)))
     return sorted(entries.values(), key=lambda entry: (entry.function, entry.boundary))
 
 
