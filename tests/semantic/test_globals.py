@@ -18,6 +18,17 @@ class Config:
 
 def table():
     return TABLE
+
+def editing():
+    yield TABLE
+
+OPTIONS = _O = {}
+
+class Store:
+    def __setitem__(self, key, value):
+        vars(self)[key] = value
+
+STORE = Store()
 """
 
 
@@ -47,6 +58,13 @@ def model_of(program, code):
             "change",
             ("b",),
         ),
+        (
+            "from pkg.settings import editing; with editing() as t:; \tt['b'] = 2",
+            "TABLE",
+            "change",
+            ("b",),
+        ),
+        ("from pkg.settings import _O; _O['a'] = 1", "OPTIONS", "change", ("a",)),
         ("from pkg.settings import Config; Config.width = 2", "Config", "change", ("width",)),
     ],
 )
@@ -83,3 +101,15 @@ def test_reads(program, code, name, part):
 def test_what_nothing_writes_is_ruled_out_without_parsing(program):
     made = model_of(program, "from pkg import settings; def f():; \treturn settings.RATE")
     assert not made.model.globals.reads_written(made.definition("f"))
+
+
+def test_a_special_method_is_given_its_key(program):
+    model = model_of(program, "from pkg.settings import STORE; STORE['b'] = 2").model
+    writes = model.globals.writes(Global("pkg/settings.py", "STORE"))
+    assert {write.part for write in writes if write.kind == "change"} == {("b",)}
+
+
+def test_an_import_under_a_guard_may_be_written(program):
+    code = "def f():; \treturn a; if __name__ == '__main__':; \timport a"
+    model = model_of(program, code).model
+    assert model.globals.reads_written(model.project.definitions("main.py")[1])

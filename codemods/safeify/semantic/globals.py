@@ -226,8 +226,18 @@ class Globals:
                 complete &= uses.complete or any(use.kind == "escape" for use in uses)
                 in_parent = tuple(use for use in uses if not use.value.in_worker)
                 found += self._of_object(reference, Found(in_parent))
+        for twin in self._bound_with(variable):
+            found += [write for write in self.writes(twin) if write.kind != "bind"]
         writes = (access for access in found if access.kind not in ("read", "doubt"))
         return Found(tuple(dict.fromkeys(writes)), complete)
+
+    def _bound_with(self, variable: Global) -> list[Global]:
+        """`_C`, for the `cfg` of `cfg = _C = Config()`."""
+        file = self._files.get(variable.path)
+        binding = file.global_named(variable.name).only_binding
+        first, *others = getattr(binding and file.parent(binding), "targets", [None])
+        names = (node.id for node in others if isinstance(node, ast.Name) and first is binding)
+        return [Global(variable.path, name) for name in names]
 
     def _may_lead_to_a_change(self, reference: Reference) -> bool:
         if self._is_definition(reference.origin):
@@ -279,7 +289,7 @@ class Globals:
         for name in sorted(summary.names | summary.declared):
             if origin := project.global_origin(path, name):
                 yield from dict.fromkeys([Global(path, name), Global(*origin)])
-            elif self._computed_stores(path):
+            elif kinds.get(name) == "late" or self._computed_stores(path):
                 yield Global(path, name)
             modules += project.modules_named(path, name) if kinds.get(name) == "import" else ()
         if "." in function.symbol and not summary.names.isdisjoint(("self", "cls")):

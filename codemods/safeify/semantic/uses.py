@@ -159,8 +159,11 @@ class _Follower:
             case ast.Assign() | ast.AnnAssign() | ast.NamedExpr() | ast.withitem():
                 yield from [Use("enter", value)] if isinstance(outer, ast.withitem) else ()
                 yield from [value.at(outer)] if isinstance(outer, ast.NamedExpr) else ()
+                # A generator that serves as a context manager gives what it yields.
+                is_yielded = isinstance(outer, ast.withitem) and value.inside[:1] == (None,)
+                given = replace(value, inside=value.inside[1:]) if is_yielded else value
                 for target in nodes.targets_of(file, node):
-                    yield from self._stores.assigned(value, target)
+                    yield from self._stores.assigned(given, target)
             case ast.AugAssign() if value.inside and outer.value is node:
                 yield PutInto(outer.target, replace(value, inside=(None, *value.inside[1:])))
             case ast.Return() | ast.Lambda():

@@ -148,6 +148,13 @@ def key_of(value: Tracked, node: ast.expr) -> Key:
     if function and calls and isinstance(calls[-1].node, ast.Call):
         given = bind(calls[-1], file.site(function)).given.get(nodes.last_name(node))
         return key_of(Tracked(calls[-1], calls=calls[:-1]), given) if given else None
+    step = calls[-1].node if function and calls else None
+    if function and isinstance(step, ast.Attribute | ast.Subscript):  # It runs a special method.
+        is_key = nodes.positional(function)[1:2] == [parameter]
+        if is_key and isinstance(step, ast.Subscript):
+            return key_of(Tracked(calls[-1], calls=calls[:-1]), step.slice)
+        if is_key and nodes.is_dunder(getattr(function, "name", "")):
+            return nodes.last_name(step)
     options: frozenset[object] = frozenset()
     if isinstance(node, ast.Constant):
         options = frozenset([node.value])
