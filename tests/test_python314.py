@@ -120,7 +120,7 @@ PROGRAMS["main-guard"] = """
     worker.start()
     worker.join()
 """
-SET_BY_THE_PARENT = """
+PROGRAMS["worker-global"] = """
     import multiprocessing
 
     ANSWER = 0
@@ -134,7 +134,7 @@ SET_BY_THE_PARENT = """
 
     if __name__ == "__main__":
         set_answer(42)
-        with multiprocessing.Pool(1{}) as pool:
+        with multiprocessing.Pool(1) as pool:
             print(pool.apply(job))
 """
 
@@ -153,7 +153,7 @@ def prints():
 
 
 def test_every_rule_has_a_program():
-    assert {*PROGRAMS, "worker-global", SYNTAX_ERROR} == set(RULE_NAMES)
+    assert {*PROGRAMS, SYNTAX_ERROR} == set(RULE_NAMES)
 
 
 @pytest.mark.parametrize("rule", PROGRAMS)
@@ -164,14 +164,4 @@ def test_a_program_that_worked_under_fork_fails_until_it_is_rewritten(rule, prin
     findings = rewrite(tmp_path).findings
     assert rule in [finding.rule for finding in findings]
     assert all(finding.fixed for finding in findings)
-    assert prints(tmp_path) == "42"
-
-
-def test_a_worker_global_is_reported_until_its_advice_is_taken(prints, tmp_path):
-    result = rewrite(tmp_path, SET_BY_THE_PARENT.format(""))
-    assert result.summary == ["worker-global ANSWER left"]
-    assert (prints(tmp_path, "fork"), prints(tmp_path)) == ("42", "0")
-
-    mended = SET_BY_THE_PARENT.format(", initializer=set_answer, initargs=(ANSWER,)")
-    assert rewrite(tmp_path, mended).summary == []
     assert prints(tmp_path) == "42"

@@ -78,7 +78,12 @@ Does = Literal[
     "sets-up",  # configures the process that runs it
     "computes",  # does nothing else, and is cheap
     "repeats",  # gives every process the same result from the same files, and leaves no trace
-    "reads-arguments",  # depends on `sys.argv`, unless it is given a list
+    "may-exit",  # ends the program if the user asks for help, or gets something wrong
+    "makes-folder",  # and fails if it is there, unless it is given `exist_ok`
+    "redone-by-fork",  # seeds a generator that each forked process seeds afresh
+    "imports",  # runs the module that its first argument names
+    "sets-start-method",
+    "gets-start-method",
     "wears",  # makes an object that reading changes, as an iterator or a `defaultdict`
     "makes-set",  # whose order differs from process to process
     "ignores-order",  # gives the same result whatever the order of its argument or receiver

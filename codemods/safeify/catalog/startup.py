@@ -8,7 +8,7 @@ from typing import Literal
 from safeify.catalog.entries import Arguments
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Launcher:
     """A call that makes workers, and how it takes a function for each of them to run first."""
 
@@ -52,8 +52,9 @@ class ProcessState:
     type: str = ""  # of what `save` gives
     # Reading it changes it, so workers that get the same state all read the same numbers.
     advances: bool = False
-    # A worker lacks only what was changed after the first start, as a fork server keeps that.
-    inherited_once: bool = False
+    # Whether a fresh worker is given it anyway. A fork server keeps what it was given `once`.
+    inherited: Literal["never", "once", "always"] = "never"
+    harmless: tuple[str, ...] = ()  # first arguments of `set_by` that workers can do without
     source: str = ""
 
 
@@ -63,4 +64,5 @@ class Container:
 
     call: tuple[str, ...]
     refill: Literal["slice", "update", "clear-update", "clear-extend", "attributes"]
+    copy: str = ""  # a builtin that takes out the contents, where the whole may not pickle
     source: str = ""

@@ -23,16 +23,13 @@ def chain(length, last):
 
 
 GUARDED = {
-    "added arguments, which workers inherit": (
-        f"import sys\n>sys.argv += ['a']\nX = len(sys.argv)\n{TASK}>{START}"
-    ),
     "a default that only the parent uses": (
         f"import time\nX = 1\n{TASK}def took(since=time.time()):\n    return since\n>{START}"
     ),
-    "a message far down": f"{chain(4, 'print(1)')}X = step0()\n{TASK}>{START}",
     "a seed that fork would have renewed": (
         f"import random\ndef task(item):\n    return random.random()\n>random.seed(0)\n>{START}"
     ),
+    "made far down": f"{chain(9, '1')}X = step0()\n{TASK}>{START}",
     "plain call": f"X = 1\n{TASK}def main():\n    {START}>main()\n",
     "handed to a runner": f"import fire\nX = 1\n{TASK}def main():\n    {START}>fire.Fire(main)\n",
     "set-up stays": (
@@ -44,18 +41,15 @@ GUARDED = {
         f"X = {{}}\n{TASK}def put(key):\n    X[key] = 1\nput(1)\n>print('a')\n>{START}"
     ),
     "filled through an argument": f"X = {{}}\n{TASK}def put(to):\n    to[1] = 1\nput(X)\n>{START}",
-    "prepared by its own methods": f"import lib\nX = lib.Model()\nX.eval()\n{TASK}>{START}",
     "data that only the parent needs": f"import lib\nX = 1\n{TASK}>rows = lib.load()\n>{START}",
-    "seeded": f"import random\nrandom.seed(0)\nX = random.random()\n{TASK}>{START}",
     "a reused name": (
-        f"{TASK}>with open('a', 'w') as f:\n>    f.write('1')\n"
-        f"with open('a') as f:\n    X = f.read()\n>{START}"
+        f"with open('a') as f:\n    X = f.read()\n{TASK}"
+        f">{START}>with open('b', 'w') as f:\n>    f.write('1')\n"
     ),
     "changed after the last start": f"X = [1]\n{TASK}>{START}>X.clear()\n>del X\n",
     "rebound to the result": f"X = [1]\n{TASK}>X = {START}",
     "a class made by a call": (
-        f"from collections import namedtuple\nX = 1\n{TASK}>{START}"
-        f"Row = namedtuple('Row', 'a')\n>{START}"
+        f"from collections import namedtuple\nX = 1\n{TASK}Row = namedtuple('Row', 'a')\n>{START}"
     ),
     "an optional import": (
         f"try:\n    import lib as X\nexcept ImportError:\n    print(0)\n    X = 1\n{TASK}>{START}"
@@ -66,13 +60,7 @@ GUARDED = {
     "changed through a part": f"X = [[1]]\n{TASK}for row in X:\n    row.append(2)\n>{START}",
     "changed through an alias": f"X = {{'a': {{}}}}\n{TASK}a = X['a']\na['b'] = 1\n>{START}",
     "a sorted set": f"X = list(enumerate(sorted(set('ab'))))\n{TASK}>{START}",
-    "only added to by workers": (
-        f"import lib\nX = lib.make()\ndef task(item):\n    X.append(item)\n>{START}"
-    ),
     "an inherited variable": f"import os\nX = 1\n{TASK}>os.environ['A'] += 'b'\n>{START}",
-    "looked up by name": (
-        f"import lib\nY = lib.load()\ndef task(name):\n    return globals()[name]\n>{START}"
-    ),
     "a manager": "def show():\n    print(shared)\n>shared = mp.Manager().dict()\n>show()\n",
     "processes in a list": (
         f"X = 1\n{TASK}>hands = [mp.Process(target=task, args=(1,))]\n"
@@ -87,41 +75,62 @@ GUARDED = {
         f"{LOADER}def train():\n    return list(loader)\n>loader = make()\n>train()\n"
     ),
 }
-REFUSED = {
+HANDED_OVER = {
+    "what would stand between two guards": (
+        f"{TASK}open('a', 'w').write('1')\nX = open('a').read()\n{START}"
+    ),
     "workers would share a seed": (
         "import random\nrandom.seed(0)\nX = random.random()\n"
-        f"def task(item):\n    return X + random.random()\n{START}",
-        "the same numbers",
+        f"def task(item):\n    return X + random.random()\n{START}"
     ),
-    "stages differ": (f"X = 1\n{TASK}{START}X = 2\n{START}", "changes on line 6"),
-    "task defined twice": (f"X = 1\n{TASK}{START}{TASK}{START}", "changes on line 6"),
-    "a loop sets it": (f"{TASK}for X in (1, 2):\n    {START}", "while it runs workers"),
-    "from a first stage": (f"{TASK}n = mp.Pool().map(abs, [1])\nX = n[0]\n{START}", "`X`"),
-    "asked of the user": (f"{TASK}X = input()\n{START}", "`input`"),
-    "random": (f"import random\n{TASK}X = random.random()\n{START}", "random.random"),
-    "the time": (f"import time\n{TASK}X = time.strftime('%S')\n{START}", "time.strftime"),
+    "stages differ": (f"X = 1\n{TASK}{START}X = 2\n{START}"),
+    "a loop sets it": (f"{TASK}for X in (1, 2):\n    {START}"),
+    "from a first stage": (f"{TASK}n = mp.Pool().map(abs, [1])\nX = n[0]\n{START}"),
+    "asked of the user": (f"{TASK}X = input()\n{START}"),
+    "random": (f"import random\n{TASK}X = random.random()\n{START}"),
+    "the time": (f"import time\n{TASK}X = time.strftime('%S')\n{START}"),
     "made by a function that prints": (
-        f"{TASK}def load():\n    print('a')\n    return 1\nX = load()\n{START}",
-        "`print`",
+        f"{TASK}def load():\n    print('a')\n    return 1\nX = load()\n{START}"
     ),
-    "the order of a set": (f"{TASK}X = list(set('ab'))\n{START}", "a set in an order"),
-    "a folder that is left": (
-        f"import os\n{TASK}X = os.getcwd()\nos.chdir('a')\n{START}",
-        "another result after line 6",
-    ),
-    "a file that is removed": (
-        f"import os\n{TASK}X = open('a').read()\nos.remove('a')\n{START}",
-        "another result after line 6",
-    ),
-    "an iterator that the parent advances": (
-        f"{TASK}X = iter('a')\nprint(next(X))\n{START}",
-        "`X`",
-    ),
+    "the order of a set": (f"{TASK}X = list(set('ab'))\n{START}"),
+    "a folder that is left": (f"import os\n{TASK}X = os.getcwd()\nos.chdir('a')\n{START}"),
+    "a file that is removed": (f"import os\n{TASK}X = open('a').read()\nos.remove('a')\n{START}"),
+    "an iterator that the parent advances": (f"{TASK}X = iter('a')\nprint(next(X))\n{START}"),
     "a model that is trained": (
         f"import lib\n{TASK}X = lib.Net()\nsgd = lib.SGD(X.parameters())\n"
-        f"for _ in 'ab':\n    sgd.step()\n    print('a')\n{START}",
-        "`print`",
+        f"for _ in 'ab':\n    sgd.step()\n    print('a')\n{START}"
     ),
+    "drawn by a sort key": (
+        f"import random\n{TASK}X = sorted('ab', key=lambda _: random.random())\n{START}"
+    ),
+    "made by a field's factory": (
+        "import dataclasses, uuid\n@dataclasses.dataclass\nclass Run:\n"
+        f"    name: str = dataclasses.field(default_factory=uuid.uuid4)\nX = Run()\n{TASK}{START}"
+    ),
+    "a variable that is set later": (
+        f"import os\n{TASK}X = os.getenv('A')\nos.environ['A'] = 'b'\n{START}"
+    ),
+    "a variable that is taken": (f"import os\n{TASK}X = os.environ.pop('A')\n{START}"),
+    "arguments that change later": (
+        f"import sys\n{TASK}X = len(sys.argv)\nsys.argv.append('a')\n{START}"
+    ),
+    "numbered in a loop over a set": (
+        f"{TASK}X = {{}}\nfor w in {{'a', 'b'}}:\n    X[w] = len(X)\n{START}"
+    ),
+    "drawn far down": (f"import random\n{chain(4, 'random.random()')}X = step0()\n{TASK}{START}"),
+    "read far down": (f"X = input()\n{chain(9, 'X')}def task(item):\n    return step0()\n{START}"),
+    "added arguments, which workers inherit": (
+        f"import sys\nsys.argv += ['a']\nX = len(sys.argv)\n{TASK}{START}"
+    ),
+    "a message far down": f"{chain(4, 'print(1)')}X = step0()\n{TASK}{START}",
+    "prepared by its own methods": f"import lib\nX = lib.Model()\nX.eval()\n{TASK}{START}",
+    "seeded": f"import random\nrandom.seed(0)\nX = random.random()\n{TASK}{START}",
+    "only added to by workers": (
+        f"import lib\nX = lib.make()\ndef task(item):\n    X.append(item)\n{START}"
+    ),
+}
+REFUSED = {
+    "task defined twice": (f"X = 1\n{TASK}{START}{TASK}{START}", "line 6 changes"),
     "drawn in a class": (
         f"import random\nclass X:\n    n = random.random()\n{TASK}{START}",
         "random",
@@ -130,53 +139,14 @@ REFUSED = {
         f"import random\ndef task(item, n=random.random()):\n    return n\n{START}",
         "random.random",
     ),
-    "drawn by a sort key": (
-        f"import random\n{TASK}X = sorted('ab', key=lambda _: random.random())\n{START}",
-        "random.random",
-    ),
-    "made by a field's factory": (
-        "import dataclasses, uuid\n@dataclasses.dataclass\nclass Run:\n"
-        f"    name: str = dataclasses.field(default_factory=uuid.uuid4)\nX = Run()\n{TASK}{START}",
-        "uuid.uuid4",
-    ),
-    "a variable that is set later": (
-        f"import os\n{TASK}X = os.getenv('A')\nos.environ['A'] = 'b'\n{START}",
-        "after line 6",
-    ),
-    "a variable that is taken": (
-        f"import os\n{TASK}X = os.environ.pop('A')\n{START}",
-        "os.environ",
-    ),
-    "arguments that change later": (
-        f"import sys\n{TASK}X = len(sys.argv)\nsys.argv.append('a')\n{START}",
-        "sys.argv",
-    ),
-    "numbered in a loop over a set": (
-        f"{TASK}X = {{}}\nfor w in {{'a', 'b'}}:\n    X[w] = len(X)\n{START}",
-        "a set in an order",
-    ),
-    "drawn far down": (
-        f"import random\n{chain(4, 'random.random()')}X = step0()\n{TASK}{START}",
-        "random.random",
-    ),
-    "made too far down to tell": (f"{chain(9, '1')}X = step0()\n{TASK}{START}", "too much code"),
-    "read too far down to tell": (
-        f"X = input()\n{chain(9, 'X')}def task(item):\n    return step0()\n{START}",
-        "too much code",
-    ),
-    "a shared value": (f"{TASK}X = mp.Value('i')\n{START}", "`X`"),
-    "set by main": (
-        f"X = 0\n{TASK}def main():\n    global X\n    X = 1\n    {START}main()\n",
-        "`X`",
-    ),
-    "defined in the block that starts": (
-        "if True:\n    def task(item):\n        return item\n    " + START,
-        "`task`",
-    ),
     "a log that each worker would empty": (
         "import logging\nlogging.basicConfig(filename='a', filemode='w')\n"
         f"def task(item):\n    logging.error(item)\n{START}",
         "workers log",
+    ),
+    "looked up by name": (
+        f"import lib\nY = lib.load()\ndef task(name):\n    return globals()[name]\n{START}",
+        "may want `Y`",
     ),
 }
 SOUND = {
@@ -220,6 +190,14 @@ def test_guarded(shape, tmp_path):
     assert marked(result.texts["main.py"]) == expected
 
 
+@pytest.mark.parametrize("shape", HANDED_OVER)
+def test_what_is_not_shown_to_repeat_is_guarded_and_handed_over(shape, tmp_path):
+    result = rewrite(tmp_path, HEAD + HANDED_OVER[shape])
+    assert result.summary == ["main-guard <module> fixed"], result.findings
+    _, guarded = result.texts["main.py"].split("if __name__")
+    assert "initargs=(X,)" in guarded
+
+
 @pytest.mark.parametrize("shape", REFUSED)
 def test_refused(shape, tmp_path):
     source, words = REFUSED[shape]
@@ -241,6 +219,13 @@ def test_a_module_that_may_be_imported_is_only_reported(other, tmp_path):
     assert not result.changes
 
 
+def test_unrelated_files_hide_no_start(tmp_path):
+    files = {f"unrelated/m{number}.py": "" for number in range(450)}
+    files["steps.py"] = HEAD + chain(8, "mp.Pool(2).map(abs, [1])")
+    files["main.py"] = "import steps\nsteps.step0()\n"
+    assert rewrite(tmp_path, files).summary == ["main-guard <module> fixed"]
+
+
 def test_the_main_module_of_a_package_is_not_imported_again(tmp_path):
     assert rewrite(tmp_path, {"app/__main__.py": f"{HEAD}X = 1\n{TASK}{START}"}).findings == []
 
@@ -257,7 +242,9 @@ GUARD = "if __name__ == '__main__':\n"
 
 def test_start_up_code_sinks_past_definitions_to_share_one_guard(tmp_path):
     result = rewrite(tmp_path, f"{HEAD}\nprint('a')\n\nX = 1\n{TASK}\n{START}")
-    assert result.texts["main.py"] == f"{HEAD}\nX = 1\n{TASK}\n{GUARD}    print('a')\n\n    {START}"
+    assert (
+        result.texts["main.py"] == f"{HEAD}\nX = 1\n{TASK}\n\n{GUARD}    print('a')\n\n    {START}"
+    )
 
 
 @pytest.mark.parametrize("lead_in", ["", "n = 0\nn = 1\n"])
@@ -265,13 +252,15 @@ def test_a_banner_and_a_counter_stay_with_their_stage(lead_in, tmp_path):
     early, stage = "# == Hello ==\n\nprint('a')\n", f"# == Work ==\n\n{lead_in}{START}"
     result = rewrite(tmp_path, f"{HEAD}\n{early}\nX = 1\n{TASK}\n{stage}")
     guarded = textwrap.indent(f"{early}\n{stage}", "    ")
-    assert result.texts["main.py"] == f"{HEAD}\nX = 1\n{TASK}\n{GUARD}{guarded}"
+    assert result.texts["main.py"] == f"{HEAD}\nX = 1\n{TASK}\n\n{GUARD}{guarded}"
 
 
 def test_it_sinks_into_a_guard_that_is_there(tmp_path):
     head, tail = f"{HEAD}\n", f"X = 1\n{TASK}\n{GUARD}"
     result = rewrite(tmp_path, f"{head}pool = mp.Pool()\n\n{tail}    pool.map(task, [1])\n")
-    assert result.texts["main.py"] == f"{head}{tail}    pool = mp.Pool()\n    pool.map(task, [1])\n"
+    assert (
+        result.texts["main.py"] == f"{head}{tail}    pool = mp.Pool()\n\n    pool.map(task, [1])\n"
+    )
 
 
 def test_it_does_not_sink_past_a_definition_that_replaces_what_it_calls(tmp_path):
@@ -291,8 +280,7 @@ def test_what_workers_need_comes_out_from_under_the_guard(under, tmp_path):
 @pytest.mark.parametrize(
     ("under", "words"),
     [
-        ("import sys\nsys.path.append('a')\nimport X\n", "prepares the import"),
-        ("size = 2\nclass X:\n    width = size\n", "needs `size`"),
+        ("size = int(input())\nclass X:\n    width = size\n", "needs `size`"),
         ("if mp:\n    import X\n", "inside another statement"),
     ],
 )
@@ -303,7 +291,7 @@ def test_what_rests_on_the_guard_stays_under_it(under, words, tmp_path):
 
 
 def test_tabs_comments_and_strings_survive(tmp_path):
-    head = f"{HEAD}def task(item):\n\treturn item\n\n"
+    head = f"{HEAD}def task(item):\n\treturn item\n\n\n"
     result = rewrite(tmp_path, f"{head}# Go.\n{START}print('''a\nb''')  # Done.\n")
     assert result.texts["main.py"] == (
         f"{head}if __name__ == \"__main__\":\n\t# Go.\n\t{START}\tprint('''a\nb''')  # Done.\n"

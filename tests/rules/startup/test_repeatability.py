@@ -1,4 +1,4 @@
-"""A guard is added only if each worker would compute the same `X` as the parent."""
+"""`X` stays importable only if each worker would compute the same as the parent."""
 
 import pytest
 
@@ -31,25 +31,29 @@ DIFFERENT = [
     "X = datetime.date.today()",
     "X = pd.Timestamp.now()",
     "X = time.asctime()",
+    "X = time.time()",
+    "np.random.seed(0)\nX = np.random.rand(3)",
+    "X = list({'a': 1}.keys() | {'b': 2}.keys())",
+    "X = lib.load()",
 ]
 SAME = [
-    "np.random.seed(0)\nX = np.random.rand(3)",
-    "lib.seed_everything(0)\nX = torch.randn(3), random.random()",
-    "def fix(n):\n    random.seed(n)\n    torch.manual_seed(n)\nfix(0)\nX = torch.randn(3)",
-    "np.random.seed(0)\nprint(random.random())\nX = np.random.rand(3)",
-    "X = np.random.default_rng(0).random()",
-    "X, rest = train_test_split([1, 2], random_state=0)",
-    "X = time.asctime(time.gmtime(0))",
+    "X = np.arange(3) * 2",
+    "X = pd.read_csv('a')",
+    "X = sorted({'a', 'b'})",
+    "X = {'a', 'b'} | {'c'}",
+    "X = datetime.timedelta(days=1)",
 ]
 
 
 @pytest.mark.parametrize("code", DIFFERENT)
-def test_refuses_a_value_of_its_own(code, tmp_path):
+def test_a_value_of_its_own_is_handed_over(code, tmp_path):
     result = rewrite(tmp_path, SCRIPT.format(code))
-    assert not result.changes
-    assert "a result of its own" in result.findings[0].message
+    assert result.summary == ["main-guard <module> fixed"]
+    assert "initargs=(X,)" in result.texts["main.py"]
 
 
 @pytest.mark.parametrize("code", SAME)
-def test_guards_round_a_repeatable_value(code, tmp_path):
-    assert rewrite(tmp_path, SCRIPT.format(code)).summary == ["main-guard <module> fixed"]
+def test_a_repeatable_value_stays_importable(code, tmp_path):
+    result = rewrite(tmp_path, SCRIPT.format(code))
+    assert result.summary == ["main-guard <module> fixed"]
+    assert f"\n{code}\n" in result.texts["main.py"]

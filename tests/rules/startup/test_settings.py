@@ -51,6 +51,7 @@ HOLDER = (
 DEEP = [f"def step{n}(self, v):\n    return self.step{n + 1}(v)" for n in range(3)]
 NAMESPACE = (
     "import argparse\nhp = argparse.Namespace(scale=1)\nparser = argparse.ArgumentParser()\n"
+    "parser.add_argument('scale', type=int)\n"
 )
 
 FILLED = {
@@ -64,7 +65,7 @@ FILLED = {
     "a local for __dict__": with_method("own = self.__dict__\nown.update(values)"),
     "its class": with_method("type(self).scale = values['scale']"),
     "a chain of methods": with_method(
-        "self.step0(values)", *DEEP, "def step3(self, v):\n    self.set('scale', v)", SET
+        "self.step0(values)", *DEEP, "def step3(self, v):\n    self.set('scale', v['scale'])", SET
     ),
     "a base by its name": (
         with_method("vars(self).update(values)")[0]
@@ -83,7 +84,8 @@ FILLED = {
     "unpacked": with_method("own, _ = self, 1\nown.scale = 10"),
     "a walrus": with_method("if own := self:\n    own.scale = 10"),
     "a context manager": with_method(
-        "with self.edit() as own:\n    own.scale = 10", "def edit(self):\n    yield self"
+        "with self.edit() as own:\n    own.scale = 10",
+        "@__import__('contextlib').contextmanager\ndef edit(self):\n    yield self",
     ),
     "from outside, by __dict__": (PLAIN, "hp.__dict__.update(scale=10)", "hp.scale"),
     "from outside, by vars": (PLAIN, "vars(hp)['scale'] = 10", "getattr(hp, 'scale')"),
@@ -114,7 +116,7 @@ FILLED = {
         "hp.read('a.ini')",
         "hp.getint('a', 'scale')",
     ),
-    "argparse's namespace": (NAMESPACE, "args = conf.parser.parse_args(namespace=hp)", "hp.scale"),
+    "argparse's namespace": (NAMESPACE, "args = conf.parser.parse_args(['10'], hp)", "hp.scale"),
     "an object that holds it": (HOLDER, "loader = conf.Loader(hp)\nloader.load()", "hp.scale"),
     "a class, by setattr": ("class hp:\n    scale = 1\n", "setattr(hp, 'scale', 10)", "hp.scale"),
     "a class, by its own method": (
@@ -140,17 +142,17 @@ FILLED = {
         "conf.put('scale')",
         "conf.scale",
     ),
+    "through *args": (
+        f"{PLAIN}def fill(*all):\n    all[0].scale = 10\n",
+        "conf.fill(hp)",
+        "hp.scale",
+    ),
     "a module that lacks the name": ("hp = None\n", "setattr(conf, 'scale', 10)", "conf.scale"),
 }
 # A guard must not hide these, but they are too unsure to report.
 DOUBTED = {
     "a library's method": ("import lib\nhp = lib.Config()\n", "hp.absorb('a')", "hp.scale"),
     "a library's function": (f"import lib\n{PLAIN}", "conf.lib.absorb(hp)", "hp.scale"),
-    "through *args": (
-        f"{PLAIN}def fill(*all):\n    all[0].scale = 2\n",
-        "conf.fill(hp)",
-        "hp.scale",
-    ),
     "a library's own object": ("hp = 1\n", "from lib import C\nC.merge_from_file('a')", "C.scale"),
     "a method found by name": with_method("getattr(self, values)(10)"),
     "a method that is handed on": with_method("list(map(self.set, values, values))", SET),
@@ -201,10 +203,15 @@ def importable(tmp_path, files):
     return result.texts["main.py"].partition("if __name__")[0]
 
 
+def reaches_workers(sets, importable_part):
+    """Whether a setting is repeated by each worker, or else handed over."""
+    return f"\n{sets}\n" in importable_part or "def _init_worker" in importable_part
+
+
 @pytest.mark.parametrize("shape", FILLED | DOUBTED)
-def test_a_guard_leaves_it_importable(shape, tmp_path):
+def test_a_guard_does_not_hide_it(shape, tmp_path):
     conf, sets, reads = (FILLED | DOUBTED)[shape]
-    assert f"\n{sets}\n" in importable(tmp_path, program(conf, sets, reads, in_main=False))
+    assert reaches_workers(sets, importable(tmp_path, program(conf, sets, reads, in_main=False)))
 
 
 @pytest.mark.parametrize("shape", UNCHANGED)
@@ -214,9 +221,13 @@ def test_a_guard_takes_what_changes_nothing(shape, tmp_path):
 
 
 @pytest.mark.parametrize("shape", FILLED)
-def test_reported_when_only_the_parent_fills_it(shape, tmp_path):
-    (found,) = reported(tmp_path, program(*FILLED[shape], in_main=True))
-    assert found.rule == "worker-global"
+def test_handed_over_when_only_the_parent_fills_it(shape, tmp_path):
+    files = program(*FILLED[shape], in_main=True)
+    (found,) = rewrite(tmp_path, files).findings
+    assert (found.rule, found.fixed) == ("worker-global", True), found.message
+    if not re.search("easydict|yacs|omegaconf|configparser", files["conf.py"]):
+        run = run_program(tmp_path, "spawn")
+        assert run.stdout.strip() in ("[10]", "[20]"), run.stderr
 
 
 @pytest.mark.parametrize("shape", UNCHANGED | BESIDE | DOUBTED)
@@ -224,17 +235,10 @@ def test_not_reported(shape, tmp_path):
     assert reported(tmp_path, program(*(UNCHANGED | BESIDE | DOUBTED)[shape], in_main=True)) == []
 
 
-def test_a_guard_is_refused_if_what_may_fill_it_cannot_be_repeated(tmp_path):
+def test_what_may_fill_it_and_cannot_be_repeated_is_handed_over(tmp_path):
     conf = DOUBTED["a library's method"][0]
-    result = rewrite(tmp_path, program(conf, "hp.absorb(input())", "hp.scale", in_main=False))
-    assert not result.changes
-    assert "`input`" in result.findings[0].message
-
-
-def test_a_refusal_says_when_a_change_is_only_possible(tmp_path):
-    files = program(*DOUBTED["a library's method"], in_main=True)
-    files["main.py"] = files["main.py"].replace(f"{GUARD}    ", "")
-    assert "`hp`, which line 10 may change" in rewrite(tmp_path, files).findings[0].message
+    files = program(conf, "hp.absorb(input())", "hp.scale", in_main=False)
+    assert "global hp" in importable(tmp_path, files)
 
 
 def test_what_a_retained_statement_reads_is_filled_first(tmp_path):
@@ -253,8 +257,9 @@ def test_what_a_retained_statement_reads_is_filled_first(tmp_path):
     ],
 )
 def test_what_workers_reach_through_a_holder_is_filled(holds, reads, tmp_path):
-    sets = "vars(hp).update(scale=conf.lib.load())"
-    assert sets in importable(tmp_path, program(HOLDER, f"{holds}\n{sets}", reads, in_main=False))
+    sets = "vars(hp).update(scale=bool(mp.current_process().pid))"
+    importable(tmp_path, program(HOLDER, f"{holds}\n{sets}", reads, in_main=False))
+    assert run_program(tmp_path, "spawn").stdout == "[True]\n"
 
 
 @pytest.mark.parametrize("line", ["from conf import scale", "from rates import scale"])
@@ -262,14 +267,6 @@ def test_what_a_later_import_reads_is_filled_first(line, tmp_path):
     conf, sets, _ = FILLED["a module, by globals()"]
     files = program(conf, f"{sets}\n{line}", "scale", in_main=False)
     assert sets in importable(tmp_path, files | {"rates.py": "import conf\nscale = conf.scale\n"})
-
-
-def test_a_lambda_is_not_hoisted_while_workers_would_miss_the_settings(tmp_path):
-    files = program(*FILLED["__setattr__"], in_main=True)
-    files["main.py"] = files["main.py"].replace("map(task", "map(lambda n: n * hp.scale")
-    result = rewrite(tmp_path, files)
-    assert not result.changes
-    assert {finding.rule for finding in result.findings} == {"lambda", "worker-global"}
 
 
 def test_the_blame_goes_to_the_change_that_workers_read(tmp_path):
@@ -295,44 +292,3 @@ def test_attributes_of_a_class_are_named_and_share_one_initializer(tmp_path):
     assert wide.problem.startswith("`hp.wide` ")
     assert tall.error.startswith("AttributeError: `hp.tall` ")
     assert wide.remedy == tall.remedy
-
-
-def test_a_loader_is_advised_to_use_its_hook(tmp_path):
-    source = """
-        from torch.utils.data import DataLoader, Dataset
-        X = 0
-        class Rows(Dataset):
-            def __getitem__(self, index):
-                return X
-        if __name__ == "__main__":
-            X = 1
-            list(DataLoader(Rows(), num_workers=2))
-    """
-    (found,) = reported(tmp_path, {"main.py": textwrap.dedent(source)})
-    assert "`def _set_x(value, worker_id):" in found.remedy
-    assert "`worker_init_fn=functools.partial(_set_x, X)`" in found.remedy
-
-    setter = "import functools\ndef _set_x(value, worker_id): global X; X = value\n"
-    hook = "=2, worker_init_fn=functools.partial(_set_x, X)"
-    cured = setter + textwrap.dedent(source).replace("=2", hook)
-    assert reported(tmp_path / "cured", {"main.py": cured}) == []
-
-
-@pytest.mark.parametrize(
-    ("shape", "output"),
-    [
-        (FILLED["vars"], "[10]"),
-        (("class Table(dict): ...\nhp = Table()\n", "hp.update({1: 10})", "hp[1]"), "[10]"),
-        (FILLED["a module, by __dict__"], "[10]"),
-        ((CLASS, "hp.wide = 1\nhp.tall = 2", "hp().get()"), "[(1, 2)]"),
-    ],
-)
-def test_following_the_advice_cures_it(shape, output, tmp_path):
-    files = program(*shape, in_main=True)
-    remedy = reported(tmp_path / "before", files)[0].remedy
-    function, arguments = re.findall(r"`((?:def |initializer=).*?)`", remedy)
-    files["conf.py"] += f"{function}\n"
-    files["main.py"] = files["main.py"].replace("Pool(1", f"Pool(1, {arguments}")
-    files["main.py"] = files["main.py"].replace("initializer=", "initializer=conf.")
-    assert reported(tmp_path / "after", files) == []
-    assert run_program(tmp_path / "after", "spawn").stdout.strip() == output

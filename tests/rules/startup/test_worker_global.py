@@ -113,8 +113,8 @@ SILENT = {
 def test_reported(shape, tmp_path):
     (found,) = findings(tmp_path, *REPORTED[shape], others=OTHER)
     assert found.symbol == "X"
-    assert not found.fixable
-    assert "initializer=_set_x" in found.message
+    assert found.fixable, found.message
+    assert rewrite(tmp_path).summary == ["worker-global X fixed"]
 
 
 @pytest.mark.parametrize("shape", SILENT)
@@ -164,12 +164,12 @@ def test_another_scripts_setting_is_not_this_ones(tmp_path):
 def test_logging_that_only_the_parent_sets_up(tmp_path):
     (found,) = findings(tmp_path, "log = logging.getLogger(__name__)", "log.info('a')", INFO)
     assert found.symbol == "logging"
-    assert "initializer=_set_up_logging" in found.message
+    assert found.fixable
 
 
-def test_a_huge_project_is_still_examined_where_a_script_starts_workers(tmp_path, monkeypatch):
-    monkeypatch.setattr("safeify.rules.startup.program._HUGE", 1)
-    (found,) = findings(tmp_path, "import conf", "return conf.get(1)", "conf.put(1)", others=OTHER)
+def test_unrelated_files_hide_nothing(tmp_path):
+    empty = {f"unrelated/m{number}.py": "" for number in range(1600)}
+    (found,) = findings(tmp_path, "import conf", "conf.get(1)", "conf.put(1)", others=OTHER | empty)
     assert found.path == "conf.py"
 
 

@@ -13,6 +13,7 @@ from safeify.analysis.evaluation.evaluator import Evaluator
 from safeify.analysis.evaluation.mutations import is_started
 from safeify.analysis.evaluation.values import Arguments, Frame, Value, Values, maker_of
 from safeify.analysis.index.modules import Module, Scope
+from safeify.analysis.model import Place
 from safeify.analysis.routes.gaps import Gaps
 from safeify.analysis.routes.receivers import may_be_called_on
 from safeify.analysis.routes.start_methods import StartMethods, chain_of

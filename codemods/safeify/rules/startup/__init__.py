@@ -6,13 +6,15 @@ from collections.abc import Iterator
 
 from safeify.rules.context import Context
 from safeify.rules.diagnosis import Diagnosis
-from safeify.rules.startup import hidden, logging_setup, main_guard, worker_global
-from safeify.rules.startup.program import Program
+from safeify.rules.startup import hidden, main_guard, start_method, worker_global
+from safeify.rules.startup.handover import Planner
+from safeify.rules.startup.workers import Workers
 
 
 def diagnose(context: Context) -> Iterator[Diagnosis]:
-    program = Program(context.project)
-    yield from worker_global.diagnose(context, program)
-    yield from logging_setup.diagnose(context, program)
-    yield from main_guard.diagnose(context, program)
-    yield from hidden.diagnose(context, program)
+    workers = Workers(context)
+    planner = Planner(context, workers)
+    yield from worker_global.diagnose(context, workers, planner)
+    yield from main_guard.diagnose(context, workers, planner)
+    yield from hidden.diagnose(context, workers)
+    yield from start_method.diagnose(context, workers)

@@ -1,109 +1,169 @@
-"""Writes the guards, as few of them as the order of the script's work allows."""
+"""Gathers what must be guarded under as few guards as the order of the script's work allows."""
 
 from __future__ import annotations
 
 import ast
-import builtins
-import itertools
-from collections.abc import Iterator
+import sys
+from dataclasses import dataclass, field
 
-from safeify.rewrite.edits import Block
-from safeify.rewrite.style import indent_unit, quote_mark
-from safeify.rewrite.text import closing_line, first_line, last_line, reindent, shares_line
-from safeify.rules.startup.scopes import bindings, executed
-from safeify.sources.parsed import ParsedFile
-
-
-def guard_blocks(file: ParsedFile, moved: list[ast.stmt]) -> Iterator[Block]:
-    """A run of statements sinks past mere definitions, to share the next guard."""
-    groups = [list(run) for _, run in itertools.groupby(file.tree.body, key=moved.__contains__)]
-    sunk: list[str] = []
-    for index, run in enumerate(groups):
-        if run[0] not in moved:
-            continue
-        first, last = _heading_line(file, run[0]), closing_line(file, run[-1])
-        code = "\n".join(file.lines[first - 1 : last])
-        gap = groups[index + 1] if index + 1 < len(groups) else []
-        stop = next((node for node in gap if not _only_defines(file, node)), None)
-        if gap and stop is None and index + 2 < len(groups):
-            sunk.append(code)
-            yield Block(file.path, first, "", replaces=last - first + 1)
-        elif stop is not None and stop is not gap[0] and _can_join(file, stop):
-            yield Block(file.path, first, "", replaces=last - first + 1)
-            yield Block(file.path, stop.lineno + 1, _indented(file, [*sunk, code]), verbatim=True)
-            sunk = []
-        else:
-            yield _guard_run(file, run, sunk)
-            sunk = []
+from safeify.rewrite.edits.startup import Guard
+from safeify.rules.startup.script import Script
+from safeify.rules.startup.statements import Statement
+from safeify.rules.startup.workers import written_variable
+from safeify.semantic import nodes
+from safeify.semantic.references import Global
 
 
-def _heading_line(file: ParsedFile, node: ast.stmt) -> int:
-    """Where the comments above a statement start, also across blank lines."""
-    first, index = first_line(file, node), file.tree.body.index(node)
-    above = closing_line(file, file.tree.body[index - 1]) if index else first
-    comments = (n for n in range(above + 1, first) if file.lines[n - 1].startswith("#"))
-    return next(comments, first)
+@dataclass
+class _Group:
+    """Statements that share one guard, and what code must not touch if they are to sink past it."""
+
+    statements: list[Statement] = field(default_factory=list)
+    reads: set[Global] = field(default_factory=set)
+    writes: set[Global] = field(default_factory=set)
+    prepares_nothing: bool = True
+    changes_inherited: bool = False
+
+    def add(self, statement: Statement) -> None:
+        self.statements.append(statement)
+        self.reads |= _read(statement)
+        self.writes |= _written(statement)
+        self.prepares_nothing &= statement.prepares_nothing and not statement.starts
+        self.changes_inherited |= bool(statement.inherited_writes)
+
+    def can_pass(self, statement: Statement) -> bool:
+        """Whether it is shown to make no difference if the statement runs before the group."""
+        if _written(statement) & (self.reads | self.writes) or _read(statement) & self.writes:
+            return False
+        if statement.is_import:
+            return self.prepares_nothing or _is_standard(statement.node)
+        if statement.is_definition and not statement.calls:
+            return True
+        looks = any(call.does("reads-file", "lists-files") for call in statement.calls)
+        may_exit = any(call.does("may-exit") for call in statement.calls) or any(
+            isinstance(node, ast.Raise | ast.Assert) for node in nodes.executed([statement.node])
+        )
+        if statement.set_up or statement.inherited_writes:
+            is_silent = not any(
+                call.does("once") for each in self.statements for call in each.calls
+            )
+            return self.prepares_nothing and is_silent and not statement.obstacles
+        if statement.inherited_reads and self.changes_inherited:
+            return False
+        is_plain = not (looks or statement.obstacles)
+        return not may_exit and (is_plain or self.prepares_nothing)
 
 
-def _only_defines(file: ParsedFile, node: ast.stmt) -> bool:
-    """Whether it runs no code, and binds names that nothing else binds."""
-    parts = list(executed([node]))
-    if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
-        names = [node.name]
-        idle = not node.decorator_list and not any(isinstance(part, ast.Call) for part in parts)
-    elif isinstance(node, ast.Assign) and not shares_line(file, node):
-        names = [getattr(target, "id", "") for target in node.targets]
-        idle = not any(isinstance(part, ast.Name) for part in ast.walk(node.value))
-    else:
-        return False
-    declared = (n.names for n in ast.walk(file.tree) if isinstance(n, ast.Global))
-    return (
-        idle
-        and all(len(bindings(file.tree).get(name, [])) == 1 for name in names)
-        and ("global" not in file.text or all(set(names).isdisjoint(each) for each in declared))
-        and not any(hasattr(builtins, name) for name in names)
+class Layout:
+    def __init__(self, script: Script, kept: set[Statement], barred: set[Statement]) -> None:
+        """What is neither `kept` outside the guard nor `barred` from there goes where it fits."""
+        self._script = script
+        self._kept = kept
+        self._barred = barred
+        self.guards: list[Guard] = []
+        self.barriers: list[Statement] = []  # the statements that stand between two guards
+        self._gather(set(self._choose()))
+
+    @property
+    def guarded(self) -> list[ast.stmt]:
+        return [node for guard in self.guards for node in guard.statements]
+
+    def _choose(self) -> list[Statement]:
+        """A statement that only computes stays where it is, unless it belongs to guarded work."""
+        script, guarded = self._script, _Group()
+        chosen: set[Statement] = set()
+        free = [s for s in script.statements if s not in self._kept and not script.is_guard(s)]
+        for statement in free:
+            follows = bool(chosen) and guarded.statements[-1].index == statement.index - 1
+            is_free = not follows and statement not in self._barred
+            stays = is_free and self._is_inert(statement) and guarded.can_pass(statement)
+            if not stays or (chosen and not self._is_constant(statement)):
+                guarded.add(statement)
+                chosen.add(statement)
+        return guarded.statements
+
+    def _is_inert(self, statement: Statement) -> bool:
+        """Whether it is harmless and cheap, on either side of a guard."""
+        script, node = self._script, statement.node
+        parts = list(nodes.executed([node]))
+        is_simple = not any(
+            isinstance(n, ast.Raise | ast.Assert | ast.While | ast.Delete) for n in parts
+        )
+        is_cheap = all(
+            call.does("computes")
+            or (call.is_own is False and not call.names)
+            or call.does("sets-up")
+            for call in statement.calls
+        )
+        is_set_up = bool(statement.set_up) and not statement.inherited_writes
+        is_early = statement.index < script.first_start or self._is_constant(statement)
+        return is_simple and is_cheap and is_early and not (is_set_up or script.obstacle(statement))
+
+    def _is_constant(self, statement: Statement) -> bool:
+        """Whether it is the one binding of names that functions read, or that are in capitals."""
+        file = self._script.file
+        variables = [file.global_named(write.binding.name) for write in statement.writes]
+        return isinstance(statement.node, ast.Assign | ast.AnnAssign) and all(
+            each.only_binding
+            and (each.name.isupper() or any(map(file.function_around, each.loads)))
+            for each in variables
+        )
+
+    def _gather(self, guarded: set[Statement]) -> None:
+        script, group = self._script, _Group()
+        passed: Statement | None = None  # the last statement that the group has sunk past
+        barrier: Statement | None = None
+        for statement in script.statements:
+            if statement in guarded:
+                self.barriers += [barrier] if barrier else []
+                group.add(statement)
+                passed = barrier = None
+            elif group.statements and _is_usual_guard(statement.node):
+                self._close(group, into=statement)
+                group = _Group()
+            elif group.statements and not script.is_guard(statement) and group.can_pass(statement):
+                passed = statement
+            elif group.statements:
+                self._close(group)
+                group, barrier = _Group(), statement
+        if group.statements:
+            self._close(group, below=passed)
+
+    def _close(
+        self, group: _Group, into: Statement | None = None, below: Statement | None = None
+    ) -> None:
+        statements, first = tuple(each.node for each in group.statements), group.statements[0]
+        previous = self._script.statements[first.index - 1] if first.index else None
+        is_whole = group.statements[-1].index - first.index < len(statements)
+        if not into and is_whole and previous and _is_usual_guard(previous.node):
+            into, below = previous, None
+        joined = into.node if into and isinstance(into.node, ast.If) else None
+        self.guards.append(
+            Guard(self._script.file.path, statements, below.node if below else None, joined)
+        )
+
+
+def _read(statement: Statement) -> set[Global]:
+    return {variable for read in statement.reads for variable in (read.binding, read.origin)}
+
+
+def _written(statement: Statement) -> set[Global]:
+    return set(map(written_variable, statement.writes))
+
+
+def _is_standard(node: ast.stmt) -> bool:
+    names = [getattr(node, "module", None) or alias.name for alias in getattr(node, "names", ())]
+    is_absolute = not getattr(node, "level", 0) and all(
+        a.name != "*" for a in getattr(node, "names", ())
     )
+    return is_absolute and all(name.partition(".")[0] in sys.stdlib_module_names for name in names)
 
 
-def _indented(file: ParsedFile, pieces: list[str]) -> str:
-    return reindent("\n\n".join(pieces), "", indent_unit(file)) + "\n"
-
-
-def _guard_run(file: ParsedFile, run: list[ast.stmt], sunk: list[str]) -> Block:
-    body, mark = file.tree.body, quote_mark(file)
-    # A banner stays with its own code, below whatever sinks into the guard.
-    first = _heading_line(file, run[0]) if sunk else first_line(file, run[0])
-    last = closing_line(file, run[-1])
-    lines = file.lines[first - 1 : last]
-    header = f"if __name__ == {mark}__main__{mark}:\n"
-    index = body.index(run[0])
-    if index and _can_join(file, body[index - 1]):
-        header = ""
-    following = body[body.index(run[-1]) + 1 :]
-    joins_next = bool(header and following) and _can_join(file, following[0])
-    if joins_next:
-        guard_line = following[0].lineno
-        header = f"{file.lines[guard_line - 1]}\n"
-        between = file.lines[last : guard_line - 1]
-        lines = [*lines, *between[between[:2] == ["", ""] :]]
-        last = guard_line
-    return Block(
-        file.path,
-        first,
-        header + _indented(file, [*sunk, "\n".join(lines)]),
-        replaces=last - first + 1,
-        verbatim=True,
-        blank_before=int(bool(header)),
-        blank_after=int(not joins_next),
-    )
-
-
-def _can_join(file: ParsedFile, node: ast.stmt) -> bool:
-    """Whether it is the usual guard, and a run beside it can share it."""
+def _is_usual_guard(node: ast.stmt) -> bool:
+    """Whether it is a plain main guard, which the statements beside it can share."""
     return (
         isinstance(node, ast.If)
         and ast.unparse(node.test) == "__name__ == '__main__'"
         and not node.orelse
-        and last_line(node.test) == node.lineno < node.body[0].lineno
-        and file.indent(node.body[0]) == indent_unit(file)
+        and nodes.end(node.test)[0] == node.lineno < node.body[0].lineno
     )

@@ -1,31 +1,22 @@
-"""Workers log, and only the parent has set logging up."""
+"""Which of the workers' log records are lost, and how a worker repeats the parent's set-up."""
 
 from __future__ import annotations
 
 import ast
-import dataclasses
+import copy
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
-from safeify.analysis.model import WorkerEntry
-from safeify.findings import Step
-from safeify.rules.context import Context
-from safeify.rules.diagnosis import Diagnosis, Refusal
-from safeify.rules.startup.advice import how_to_run
-from safeify.rules.startup.parent import all_that_runs, prelude
-from safeify.rules.startup.program import Program, Site, Visit
-from safeify.rules.startup.scopes import executed
-from safeify.rules.startup.worker_global import RULE
-from safeify.rules.syntax import body_of, called_name
+from safeify.rewrite.edits import ref
+from safeify.rewrite.edits.startup import Value
+from safeify.rules.diagnosis import Refused
+from safeify.rules.startup.transfers import Transfer, Transfers
+from safeify.rules.startup.workers import Run
+from safeify.semantic import nodes
+from safeify.semantic.effects import CallEffects, is_bookkeeping
+from safeify.semantic.files import Site
+from safeify.semantic.model import Model
 
-_SET_UP = (
-    "logging.basicConfig",
-    "logging.config.dictConfig",
-    "logging.config.fileConfig",
-    "logging.getLogger().addHandler",
-    "logging.root.addHandler",
-)
-_SET_UP_WORDS = frozenset(name.rpartition(".")[2] for name in _SET_UP)
 _LEVELS = {
     "debug": logging.DEBUG,
     "info": logging.INFO,
@@ -34,118 +25,167 @@ _LEVELS = {
     "exception": logging.ERROR,
     "critical": logging.CRITICAL,
 }
-# Further down, a log call is a helper's aside, and not what the worker was meant to report.
-_MOST_CALLS_DOWN = 2
+_BY_HAND = (
+    "move the set-up into a function of its own, which opens any file for appending, and call "
+    "that from the workers' initializer"
+)
 
 
-def diagnose(context: Context, program: Program) -> Iterator[Diagnosis]:
-    for entry in program.fresh_workers if program.project.calls_to(*_SET_UP) else ():
-        with context.isolated(f"the worker at {entry.boundary.path}:{entry.boundary.line}"):
-            if found := _diagnose(program, entry):
-                yield found
+def is_lost(model: Model, set_up: Site, run: Run, line: int) -> bool:
+    """Whether the set-up decides if, or where, a worker's record on a line appears."""
+    assert isinstance(set_up.node, ast.Call)
+    calls = model.project.calls_in(run.function)
+    words = (name.rpartition(".")[2] for c in calls if c.place.line == line for name in c.library)
+    level = max((_LEVELS[word] for word in words if word in _LEVELS), default=logging.NOTSET)
+    if nodes.called_name(set_up.node) == "addHandler":
+        return _reaches(set_up, run) and _is_lost_without_handler(set_up, level)
+    if nodes.called_name(set_up.node) != "basicConfig":
+        return level == logging.INFO
+    options = {keyword.arg: keyword.value for keyword in set_up.node.keywords}
+    if level >= logging.WARNING:  # With no set-up, these still reach standard error.
+        is_console = "stream" not in options or nodes.dotted(options["stream"]).startswith(
+            "sys.std"
+        )
+        return "filename" in options or "handlers" in options or not is_console
+    word = getattr(options.get("level"), "attr", None) or nodes.string(options.get("level"))
+    return "level" in options and level >= _LEVELS.get(str(word).lower(), logging.INFO)
 
 
-def _diagnose(program: Program, entry: WorkerEntry) -> Diagnosis | None:
-    records = list(log_calls(program, entry))
-    if not records:
-        return None
-    sites = [program.site_at(call.place) for call in program.project.calls_to(*_SET_UP)]
-    for site in sites:
-        assert isinstance(site.node, ast.Call)
-        to_console = _adds_console(program, site, site.node)
-        lost = next((each for each in records if _is_lost(each[1], site.node, to_console)), None)
-        if lost is None or not _concerns(program, site, lost[0]):
+def _reaches(set_up: Site, run: Run) -> bool:
+    """A handler on a named logger is known to serve only the module that has that logger."""
+    logger = getattr(getattr(set_up.node, "func", None), "value", set_up.node)
+    makers = set_up.file.values_at(logger) if isinstance(logger, ast.Name) else [logger]
+    is_root = any(not getattr(maker, "args", None) for maker in makers)
+    return is_root or set_up.path == run.function.place.path
+
+
+def _is_lost_without_handler(set_up: Site, level: int) -> bool:
+    handlers = [set_up.file.resolve(node).library for node in getattr(set_up.node, "args", [])]
+    is_console = handlers == [("logging.StreamHandler()",)]
+    return level == logging.INFO or (level > logging.INFO and not is_console)
+
+
+def transfer(planner: Transfers, settings: list[Site]) -> Transfer:
+    """Repeat the calls that set logging up. Raises `Refused`."""
+    found, calls = Transfer(), dict.fromkeys(_repeatable_call(planner, each) for each in settings)
+    for site in calls:
+        code = _Copier(planner, found, site).code()
+        # A forked worker has the handlers already. A plain `basicConfig` then does nothing.
+        made = [call for call in _calls_run_by(planner.workers.model, site) if call.does("sets-up")]
+        if not all(call.word == "basicConfig" and not call.keyword("force") for call in made):
+            code = f'if {ref("multiprocessing.get_start_method")}() != "fork":\n    {code}'
+        found.body.append(code)
+    return found
+
+
+def _repeatable_call(planner: Transfers, setting: Site) -> Site:
+    """The outermost call that does nothing but lead to a setting, and precedes the workers."""
+    workers, chosen = planner.workers, None
+    reason = f"the set-up at {setting.where} is not always run before the workers start"
+    for caller in workers.model.calls.above(setting):
+        site = caller.site
+        is_whole = getattr(site.statement, "value", None) is site.node
+        if not (is_whole and isinstance(site.node, ast.Call)):
             continue
-        if before := prelude(program, site.path, site.node, entry):
-            if _worker_sets_up(program, entry, sites, before.launch.path):
-                return None
-            return _describe(program, entry, site, *lost)
+        obstacle = next(filter(None, map(_obstacle, _calls_run_by(workers.model, site))), None)
+        if obstacle and site == setting:
+            raise Refused(obstacle, _BY_HAND)
+        if site == setting and nodes.called_name(site.node) == "addHandler":
+            reason = f"the handler that {setting.where} adds is made by other statements"
+        elif obstacle:
+            reason = obstacle if len(caller.route) == 1 else reason
+        elif workers.order.always_precedes([site], workers.site(planner.launch)):
+            chosen = site
+    if chosen is None:
+        raise Refused(reason, _BY_HAND)
+    return chosen
+
+
+def _calls_run_by(model: Model, site: Site) -> Iterator[CallEffects]:
+    below = (model.site(visit.function) for visit in model.calls.below_sites([site]))
+    for code in [site, *(each.at(n) for each in below for n in nodes.body_of(each.node))]:
+        calls = (node for node in nodes.executed([code.node]) if isinstance(node, ast.Call))
+        yield from (model.effects(code.at(node)) for node in calls)
+
+
+def _obstacle(call: CallEffects) -> str | None:
+    where = call.site.where
+    if call.overwrites_a_file():
+        return f"each worker would empty the file that {where} opens"
+    is_timed = call.does("measures") and not is_bookkeeping(call.file, call.node)
+    if is_timed or call.does("varies", "draws"):
+        return f"`{nodes.dotted(call.node.func)}` at {where} would give each worker another result"
+    is_logging = any(name.startswith("logging.") for name in call.names)
+    is_known = call.is_own or is_logging or call.does("computes", "repeats") or not call.names
+    if call.boundaries or call.does("once") or not (is_known or call.keyword("exist_ok")):
+        return f"each worker would call `{nodes.dotted(call.node.func)}` at {where} again"
     return None
 
 
-def log_calls(program: Program, entry: WorkerEntry) -> Iterator[tuple[Visit, ast.Call]]:
-    for visit in program.run_by_worker(entry):
-        if visit.guessed or len(visit.route) > _MOST_CALLS_DOWN:
-            continue
-        for call in _calls(program, visit, _LEVELS):
-            names = program.library_names(visit.function.place.path, call)
-            if any(name.startswith("logging.") for name in names):
-                yield visit, call
+class _Copier:
+    """Writes a call again for the initializer. What its arguments compute is handed over."""
 
+    def __init__(self, planner: Transfers, transfer: Transfer, site: Site) -> None:
+        self._planner = planner
+        self._transfer = transfer
+        self._site = site
+        self._model = planner.workers.model
 
-def _calls(program: Program, visit: Visit, words: Iterable[str]) -> Iterator[ast.Call]:
-    text = program.accesses.suspects.text_of(visit.function)
-    if not any(f"{word}(" in text for word in words):
-        return
-    for node in executed(body_of(program.project.node(visit.function))):
-        if isinstance(node, ast.Call) and called_name(node) in words:
-            yield node
+    def code(self) -> str:
+        return ast.unparse(self._copy(self._site.node))
 
+    def _copy(self, node: ast.AST) -> ast.AST:
+        is_plain = isinstance(node, ast.Name | ast.Attribute | ast.Subscript)
+        if isinstance(node, ast.expr) and is_plain and "(" not in nodes.dotted(node):
+            return ast.Name(self._name(node))
+        made = copy.copy(node)
+        for field, value in ast.iter_fields(node):
+            if isinstance(value, list):
+                setattr(made, field, [self._copy(item) if item else item for item in value])
+            elif isinstance(value, ast.AST):
+                setattr(made, field, self._copy(value))
+        return made
 
-def _concerns(program: Program, set_up: Site, logs: Visit) -> bool:
-    """A handler on a named logger is known to serve only the module that has that logger."""
-    source = program.project.file(set_up.path).text
-    assert isinstance(set_up.node, ast.Call)
-    on_root = called_name(set_up.node) != "addHandler" or "getLogger()" in source
-    return on_root or set_up.path == logs.function.place.path
+    def _name(self, node: ast.expr) -> str:
+        """The code for a dotted name: as the initializer's module spells it, or a parameter."""
+        file, root = self._site.file, nodes.root_of(node)
+        if not isinstance(root, ast.Name):
+            raise Refused(f"the call at {self._site.where} cannot be written again", _BY_HAND)
+        variable, written = file.variable(root), ast.unparse(node)
+        reference = self._model.globals.references.at(file.site(root))
+        kind = reference and self._model.globals.kind(reference.origin)
+        if reference and kind == "function" and reference.site.node is node:
+            spelling = self._planner.speller.variable(reference.origin, by_any_name=True)
+            self._transfer.spellings.append(spelling)
+            self._transfer.doubt = self._transfer.doubt or spelling.doubt
+            return spelling.code
+        libraries = file.resolve(root).library
+        if libraries and (variable.is_import or not variable.bindings):
+            if file is self._planner.speller.file and file.runs_on_import(
+                [*variable.bindings, root][0]
+            ):
+                return written
+            is_module = any(isinstance(file.parent(each), ast.Import) for each in variable.bindings)
+            return ref(libraries[0] + ":" * is_module) + written.removeprefix(root.id)
+        return self._handed(node, root)
 
-
-def _adds_console(program: Program, site: Site, set_up: ast.Call) -> bool:
-    handlers = program.project.resolve(site.path, set_up.args[0]).library if set_up.args else ()
-    return handlers == ("logging.StreamHandler()",)
-
-
-def _is_lost(record: ast.Call, set_up: ast.Call, to_console: bool) -> bool:
-    """With no set-up, warnings and errors still reach standard error."""
-    level = _LEVELS[called_name(record)]
-    if called_name(set_up) != "basicConfig":
-        is_sent_elsewhere = called_name(set_up) == "addHandler" and not to_console
-        return level == logging.INFO or (level > logging.INFO and is_sent_elsewhere)
-    options = {keyword.arg: keyword.value for keyword in set_up.keywords}
-    if level >= logging.WARNING:
-        stream = ast.unparse(options["stream"]) if "stream" in options else "sys.stderr"
-        return "filename" in options or "handlers" in options or not stream.startswith("sys.std")
-    if "level" not in options:
-        return False
-    word = getattr(options["level"], "attr", None) or getattr(options["level"], "value", "")
-    return level >= _LEVELS.get(str(word).lower(), logging.INFO)
-
-
-def _worker_sets_up(program: Program, entry: WorkerEntry, sites: list[Site], script: str) -> bool:
-    visits = all_that_runs(program, entry)
-    if any(next(_calls(program, visit, _SET_UP_WORDS), None) for visit in visits):
-        return True
-    loaded = {script, *(visit.function.place.path for visit in visits)}
-    loaded.update(path for module in list(loaded) for path in program.project.imports(module))
-    return any(
-        program.runs_on_import(outer) and outer.path in loaded
-        for site in sites
-        for outer in program.leading_to(site.path, site.node)[:20]
-    )
-
-
-def _describe(
-    program: Program, entry: WorkerEntry, site: Site, visit: Visit, record: ast.Call
-) -> Diagnosis:
-    name = visit.function.name
-    route = (
-        Step(site.path, site.line, "logging is set up here"),
-        Step(visit.function.place.path, record.lineno, f"`{name}` logs"),
-        *visit.route,
-        Step(entry.boundary.path, entry.boundary.line, f"workers run `{entry.function.name}`"),
-    )
-    return Diagnosis(
-        rule=RULE,
-        path=site.path,
-        line=site.line,
-        end_line=getattr(site.node, "end_lineno", site.line),
-        symbol="logging",
-        problem="Logging is set up only in the parent, and its workers log.",
-        error="under spawn and forkserver, the workers' records are silently lost",
-        passage=dataclasses.replace(entry.passage, route=route),
-        remedy=Refusal(
-            "only you can tell where the workers' records should go",
-            "move the set-up into a module-level `def _set_up_logging():` that opens any file for "
-            f"appending, and {how_to_run(program, entry, '_set_up_logging')}",
-        ),
-    )
+    def _handed(self, node: ast.expr, root: ast.Name) -> str:
+        file, launch = self._site.file, self._planner.workers.site(self._planner.launch)
+        variable, written = file.variable(root), ast.unparse(node)
+        is_seen = launch.file is file and not nodes.call_of(file, node)
+        is_seen = (
+            is_seen and file.scopes.lookup(root.id, file.scopes.around(launch.node)) is variable
+        )
+        is_sure = len(variable.bindings) == 1 or not any(
+            file.flow.may_follow(binding, node)
+            for binding in variable.bindings
+            if not isinstance(binding, ast.arg)
+        )
+        handles = self._model.catalog.handles
+        if not (is_seen and is_sure) or any(
+            name.removesuffix("()") in handles for name in file.resolve(node).library
+        ):
+            raise Refused(f"`{written}` at {self._site.where} cannot be handed over", _BY_HAND)
+        parameter = self._planner.parameter(nodes.last_name(node) or root.id)
+        self._transfer.values.append(Value(parameter, written, is_local=True))
+        return parameter

@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 import ast
-import itertools
+import contextlib
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import PurePosixPath
 
 from safeify.analysis.model import Passage
 from safeify.findings import Step
-from safeify.rewrite.text import last_line
 from safeify.rules.context import Context
 from safeify.rules.diagnosis import Diagnosis, Fix, Refusal, Refused
-from safeify.rules.startup.layout import guard_blocks
+from safeify.rules.startup.handover import Planner, as_fix
+from safeify.rules.startup.lacks import Lacks
+from safeify.rules.startup.layout import Layout
 from safeify.rules.startup.partition import Partition
-from safeify.rules.startup.program import Program, Site
-from safeify.rules.startup.scopes import bindings, top_statement, under_process_test
-from safeify.rules.startup.script import Statement, read_script
-from safeify.rules.startup.starts import Start, starts_on_import, uses_of_result
-from safeify.sources.parsed import ParsedFile
+from safeify.rules.startup.script import Script
+from safeify.rules.startup.starts import Start, starts_on_import
+from safeify.rules.startup.workers import Workers
+from safeify.semantic import nodes
+from safeify.semantic.files import File, Site
+from safeify.sources.entry_points import is_unimportable
 
 RULE = "main-guard"
 _MOST_LINES_AT_A_GLANCE = 30
@@ -26,148 +29,161 @@ _BOOTSTRAPPING = (
     "RuntimeError: An attempt has been made to start a new process before the current process "
     "has finished its bootstrapping phase"
 )
+_SUMMARY = 'Under `if __name__ == "__main__":`, the start-up code runs only in the parent.'
+_IN_A_FUNCTION = "start the workers in a function, and call it under the guard of the main script"
 
 
-def diagnose(context: Context, program: Program) -> Iterator[Diagnosis]:
-    starts = starts_on_import(program)
-    for path in starts:
-        # Workers never import a package's `__main__` again.
-        if path in context.project.workspace.targets and PurePosixPath(path).stem != "__main__":
+def diagnose(context: Context, workers: Workers, planner: Planner) -> Iterator[Diagnosis]:
+    targets = context.project.workspace.targets
+    by_path = starts_on_import(context, workers)
+    for path, starts in by_path.items():
+        if path in targets and not is_unimportable(path):
             with context.isolated(path):
-                if found := _diagnose(program, path, starts[path]):
-                    yield found
-    for site in _start_method_choices(program):
-        with context.isolated(site.path):
-            yield _diagnose_choice(program, site)
+                yield _of_script(context, workers, planner, starts)
+    for site in _start_method_choices(context):
+        if site.path in targets and site.path not in by_path:
+            with context.isolated(site.path):
+                yield _of_choice(context, workers, site)
 
 
-def _diagnose(program: Program, path: str, starts: list[Start]) -> Diagnosis | None:
-    file = program.project.file(path)
-    firings = [
-        (node, start)
-        for start in starts
-        for node in ([start.site.node] if start.starts_now else uses_of_result(program, start.site))
-    ]
-    if not firings:
-        return None
-    program = program.thorough
-    statements = read_script(program, path)
-    by_node = {statement.node: statement for statement in statements}
-    for start in starts:
-        by_node[top_statement(file, start.site.node)].prepares = True
-    for node, _ in firings:
-        by_node[top_statement(file, node)].starts = True
-    for entry in program.all_fresh_workers:
-        if entry.boundary.path == path:
-            site = program.site_at(entry.boundary)
-            if site.inside.kind == "module" and not under_process_test(file, site.node):
-                by_node[top_statement(file, site.node)].starts = True
-
-    node, start = min(firings, key=lambda f: (f[1].branches > 0, getattr(f[0], "lineno", 0)))
-    line, route = getattr(node, "lineno", 1), start.site.route
-    if line != start.site.line:
-        route = (*route, Step(path, line, "its workers start here"))
-    sure = not start.branches and not start.site.guessed
-    return Diagnosis(
-        rule=RULE,
-        path=path,
-        line=line,
-        end_line=getattr(node, "end_lineno", line),
-        symbol="<module>",
-        problem="This module starts workers as it is imported, and each fresh worker imports it.",
-        error=_BOOTSTRAPPING,
-        passage=Passage(route, "certain" if sure else "likely"),
-        remedy=_remedy(program, file, statements, starts),
-    )
-
-
-def _remedy(
-    program: Program, file: ParsedFile, statements: list[Statement], starts: list[Start]
-) -> Fix | Refusal:
-    if refusal := _not_a_script(program, file.path):
-        return refusal
-    only_loads = all(start.boundary == "torch.utils.data.DataLoader" for start in starts)
+def _of_script(
+    context: Context, workers: Workers, planner: Planner, starts: list[Start]
+) -> Diagnosis:
+    first = min(starts, key=lambda start: (start.is_conditional, start.site.line))
+    site, is_sure = first.site, not (first.is_conditional or first.caller.guessed)
     try:
-        moved = Partition(program, file.path, statements, only_loads).guarded()
+        _check_is_a_script(context, site.file)
+        script = Script(workers, site.file, {start.site.node: start.launcher for start in starts})
+        remedy: Fix | Refusal = _plan(context, script, planner)
     except Refused as error:
-        return error.refusal
-    in_package = str(PurePosixPath(file.path).with_name("__init__.py")) in program.project.paths
-    if in_package and all(isinstance(s.node, ast.Assign | ast.AnnAssign) for s in moved):
-        return Refusal(
-            "it is part of a package, whose users may import what a guard would hide",
-            "start the workers in a function, on first use",
-        )
-    return _guard(file, [statement.node for statement in moved])
-
-
-def _not_a_script(program: Program, path: str) -> Refusal | None:
-    advice = "start the workers in a function, and call it under the guard of the main script"
-    if importers := [other for other in program.project.importers(path) if other != path]:
-        return Refusal(f"{importers[0]} imports this module, and would skip guarded code", advice)
-    name = PurePosixPath(path).stem
-    if name in ("__init__", "conftest") or name.startswith("test_"):
-        tests = any(
-            key.lower().startswith("test") for key in bindings(program.project.file(path).tree)
-        )
-        if tests or not name.startswith("test_"):
-            return Refusal(
-                "this module is imported, not run, so guarded code would not run", advice
-            )
-    return None
-
-
-def _guard(file: ParsedFile, moved: list[ast.stmt]) -> Fix | Refusal:
-    body = file.tree.body
-    for left, right in itertools.pairwise(body):
-        if last_line(left) == right.lineno and (left in moved) != (right in moved):
-            return Refusal(
-                f"only a part of line {right.lineno} can go under a guard",
-                "give each statement a line of its own, and run again",
-            )
-    summary = 'Under `if __name__ == "__main__":`, the start-up code runs only in the parent.'
-    if sum(last_line(node) - node.lineno + 1 for node in moved) > _MOST_LINES_AT_A_GLANCE:
-        summary += " `git diff -w --color-moved` shows the change best."
-    return Fix(summary, tuple(guard_blocks(file, moved)), frozenset({f"{file.path}:{RULE}"}))
-
-
-def _start_method_choices(program: Program) -> Iterator[Site]:
-    """Unguarded calls of `set_start_method`. A fresh worker has one set already, so they raise."""
-    project = program.project
-    for call in project.calls_to("multiprocessing.set_start_method"):
-        if call.inside.kind != "module" or call.place.path not in project.workspace.targets:
-            continue
-        if project.is_under_main_guard(call.place):
-            continue
-        site, file = program.site_at(call.place), project.file(call.place.path)
-        assert isinstance(site.node, ast.Call)
-        arguments = [*site.node.args, *(keyword.value for keyword in site.node.keywords)]
-        methods = [getattr(argument, "value", None) for argument in arguments]
-        is_plain = getattr(top_statement(file, site.node), "value", None) is site.node
-        if (
-            is_plain
-            and methods in (["spawn"], ["forkserver"])
-            and PurePosixPath(site.path).stem != "__main__"
-            and any(
-                outer.path == site.path and outer.inside.kind == "module"
-                for start in project.crossings.starts
-                for outer in program.leading_to_call(start.call)
-                if under_process_test(project.file(outer.path), outer.node)
-            )
-        ):
-            yield site
-
-
-def _diagnose_choice(program: Program, site: Site) -> Diagnosis:
-    file = program.project.file(site.path)
-    statement = top_statement(file, site.node)
+        remedy = error.refusal
     return Diagnosis(
         rule=RULE,
         path=site.path,
         line=site.line,
-        end_line=last_line(statement),
+        end_line=site.line if hasattr(site.node, "body") else nodes.end(site.node)[0],
+        symbol="<module>",
+        problem="This module starts workers as it is imported, and each fresh worker imports it.",
+        error=_BOOTSTRAPPING,
+        passage=Passage(first.caller.route, "certain" if is_sure else "likely"),
+        remedy=remedy,
+    )
+
+
+def _plan(context: Context, script: Script, planner: Planner) -> Fix:
+    """The hand-over, if the guard needs one; the guard itself comes in the next round."""
+    lacks = Lacks(context, script.workers)
+    partition = Partition(script, planner, lacks)
+    layout = Layout(script, partition.kept, partition.barred)
+    for_workers = partition.kept_for_workers
+    if barriers := [s for s in layout.barriers if s in for_workers and not s.is_definition]:
+        with contextlib.suppress(Refused):  # To hand those over may leave one guard.
+            other = Partition(script, planner, lacks, barriers)
+            tidier = Layout(script, other.kept, other.barred)
+            if len(tidier.guards) < len(layout.guards) and other.doubt == partition.doubt:
+                partition, layout = other, tidier
+    path, guarded = script.file.path, layout.guarded
+    in_package = str(PurePosixPath(path).with_name("__init__.py")) in context.project.paths
+    if in_package and all(isinstance(node, ast.Assign | ast.AnnAssign) for node in guarded):
+        raise Refused(
+            "it is part of a package, whose users may import what a guard would hide",
+            "start the workers in a function, on first use",
+        )
+    fix = _guard(layout, path)
+    if handovers := [planner.plan(*parts) for parts in partition.handovers.values() if parts[1]]:
+        fix = as_fix(handovers, f"{fix.summary} ")
+    return replace(fix, doubt=partition.doubt or fix.doubt, claims=frozenset({f"{path}:{RULE}"}))
+
+
+def _guard(layout: Layout, path: str) -> Fix:
+    summary = _SUMMARY
+    if sum(nodes.end(n)[0] - n.lineno + 1 for n in layout.guarded) > _MOST_LINES_AT_A_GLANCE:
+        summary += " `git diff -w --color-moved` shows the change best."
+    return Fix(summary, tuple(layout.guards), frozenset({f"{path}:{RULE}"}))
+
+
+def _check_is_a_script(context: Context, file: File) -> None:
+    """Raises `Refused` if it is imported, so that guarded code would not run."""
+    project, path = context.project, file.path
+    importers = [other for other in project.importers(path) if other != path]
+    if importer := next(iter(importers), None) or _importer_by_name(context, path):
+        reason = f"{importer} imports this module, and would skip guarded code"
+        raise Refused(reason, _IN_A_FUNCTION)
+    if PurePosixPath(path).stem in ("__init__", "conftest") or _holds_tests(context, file):
+        raise Refused(
+            "this module is imported, not run, so guarded code would not run", _IN_A_FUNCTION
+        )
+
+
+def _importer_by_name(context: Context, path: str) -> str | None:
+    """A file that imports modules by computed names, and has this one's name as a string."""
+    project, stem = context.project, PurePosixPath(path).stem
+    calls = project.calls_to(*project.catalog.effects.calls("imports"))
+    for call in (each for each in calls if each.place.path != path):
+        if "__main__" in project.resolve_in_call(call.place, "run_name").constants:
+            continue
+        named = project.resolve_in_call(call.place, 0)
+        texts = {each for each in named.constants if isinstance(each, str)}
+        if named.unknown or not texts:
+            file = context.model.file(call.place.path)
+            texts.update(filter(None, map(nodes.string, file.parsed.walk_naming(stem))))
+        if any(
+            stem == text.removesuffix(".py").replace("/", ".").rpartition(".")[2] for text in texts
+        ):
+            return call.place.path
+    return None
+
+
+def _holds_tests(context: Context, file: File) -> bool:
+    """Whether a test runner would find something in it that the file does not run itself."""
+    stem = PurePosixPath(file.path).stem
+    if not (stem.startswith("test") or stem.endswith("_test")):
+        return False
+    definitions = (node for node in file.tree.body if isinstance(node, nodes.Def | ast.ClassDef))
+    return any(
+        (
+            node.name.lower().startswith("test")
+            or "TestCase" in map(nodes.last_name, getattr(node, "bases", ()))
+        )
+        and not file.global_named(node.name).loads
+        for node in definitions
+    )
+
+
+def _start_method_choices(context: Context) -> Iterator[Site]:
+    """Unguarded calls of `set_start_method`. A fresh worker has one set already, so they raise."""
+    project, model = context.project, context.model
+    for call in project.calls_to(*project.catalog.effects.calls("sets-start-method")):
+        is_top = call.inside.kind == "module" and not project.is_under_main_guard(call.place)
+        if not is_top or is_unimportable(call.place.path):
+            continue
+        site = model.site(call.place)
+        assert isinstance(site.node, ast.Call)
+        given = [*site.node.args, *(keyword.value for keyword in site.node.keywords)]
+        is_plain = getattr(site.file.top_statement(site.node), "value", None) is site.node
+        callers = (c for start in project.crossings.starts for c in model.calls.above(start.call))
+        is_fresh = [*map(nodes.string, given)] in (["spawn"], ["forkserver"])
+        if is_plain and is_fresh and any(caller.inside == call.inside for caller in callers):
+            yield site
+
+
+def _of_choice(context: Context, workers: Workers, site: Site) -> Diagnosis:
+    try:
+        _check_is_a_script(context, site.file)
+        script = Script(workers, site.file, {site.node: None})
+        guarded = {script.holding(site.node)}
+        layout = Layout(script, set(script.statements) - guarded, guarded)
+        remedy: Fix | Refusal = _guard(layout, site.path)
+    except Refused as error:
+        remedy = error.refusal
+    return Diagnosis(
+        rule=RULE,
+        path=site.path,
+        line=site.line,
+        end_line=nodes.end(site.statement)[0],
         symbol="set_start_method",
         problem="This module sets the start method on import, and each fresh worker imports it.",
         error="RuntimeError: context has already been set",
         passage=Passage((Step(site.path, site.line, "each worker runs this again"),)),
-        remedy=_not_a_script(program, site.path) or _guard(file, [statement]),
+        remedy=remedy,
     )

@@ -1,385 +1,374 @@
-"""Decides which of a script's statements go under a guard, and which every worker repeats.
+"""Decides which of a script's statements stay importable, and what is handed over instead.
 
-The statements keep their order, so the parent does just what it did before.
+What workers read stays importable if it is shown to come out the same in each of them. If not, it
+goes under the guard and is handed over. Only where that cannot be done does it stay in doubt.
 """
 
 from __future__ import annotations
 
 import ast
-import contextlib
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
 
-from safeify.analysis.model import WorkerEntry
+from safeify.catalog.effects import matches
 from safeify.rules.diagnosis import Refused
-from safeify.rules.startup.accesses import Access
-from safeify.rules.startup.effects import Draw, Seed
-from safeify.rules.startup.logging_setup import log_calls
-from safeify.rules.startup.parent import all_that_runs
-from safeify.rules.startup.parts import NAME_ONLY, WHOLE
-from safeify.rules.startup.program import Program
-from safeify.rules.startup.repeats import inherits_a_change, numbers_a_set, overtaken
-from safeify.rules.startup.scopes import executed, function_around
-from safeify.rules.startup.script import Statement
-from safeify.rules.startup.sharing import is_stored
-from safeify.rules.syntax import Function, body_of, called_name
+from safeify.rules.startup import lifting
+from safeify.rules.startup.handover import Planner
+from safeify.rules.startup.lacks import Lacks
+from safeify.rules.startup.repeats import GRADES, Grade, Obstacle
+from safeify.rules.startup.script import Script, Write
+from safeify.rules.startup.statements import Statement
+from safeify.rules.startup.transfers import Need, Transfer, Transfers
+from safeify.rules.startup.workers import Launch, Run, is_definition
+from safeify.semantic import nodes
+from safeify.semantic.globals import NAME_ONLY, Access
+from safeify.semantic.references import Global
 
-_PASS_IT = "pass it to the workers, as an argument or through an initializer, and run again"
-_RESEEDED = "random"  # Python gives each forked process a new state of this generator alone.
-_IMPORTS_AWAY = 3  # A pool in a module further from the script is taken for another program's.
+_PASS_IT = "pass it to the workers as an argument, and run again"
 
 
-def _concerns_loaders(statement: Statement) -> bool:
-    """A loader seeds its workers itself, and they do not compute on a GPU."""
-    set_up = statement.effects.get("set-up")
-    return set_up is not None and "cuda" not in set_up and "cudnn" not in set_up
+@dataclass
+class _Demand:
+    """The reads of one global by workers, and the writes that decide what they get."""
 
+    variable: Global
+    reads: list[tuple[Launch, Run, Access]] = field(default_factory=list)
+    writes: list[Write] = field(default_factory=list)
+    late: list[Statement] = field(default_factory=list)  # those that write it after the last start
+    staging: str | None = None  # why no one value serves all workers
 
-def _generators(statement: Statement, *kinds: type[Seed | Draw]) -> set[str]:
-    chances = (effect for effect in statement.effects if isinstance(effect, kinds))
-    return {name for chance in chances for name in chance.generators}
+    @property
+    def writers(self) -> list[Statement]:
+        return list(dict.fromkeys(statement for statement, _ in self.writes))
 
 
 class Partition:
+    """Raises `Refused`. With `avoided`, those statements stay importable only if they must."""
+
     def __init__(
-        self, program: Program, path: str, statements: list[Statement], only_loads: bool
+        self, script: Script, planner: Planner, lacks: Lacks, avoided: Iterable[Statement] = ()
     ) -> None:
-        self._program = program
-        self._only_loads = only_loads  # its only workers are those of PyTorch's loaders
-        self._path = path
-        self._statements = [statement for statement in statements if not statement.is_guard]
-        starts = [statement.index for statement in statements if statement.starts]
-        self._first_start, self._last_start = min(starts), max(starts)
-        if any(statement.is_guard for statement in statements[self._last_start :]):
-            self._last_start = len(statements)  # The guard may start more.
-        near = {path}
-        for _ in range(_IMPORTS_AWAY):
-            near.update(other for module in list(near) for other in program.project.imports(module))
-        self._workers = [
-            entry for entry in program.all_fresh_workers if entry.boundary.path in near
-        ]
-        self._kept: set[Statement] = set()
-        self._for_workers = True  # What is being kept is what workers are known to read.
+        self._script = script
+        self._workers = script.workers
+        self._model = script.workers.model
+        self._planner = planner
+        self._lacks = lacks
+        self._avoided = set(avoided)
+        self.barred: set[Statement] = set()  # to run these would spoil what workers read
+        self._replaced: set[Statement] = set()  # what these write is handed over
+        self._failures: dict[tuple[Statement, int], tuple[Statement, Obstacle]] = {}
+        self._handed: set[tuple[Launch, Global]] = set()
+        self.kept: set[Statement] = set()
+        self.kept_for_workers: set[Statement] = set()
+        self.handovers: dict[Launch, tuple[Transfers, list[Transfer]]] = {}
+        self.doubt: str | None = None
+        self._keep_imports()
+        self._serve_workers()
+        self.barred |= self._replaced - self.kept
+        self._keep_the_rest()
 
-    def guarded(self) -> list[Statement]:
-        """Raises `Refused`."""
-        for read in self._worker_reads():
-            self._keep_for_worker(read)
-        self._for_workers = False
-        for statement in self._statements:
-            if statement.defines and isinstance(statement.node, ast.If | ast.Try):
-                self._try_keeping([statement])
-            elif statement.defines and not statement.starts:
-                self._keep(statement, f"line {statement.line} needs", self._kept)
-        for statement in self._statements:
-            if self._is_set_up(statement):
-                self._try_keeping([statement])
-        self._check_logging()
-        self._check_seeds()
-        for read in self._possible_reads():
-            self._try_keeping(self._writers(read, self._last_start))
-        if self._looks_globals_up():
-            for statement in self._statements:
-                if statement.writes and statement.index < self._last_start:
-                    self._try_keeping([statement])
+    # --- Keeping a statement, with all that it rests on
 
-        moved: list[Statement] = []
-        for statement in self._statements:
-            if statement in self._kept:
-                continue
-            follows_moved = bool(moved) and moved[-1].index == statement.index - 1
-            depends = any(other.affects(read) for read in statement.reads for other in moved)
-            # What runs after the last start never reached a forked worker either.
-            late = statement.index > self._last_start and any(
-                other.affects(write) for other in self._kept for write in statement.writes
-            )
-            if not statement.is_inert or follows_moved or depends or late or statement.starts:
-                moved.append(statement)
-        self._check_unread_code(moved)
-        return sorted([*moved, *self._lead_ins(moved)], key=lambda statement: statement.index)
+    def _keep(
+        self, statements: Iterable[Statement], grade: Grade | None = None, *, exempt: bool = False
+    ) -> tuple[Statement, Obstacle] | None:
+        """Keep all of them, putting up with obstacles up to a grade. Else give the one in the way.
 
-    @cached_property
-    def _in_functions(self) -> list[Access]:
-        tree = self._program.project.file(self._path).tree
-        functions = (node for node in ast.walk(tree) if isinstance(node, Function))
-        bodies = [statement for function in functions for statement in body_of(function)]
-        return self._program.accesses.of_nodes(self._path, bodies)
-
-    def _lead_ins(self, moved: list[Statement]) -> Iterator[Statement]:
-        """Such as `step = 0` above the training loop, once the start-up code has begun."""
-        guarded = {statement.index for statement in moved}
-        for statement in reversed(self._statements):
-            is_free = statement not in self._kept and statement.index not in guarded
-            if not is_free or statement.index + 1 not in guarded or statement.index < min(guarded):
-                continue
-            staying = (s for s in self._statements if s.index not in guarded)
-            reads = [read for other in staying if other is not statement for read in other.reads]
-            only_binds = all(write.kind == "bind" for write in statement.writes)
-            if only_binds and not any(map(statement.affects, [*self._in_functions, *reads])):
-                guarded.add(statement.index)
-                yield statement
-
-    def _check_unread_code(self, moved: list[Statement]) -> None:
-        """Code that the search did not reach may read what goes under the guard."""
-        program = self._program
-        if not any(program.misses_calls(all_that_runs(program, e)) for e in self._workers):
-            return
-        read = {access.binding for access in self._in_functions}
-        for statement in moved:
-            early = statement.index < self._last_start and not statement.starts
-            for write in statement.writes if early and not statement.prepares else ():
-                if write.binding[0] != self._path or write.binding in read:
-                    raise Refused(
-                        "workers run too much code to tell whether they read "
-                        f"`{write.binding[1]}`, which line {statement.line} sets",
-                        "add the guard by hand, and leave outside it what workers read",
-                    )
-
-    def _worker_reads(self) -> Iterator[Access]:
-        program = self._program
-        for entry in self._workers:
-            visits = all_that_runs(program, entry)
-            # A worker that sets a global for itself needs nothing from the script.
-            initialized = {
-                access.binding
-                for other in self._workers
-                if other.initializer
-                for access in program.accesses.of_function(other.function)
-                if access.kind == "bind"
-            }
-            for visit in visits:
-                if visit.guessed and visit.function.place.path != self._path:
-                    continue
-                for access in program.accesses.of_function(visit.function):
-                    if access.kind == "read" and access.binding not in initialized:
-                        yield access
-            function = entry.function
-            if function.place.path == self._path and "<" not in function.symbol:
-                name = (self._path, function.symbol.partition(".")[0])
-                yield Access(
-                    "read", name, name, NAME_ONLY, self._path, program.project.node(function)
-                )
-
-    def _possible_reads(self) -> Iterator[Access]:
-        """By code that may run in a worker, though no route shows it: all but plain calls."""
-        file = self._program.project.file(self._path)
-        passed = {
-            node.id
-            for node in ast.walk(file.tree)
-            if isinstance(node, ast.Name) and getattr(file.parent(node), "func", None) is not node
-        }
-        pending: list[ast.AST] = [
-            node
-            for node in file.tree.body
-            if (
-                not self._is_a_model_of_the_parent(node)
-                if isinstance(node, ast.ClassDef)
-                else getattr(node, "decorator_list", None) or getattr(node, "name", None) in passed
-            )
-        ]
-        for node in pending:
-            for function in (part for part in ast.walk(node) if isinstance(part, Function)):
-                for access in self._program.accesses.of_nodes(self._path, body_of(function)):
-                    if access.kind == "read":
-                        yield access
-                    if access.binding[0] == self._path:
-                        binders = self._program.accesses.binders(access.binding)
-                        pending += [
-                            b for b in binders if isinstance(b, Function) and b not in pending
-                        ]
-
-    def _is_a_model_of_the_parent(self, node: ast.ClassDef) -> bool:
-        project = self._program.project
-        cls = project.definition(self._path, node)
-        sent = any(each.definition == cls for each in project.crossings.classes)
-        return self._only_loads and not sent and "torch.nn.Module" in project.mro(cls)
-
-    def _looks_globals_up(self) -> bool:
-        file = self._program.project.file(self._path)
-        return any(
-            isinstance(node, ast.Call)
-            and getattr(node.func, "id", "") in ("globals", "eval")
-            and function_around(file, node)
-            for node in ast.walk(file.tree)
-        )
-
-    def _keep_for_worker(self, read: Access) -> None:
-        name = read.binding[1]
-        writers = self._writers(read, self._last_start + 1)
-        # A start may bind the name too, as in `rows = pool.map(task, rows)`, once it is over.
-        writers = [w for w in writers if w.index < self._last_start or self._binds_early(w, read)]
-        late = [w for w in self._statements if w.defines and w.index > self._last_start]
-        for writer in [*writers, *(w for w in late if w.affects(read))]:
-            if writer.starts:
-                is_sure = any(w.kind != "doubt" and w.may_affect(read) for w in writer.writes)
-                verb = "sets" if is_sure else "may change"
-                raise Refused(
-                    f"workers read `{name}`, which line {writer.line} {verb} while it runs workers",
-                    _PASS_IT,
-                )
-            earlier = [w for w in writers if w.index < self._first_start]
-            imports_again = isinstance(writer.node, ast.Import | ast.ImportFrom)
-            if writer.index > self._first_start and earlier and not imports_again:
-                raise Refused(
-                    f"workers read `{name}`, which changes on line {writer.line}, after some start",
-                    _PASS_IT,
-                )
-        for writer in writers:
-            self._keep(writer, f"workers read `{name}`, which needs", self._kept)
-        why = f"workers read `{name}`, which needs"
-        self._keep_what_touches(read, self._last_start + 1, why, self._kept)
-
-    def _binds_early(self, statement: Statement, read: Access) -> bool:
-        """Whether the last statement that starts workers writes a variable before it does so."""
-        file = self._program.project.file(self._path)
-        if not statement.starts:
-            return True
-        for write in (write for write in statement.writes if write.may_affect(read)):
-            if write.path != self._path or function_around(file, write.node):
-                return True
-            in_loop = any(isinstance(n, ast.For | ast.While) for n in file.ancestors(write.node))
-            starts = self._program.project.crossings.starts
-            lines = [s.call.line for s in starts if s.call.path == self._path]
-            lines += [e.boundary.line for e in self._workers if e.boundary.path == self._path]
-            if in_loop or not lines or write.line < max(lines):
-                return True
-        return False
-
-    def _writers(self, read: Access, before: int) -> list[Statement]:
-        return [s for s in self._statements if s.index < before and s.affects(read)]
-
-    def _keep(self, statement: Statement, why: str, kept: set[Statement]) -> None:
-        """Leave it outside the guard, with all that it rests on."""
-        if statement in kept:
-            return
-        if obstacle := self._obstacle(statement):
-            raise Refused(f"{why} line {statement.line}, {obstacle}", _PASS_IT)
-        kept.add(statement)
-        for read in statement.reads:
-            for writer in self._rests_on(statement, read):
-                self._keep(writer, why, kept)
-            self._keep_what_touches(read, statement.index, why, kept)
-            if read.part == WHOLE and is_stored(self._program.project.file(read.path), read.node):
-                # Its holder sees what is done to it later, too.
-                for writer in self._writers(read, self._last_start):
-                    if any(w.kind != "bind" and w.may_affect(read) for w in writer.writes):
-                        self._keep(writer, why, kept)
-        drawn = _generators(statement, Draw)
-        if drawn and (self._for_workers or not statement.defines):
-            for other in self._since_seeding(statement, drawn):
-                self._keep(other, why, kept)
-
-    def _since_seeding(self, statement: Statement, generators: set[str]) -> list[Statement]:
-        """The earlier statements that decide which numbers some generators give it."""
-        earlier = self._statements[: self._statements.index(statement)]
-        return [other for other in earlier if generators & _generators(other, Seed, Draw)]
-
-    def _rests_on(self, statement: Statement, read: Access) -> list[Statement]:
-        """Its writers, back to the last plain assignment. Scripts reuse names such as `f`."""
-        node = statement.node
-        own = [w for w in statement.writes if w.kind == "bind" and w.affects(read)]
-        if isinstance(node, ast.For | ast.With) and own and own[0].line <= read.line:
-            header = [node.target] if isinstance(node, ast.For) else node.items
-            if any(own[0].node is part for part in executed(header)):
-                return []
-        writers = self._writers(read, statement.index)
-        for writer in reversed(writers):
-            targets = getattr(writer.node, "targets", [])
-            if any(write.node in targets and write.kind == "bind" for write in writer.writes):
-                return writers[writers.index(writer) :]
-        return writers
-
-    def _keep_what_touches(self, read: Access, before: int, why: str, kept: set[Statement]) -> None:
-        """`parser.add_argument(...)` and `model.eval()` belong with the object they work on."""
-        if read.binding[0] != self._path:
-            return
-        for other in self._statements:
-            if other.index < before and read.binding[1] in other.alters:
-                self._keep(other, why, kept)
-            elif other.index < before and read.binding[1] in other.touches and not other.is_inert:
-                trial = set(kept)
-                with contextlib.suppress(Refused):
-                    self._keep(other, "", trial)
-                    kept |= trial
-
-    def _obstacle(self, statement: Statement) -> str | None:
-        effects = statement.effects
-        if statement.starts or statement.prepares:
-            return "which starts workers"
-        if isinstance(statement.node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
-            return self._own_result(statement) if self._for_workers else None
-        if statement.defines and not any(
-            isinstance(node, ast.Expr) for node in getattr(statement.node, "body", [])
-        ):
-            return None  # What an optional import prints when it fails does no harm.
-        if "once" in effects:
-            return f"where each worker would call `{effects['once']}` again"
-        if reason := self._own_result(statement):
-            return reason
-        if statement.cut_short:
-            return "which runs too much code to tell whether each worker can repeat it"
-        if numbers_a_set(self._program.project.file(self._path), statement.node):
-            return "where each worker would go through a set in an order of its own"
-        later = [s for s in self._statements if statement.index < s.index < self._last_start]
-        return overtaken(statement, later) or inherits_a_change(statement, self._statements, later)
-
-    def _own_result(self, statement: Statement) -> str | None:
-        call = statement.effects.get("varies") or self._unseeded_draw(statement)
-        return call and f"where `{call}` gives each worker a result of its own"
-
-    def _unseeded_draw(self, statement: Statement) -> str | None:
-        seeded: set[str] = set()
-        for other in self._statements[: self._statements.index(statement) + 1]:
-            for seed in (effect for effect in other.effects if isinstance(effect, Seed)):
-                seeded = seeded | seed.generators if seed.is_fixed else seeded - seed.generators
-        for effect, call in statement.effects.items():
-            if isinstance(effect, Draw) and not effect.generators <= seeded:
-                return call
+        With `exempt`, only what they rest on is judged.
+        """
+        rank = GRADES.index(grade) if grade else -1
+        roots = [each for each in statements if each not in self.kept]
+        pending, seen, worst = list(roots), set(roots), None
+        for statement in pending:
+            obstacle = None if exempt and statement in roots else self._obstacle(statement, rank)
+            failure = self._failures.get((statement, rank))
+            if obstacle and obstacle.rank > rank:
+                failure = statement, obstacle
+            if failure and not (exempt and statement in roots):
+                self._failures.update({(roots[0], rank): failure} if len(roots) == 1 else {})
+                return failure
+            if obstacle and obstacle.grade == "doubt":
+                worst = worst or f"workers would repeat line {statement.line}, {obstacle.reason}"
+            new = [each for each in self._script.rests_on(statement) if each not in self.kept]
+            pending += [each for each in new if each not in seen]
+            seen.update(new)
+        self.kept |= seen
+        self.doubt = self.doubt or worst
         return None
 
-    def _is_set_up(self, statement: Statement) -> bool:
-        sets_up = any(each == "set-up" or isinstance(each, Seed) for each in statement.effects)
-        if statement.index > self._last_start or not sets_up:
-            return False
-        if self._only_loads and not _concerns_loaders(statement):
-            return False
-        if _generators(statement, Seed) == {_RESEEDED} and "set-up" not in statement.effects:
-            return False
-        # A function that does much else may set something up as well.
-        return "unknown" not in statement.effects or isinstance(statement.node, ast.Expr | ast.If)
+    def _obstacle(self, statement: Statement, rank: int) -> Obstacle | None:
+        if statement in self.barred:
+            return Obstacle("harm", "timing", "which changes what earlier workers read")
+        if statement in self._avoided and rank < 0:
+            return Obstacle("caution", "timing", "which stands between two guards")
+        return self._script.obstacle(statement)
 
-    def _try_keeping(self, statements: list[Statement]) -> None:
-        trial = set(self._kept)
-        with contextlib.suppress(Refused):
-            for statement in statements:
-                self._keep(statement, "", trial)
-            self._kept = trial
+    def _keep_imports(self) -> None:
+        for statement in (each for each in self._script.statements if each.is_import):
+            if failure := self._keep([statement], "doubt", exempt=True):
+                reason = f"line {statement.line} needs line {failure[0].line}, {failure[1].reason}"
+                raise Refused(reason, "import the module in the functions that use it")
 
-    def _check_seeds(self) -> None:
-        seeds = sorted(s.line for s in self._kept if _RESEEDED in _generators(s, Seed))
-        if seeds and not self._only_loads and any(map(self._draws_unseeded, self._workers)):
+    # --- What workers read
+
+    def _serve_workers(self) -> None:
+        demands = self._demands(self._worker_reads())
+        while demands:
+            before = set(self.kept)
+            failed = [demand for demand in demands if not self._keep_writers(demand)]
+            for demand in failed:
+                self._serve_otherwise(demand)
+            new = sorted(self.kept - before, key=lambda statement: statement.index)
+            self.kept_for_workers.update(new)
+            demands = self._demands(self._reads_through_holders(new))
+
+    def _worker_reads(self) -> Iterator[tuple[Launch, Run, Access]]:
+        workers, file = self._workers, self._script.file
+        for launch in self._script.launches:
+            if not workers.is_complete(launch):
+                self.doubt = self.doubt or "workers run too much code to see all that they read"
+            runs = workers.runs(launch)
+            yield from ((launch, run, read) for read, run in workers.reads(launch, True))
+            named = [(run.function, run) for run in runs]
+            named += [
+                (sent.definition, run)
+                for sent in workers.classes_sent_by(launch)
+                for run in runs[:1]
+            ]
+            for definition, run in named:  # Pickle finds these by their names.
+                if definition.place.path == file.path and not definition.symbol.startswith("<"):
+                    name = Global(file.path, definition.symbol.partition(".")[0])
+                    yield (
+                        launch,
+                        run,
+                        Access("read", name, name, NAME_ONLY, self._model.site(definition)),
+                    )
+
+    def _reads_through_holders(
+        self, statements: list[Statement]
+    ) -> Iterator[tuple[Launch, Run, Access]]:
+        """An object that a kept statement stores shows workers what is done to it later, too."""
+        for statement in statements:
+            for read in statement.reads:
+                changes = self._script.changes(read)
+                is_changed = any(
+                    other.index > statement.index
+                    and other not in self.kept
+                    and len(write.part) > len(read.part)
+                    for other, write in changes
+                )
+                if is_changed and any(
+                    u.kind == "store" for u in self._model.uses(read.site, "here")
+                ):
+                    for launch in self._script.launches:
+                        yield from ((launch, each, read) for each in self._workers.runs(launch)[:1])
+
+    def _demands(self, reads: Iterable[tuple[Launch, Run, Access]]) -> list[_Demand]:
+        found: dict[Global, _Demand] = {}
+        for launch, run, read in reads:
+            found.setdefault(read.binding, _Demand(read.binding)).reads.append((launch, run, read))
+        for demand in found.values():
+            self._find_writes(demand)
+        demands = [demand for demand in found.values() if demand.writes or demand.late]
+        return sorted(demands, key=lambda d: max((s.index for s in d.writers), default=0))
+
+    def _find_writes(self, demand: _Demand) -> None:
+        script = self._script
+        launches = list(dict.fromkeys(launch for launch, _, _ in demand.reads))
+        whole = [script.first_start, script.last_start]
+        spans = [[s.index for s in script.launches[each]] or whole for each in launches]
+        first, last = min(span[0] for span in spans), max(span[-1] for span in spans)
+        for read in {(r.origin, r.part): r for _, _, r in demand.reads}.values():
+            demand.writes += script.writes_before(read, first)
+            for statement, write in [*script.binds(read.binding), *script.changes(read)]:
+                if statement.index < first or (statement, write) in demand.writes:
+                    continue
+                is_first = not demand.writes and read.binding.path == script.file.path
+                is_early = statement.index < last or (
+                    statement.index == last and self._is_early(write, launches)
+                )
+                if statement.is_import or (is_first and not statement.starts):
+                    demand.writes.append((statement, write))
+                elif is_early or statement in self.kept or statement.is_definition:
+                    demand.writes.append((statement, write))
+                    verb = "may change" if write.kind == "doubt" else "changes"
+                    when = "while it runs workers" if statement.starts else "after some start"
+                    demand.staging = f"which line {statement.line} {verb} {when}"
+                else:
+                    demand.late.append(statement)
+
+    def _is_early(self, write: Access, launches: list[Launch]) -> bool:
+        """Whether the last statement that starts workers makes a write before it does so."""
+        workers = self._workers
+        starts = [site for launch in launches for site in workers.starts(launch)]
+        is_known = all(self._script.launches[launch] for launch in launches)
+        return not is_known or any(workers.order.precedes(write.site, each) for each in starts)
+
+    def _keep_writers(self, demand: _Demand, grade: Grade | None = None) -> bool:
+        if demand.staging or self._keep(demand.writers, grade):
+            return False
+        self.barred.update(demand.late)
+        return True
+
+    def _serve_otherwise(self, demand: _Demand) -> None:
+        """Hand it over; or else keep it, with whatever doubt that leaves."""
+        try:
+            handed = list(self._hand_over(demand))
+            doubts = (t.doubt or self._planner.doubt(p.launch) for p, _, t in handed)
+            doubt = next(filter(None, doubts), None)
+        except Refused as error:
+            if not any(self._keep_writers(demand, grade) for grade in GRADES[:2]):
+                raise self._refusal(demand, error) from None
+            return
+        if doubt and self._keep_writers(demand, "caution"):
+            return
+        self.doubt = self.doubt or doubt
+        self.barred.update(demand.late)
+        self._replaced.update(demand.writers)
+        for planner, variable, transfer in handed:
+            self._handed.add((planner.launch, variable))
+            self.handovers[planner.launch][1].append(transfer)
+
+    def _refusal(self, demand: _Demand, error: Refused) -> Refused:
+        reason = demand.staging
+        if not reason:
+            failure = self._keep(demand.writers, "doubt")
+            assert failure
+            reason = f"which needs line {failure[0].line}, {failure[1].reason}"
+        reason = f"workers read `{demand.variable.name}`, {reason}, and {error.refusal.reason}"
+        return Refused(reason, error.refusal.advice)
+
+    def _hand_over(self, demand: _Demand) -> Iterator[tuple[Transfers, Global, Transfer]]:
+        binds = [(s, write) for s, write in demand.writes if write.kind == "bind"]
+        defines = any(is_definition(write.node) for _, write in binds)
+        is_changed = len(binds) < len(demand.writes)
+        if defines and (not is_changed or self._keep([s for s, _ in binds], "caution")):
+            self._leave_for_lifting(demand, binds)
+            return
+        is_bound_once = all(s.index < self._script.first_start for s, _ in binds)
+        in_place = is_changed and is_bound_once
+        in_place = in_place and not self._keep([statement for statement, _ in binds])
+        writes = [write for _, write in demand.writes if not (in_place and write.kind == "bind")]
+        by_launch: dict[tuple[Launch, Global], list[Access]] = defaultdict(list)
+        for launch, run, read in demand.reads:
+            felt = [
+                w
+                for w in writes
+                if w.may_affect(read) and (w.kind == "bind" or read.part != NAME_ONLY)
+            ]
+            if not all(self._lacks.is_provided(launch, run.entry, w, read) for w in felt):
+                by_launch[launch, read.origin if in_place else read.binding].append(read)
+        for (launch, variable), reads in by_launch.items():
+            if (launch, variable) not in self._handed:
+                if launch not in self.handovers:
+                    self.handovers[launch] = self._planner.transfers(launch), []
+                planner = self.handovers[launch][0]
+                need = Need(variable, in_place, tuple(writes), tuple(reads))
+                yield planner, variable, planner.of(need)
+
+    def _leave_for_lifting(self, demand: _Demand, binds: list[Write]) -> None:
+        """A definition inside guarded code is moved out of it in the next round."""
+        statement, write = binds[0]
+        if len(binds) > 1 or write.node is statement.node or statement.is_import:
             raise Refused(
-                f"each worker would repeat the seed on line {seeds[0]}, and all would draw the "
-                "same numbers from `random`",
-                "seed each worker differently, in an initializer or in its task, and run again",
+                "a definition cannot be handed over",
+                f"give `{demand.variable.name}` one definition, which computes nothing that varies",
+            )
+        moved = lifting.movable(self._workers, demand.variable)
+        reads = self._model.globals.in_nodes(write.path, moved)
+        needed = (s for read in reads for s, _ in self._script.writes_before(read, statement.index))
+        if self._keep(list(needed), "caution"):
+            raise Refused("what its definition needs cannot stay importable", _PASS_IT)
+
+    # --- What workers may need, or can do without
+
+    def _keep_the_rest(self) -> None:
+        script = self._script
+        for statement in (each for each in script.statements if not script.is_guard(each)):
+            if statement.is_definition:
+                self._keep([statement], "caution", exempt=True)
+            elif self._defines(statement) or self._is_set_up(statement):
+                self._keep([statement], "caution")
+            if statement not in self.kept and statement.index <= script.last_start:
+                self._check_log(statement)
+        for read in self._possible_reads():
+            writers = [s for s, _ in script.writes_before(read, script.first_start)]
+            if (
+                self._keep(writers, "caution")
+                and read.part == (None,)
+                and read.site.node in script.file.global_named(read.binding.name).bindings
+            ):
+                reason = f"workers look globals up by name, and may want `{read.binding.name}`"
+                self.doubt = self.doubt or reason
+
+    def _defines(self, statement: Statement) -> bool:
+        """Whether it holds an import or a definition, or makes a class by a call."""
+        is_compound = isinstance(statement.node, ast.If | ast.Try)
+        parts = nodes.executed([statement.node]) if is_compound else ()
+        return any(map(is_definition, parts)) or statement.line in self._factory_lines
+
+    @cached_property
+    def _factory_lines(self) -> set[int]:
+        definitions = self._workers.project.definitions(self._script.file.path)
+        return {each.place.line for each in definitions if each.kind == "factory"}
+
+    def _is_set_up(self, statement: Statement) -> bool:
+        script, names = self._script, statement.set_up
+        is_ignored = all(
+            each and matches(each.ignores, [name]) for each in script.launchers for name in names
+        )
+        if statement.index > script.last_start or not names or is_ignored:
+            return False
+        if any(call.does("seeds") for call in statement.calls):
+            # A forked worker goes on from the parent's last draw, and not from the seed.
+            later = script.statements[statement.index + 1 : script.last_start + 1]
+            return not any(c.does("draws") and not c.does("seeds") for s in later for c in s.calls)
+        return True
+
+    def _check_log(self, statement: Statement) -> None:
+        state = self._workers.project.catalog.states["logging"]
+        sets_up = not set(state.set_by).isdisjoint(statement.set_up)
+        empties = (
+            call for call in statement.calls if call.does("sets-up") and call.overwrites_a_file()
+        )
+        runs = (run for launch in self._script.launches for run in self._workers.runs(launch))
+        calls = (call for run in runs for call in self._workers.project.calls_in(run.function))
+        is_own = not statement.starts
+        if (
+            sets_up
+            and is_own
+            and any(empties)
+            and any(matches(state.read_by, c.library) for c in calls)
+        ):
+            raise Refused(
+                f"workers log, and cannot repeat the set-up on line {statement.line}",
+                "set logging up in an initializer that opens the file for appending",
             )
 
-    def _draws_unseeded(self, entry: WorkerEntry) -> bool:
-        project, found = self._program.project, set()
-        for visit in all_that_runs(self._program, entry):
-            for call in () if visit.guessed else project.calls_in(visit.function):
-                for does in ("seeds", "draws"):
-                    effect = project.catalog.effects.find(does, call.library)
-                    found |= {does} if effect and _RESEEDED in effect.generators else set()
-        return found == {"draws"}
-
-    def _check_logging(self) -> None:
-        for statement in self._statements:
-            calls = (node for node in executed([statement.node]) if isinstance(node, ast.Call))
-            sets_up = any(called_name(call) in ("basicConfig", "addHandler") for call in calls)
-            lost = sets_up and statement not in self._kept and statement.index <= self._last_start
-            if lost and any(next(log_calls(self._program, e), None) for e in self._workers):
-                raise Refused(
-                    f"workers log, and cannot repeat the set-up on line {statement.line}",
-                    "set logging up in an initializer that opens the file for appending",
-                )
+    def _possible_reads(self) -> Iterator[Access]:
+        """By the script's code that may run in a worker, though no call is seen to lead there."""
+        workers, file, project = self._workers, self._script.file, self._workers.project
+        sent = {
+            base.definition
+            for each in project.crossings.classes
+            if each.definition.kind == "class"
+            for base in self._model.cls(each.definition).lineage
+        }
+        for code in self._model.files.code_in(file.path):
+            is_method = project.enclosing(code) in sent and code.name != "__init__"
+            is_handed = code.kind != "class" and "." not in code.symbol
+            is_handed = is_handed and not self._model.calls.callers(code).complete
+            if code.kind in ("function", "lambda") and (is_method or is_handed):
+                below = (visit.function for visit in self._model.calls.below(code))
+                for function in (each for each in below if each.place.path == file.path):
+                    accesses = self._model.globals.in_function(function)
+                    yield from (access for access in accesses if access.kind == "read")
+        runs = (run.function for launch in self._script.launches for run in workers.runs(launch))
+        own = [each for each in runs if each.place.path == file.path]
+        if any(project.summary(each).names & {"globals", "eval"} for each in own):
+            for name, variable in file.scopes.module.variables.items():
+                for binding in variable.bindings[:1]:
+                    named = Global(file.path, name)
+                    yield Access("read", named, named, (None,), file.site(binding))

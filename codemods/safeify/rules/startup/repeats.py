@@ -1,138 +1,143 @@
-"""Why a statement that a worker runs again, later, would come to another result there."""
+"""Whether a worker that runs some code again gets the parent's result, and leaves no trace."""
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Literal
 
-from safeify.rules.effects import LibraryCall
-from safeify.rules.startup.effects import makes_a_folder
-from safeify.rules.startup.mutators import is_changing
-from safeify.rules.startup.scopes import bindings, executed, scope_of
-from safeify.rules.startup.script import Statement
-from safeify.rules.syntax import called_name
-from safeify.sources.parsed import ParsedFile
+from safeify.semantic import nodes
+from safeify.semantic.effects import CallEffects, is_bookkeeping
+from safeify.semantic.files import Site
+from safeify.semantic.model import Model
 
-_NUMBERING = frozenset({"list", "tuple", "enumerate", "zip", "join", "array"})
-
-
-def overtaken(statement: Statement, later: list[Statement]) -> str | None:
-    """What it finds on disk, if the parent changes that before the workers start."""
-    for call in statement.calls:
-        if not call.does("lists-files", "reads-file", "locates") or call.overwrites_a_file():
-            continue
-        for other in later:
-            if any(_spoils(change, call) for change in other.calls):
-                name = ast.unparse(call.node.func)
-                return f"where `{name}` would give another result after line {other.line}"
-    return None
+# With `caution` it is shown to repeat, but handing the result over is surer. A `doubt` is
+# something that cannot be shown, and a `harm` is seen.
+Grade = Literal["caution", "doubt", "harm"]
+GRADES: tuple[Grade, ...] = ("caution", "doubt", "harm")
 
 
-def _spoils(change: LibraryCall, look: LibraryCall) -> bool:
-    if change.does("changes-directory"):
-        return "__file__" not in ast.unparse(look.node)
-    if look.does("lists-files"):
-        return change.changes_a_file()
-    changes = change.changes_a_file() or makes_a_folder(change.node)
-    is_same = not _files(look.node).isdisjoint(_files(change.node))
-    return changes and look.does("reads-file") and is_same
+@dataclass(frozen=True)
+class Obstacle:
+    grade: Grade
+    cause: Literal["output", "chance", "order", "effect", "unknown", "timing"]
+    reason: str  # a clause that follows "line 3, "
+
+    @property
+    def rank(self) -> int:
+        return GRADES.index(self.grade)
 
 
-def _files(call: ast.Call) -> set[str]:
-    """The expressions that may name the file which it works on."""
-    on_path = not call.args or called_name(call).startswith("write_")
-    return {ast.dump(getattr(call.func, "value", call) if on_path else call.args[0])}
-
-
-def inherits_a_change(
-    statement: Statement, script: list[Statement], later: list[Statement]
-) -> str | None:
-    """A worker starts with the environment and the arguments as the parent has left them."""
-    if not statement.writes:
+def obstacle_in(call: CallEffects) -> Obstacle | None:
+    """Why each worker should not make a call again. The project's own functions are read apart."""
+    if call.is_own:
         return None
-    earlier = script[: script.index(statement)]
-    set_before = {use for other in earlier for use, how in _inherited(other) if how == "set"}
-    for read, how in _inherited(statement):
-        if how == "set" or read in set_before:
-            continue
-        for other in [statement, *later] if how == "take" else later:
-            if any(use == read and kind != "read" for use, kind in _inherited(other)):
-                return f"where `{read}` would be another after line {other.line}"
+    name = nodes.dotted(call.node.func).removeprefix("?.")
+    again = f"where each worker would call `{name}` again"
+    kinds = {handle.kind for handle in call.handles}
+    if _varies(call) or kinds & {"shared", "process", "pool", "thread", "stream"}:
+        return Obstacle("harm", "chance", f"where `{name}` gives each worker a result of its own")
+    if call.does("makes-folder"):
+        may_exist = getattr(call.keyword("exist_ok"), "value", False)
+        return None if may_exist else Obstacle("harm", "effect", again)
+    if call.overwrites_a_file() or call.does("changes-files", "redone-by-fork"):
+        return Obstacle("harm", "effect", again)
+    if call.does("once", "exits"):
+        is_message = call.does("outputs") or any(n.startswith("tqdm.") for n in call.names)
+        return Obstacle("harm", "output" if is_message else "effect", again)
+    if call.does("measures"):  # A function times itself.
+        return Obstacle("caution", "chance", again)
+    if call.does("computes", "repeats", "sets-up", "seeds", "mutates") or _is_plain(call):
+        return None
+    if kinds and not kinds & {"other", "cache"}:
+        return Obstacle("caution", "unknown", again)
+    return Obstacle("doubt", "unknown", f"where `{name}` is not known to give each worker the same")
+
+
+def _varies(call: CallEffects) -> bool:
+    if call.does("measures"):
+        return not (call.file.function_around(call.node) and is_bookkeeping(call.file, call.node))
+    if call.does("makes-generator"):
+        return not call.node.args and not call.node.keywords
+    return call.does("varies") or (call.does("draws") and not call.does("seeds"))
+
+
+def _is_plain(call: CallEffects) -> bool:
+    """Whether it makes one of the project's objects, or calls a method of a computed value."""
+    if call.callee.classes:
+        return not call.callee.library
+    if call.names or not isinstance(call.node.func, ast.Attribute):
+        return False
+    # Whatever made the value is judged where it is called. An import is no such place.
+    root = nodes.root_of(call.node)
+    return not (
+        isinstance(root, ast.Name) and call.file.variable(root).is_import and call.callee.unknown
+    )
+
+
+def of_callback(site: Site) -> Obstacle | None:
+    """Why a library's function that is given to a call, as a sort key is, may not repeat."""
+    root = nodes.root_of(site.node) if isinstance(site.node, ast.Name | ast.Attribute) else None
+    if not isinstance(root, ast.Name):
+        return None
+    variable, effects = site.file.variable(root), site.file.project.catalog.effects
+    names = site.resolve().library if variable.is_import or not variable.bindings else ()
+    if any(effects.find(does, names) for does in ("varies", "measures", "draws")):
+        name = nodes.dotted(site.node)
+        return Obstacle("harm", "chance", f"where `{name}` gives each worker a result of its own")
     return None
 
 
-def _inherited(statement: Statement) -> Iterator[tuple[str, Literal["read", "set", "take"]]]:
-    """Its uses of `sys.argv` and of named environment variables."""
-    for node in executed([statement.node]):
-        if isinstance(node, ast.Call):
-            owner, word = ast.unparse(getattr(node.func, "value", node.func)), called_name(node)
-            if word in ("parse_args", "parse_known_args") and not node.args:
-                yield "sys.argv", "read"
-            elif owner == "sys.argv" and is_changing(word):
-                yield owner, "take"
-            elif node.args and (word == "getenv" or owner.endswith("environ")):
-                variable = f"os.environ[{ast.unparse(node.args[0])}]"
-                if word in ("get", "getenv", "pop"):
-                    yield variable, "take" if word == "pop" else "read"
-                elif word == "setdefault":
-                    yield variable, "set"
-        elif isinstance(node, ast.Subscript) and ast.unparse(node.value).endswith("environ"):
-            variable = f"os.environ[{ast.unparse(node.slice)}]"
-            yield variable, "read" if isinstance(node.ctx, ast.Load) else "set"
-        elif isinstance(node, ast.Attribute) and ast.unparse(node) == "sys.argv":
-            yield "sys.argv", "read" if isinstance(node.ctx, ast.Load) else "set"
+def keeps_set_order(model: Model, site: Site) -> bool:
+    """Whether it is a set whose order may be used. That differs from process to process."""
+    return _is_set(model, site) and not _ignores_order(model, site)
 
 
-def _counts(loop: ast.For) -> bool:
-    """Whether what a loop stores depends on how many rounds came before."""
-    for node in executed(loop.body):
-        match node:
-            case ast.Call(ast.Attribute(attr="append")) | ast.AugAssign(
-                ast.Name(), _, ast.Constant()
-            ):
-                return True
-            case ast.Call(ast.Name("len"), [sized]) if ast.unparse(sized) != ast.unparse(
-                loop.target
-            ):
-                return True
-    return False
-
-
-def numbers_a_set(file: ParsedFile, statement: ast.stmt) -> bool:
-    """Whether it keeps a set's order, which for strings differs from process to process."""
-    for node in ast.walk(statement):
-        if isinstance(node, ast.Call) and called_name(node) in _NUMBERING:
-            sources = node.args
-        elif isinstance(node, ast.ListComp):
-            sources = [loop.iter for loop in node.generators]
-        elif isinstance(node, ast.For) and _counts(node):
-            sources = [node.iter]
-        else:
-            continue
-        if any(_is_set(file, source) for source in sources) and not _is_sorted(file, node):
+def _is_set(model: Model, site: Site, through_names: bool = True) -> bool:
+    match site.node:
+        case ast.Set(items):
+            return not all(isinstance(getattr(item, "value", None), int) for item in items)
+        case ast.SetComp():
             return True
+        case ast.Call():
+            return model.effects(site).does("makes-set")
+        case ast.BinOp(left, ast.BitOr() | ast.BitAnd() | ast.BitXor() | ast.Sub(), right):
+            return any(
+                nodes.called_name(side) in ("keys", "items")
+                or _is_set(model, site.at(side), through_names)
+                for side in (left, right)
+            )
+        case ast.Name(ctx=ast.Load()) if through_names:
+            return any(_may_be_set(model, each) for each in _values(model, site))
     return False
 
 
-def _is_set(file: ParsedFile, node: ast.AST | None, depth: int = 2) -> bool:
-    if isinstance(node, ast.Name) and depth:
-        binders = bindings(scope_of(file, node, node.id)).get(node.id, [])
-        earlier = [b for b in binders if getattr(b, "lineno", node.lineno) < node.lineno]
-        made = file.parent(earlier[-1]) if earlier else None
-        return isinstance(made, ast.Assign) and _is_set(file, made.value, depth - 1)
-    if isinstance(node, ast.BinOp):
-        return _is_set(file, node.left, depth)
-    if isinstance(node, ast.Set):
-        return not all(isinstance(getattr(item, "value", None), int) for item in node.elts)
-    if isinstance(node, ast.Call):
-        return called_name(node) in ("set", "frozenset") and "range(" not in ast.unparse(node)
-    return isinstance(node, ast.SetComp)
+def _values(model: Model, name: Site) -> list[Site]:
+    """What is assigned to a variable, in this file or in the one that it is imported from."""
+    reference = model.globals.references.at(name)
+    if reference and reference.origin.path != name.path and reference.kind == "load":
+        file = model.file(reference.origin.path)
+        bindings = file.global_named(reference.origin.name).bindings
+    else:
+        file, bindings = name.file, name.file.variable(name.node).bindings
+    return [file.site(value) for node in bindings if (value := nodes.assigned_value(file, node))]
 
 
-def _is_sorted(file: ParsedFile, node: ast.AST) -> bool:
-    orderless = ("sorted", "sort", "len", "set", "frozenset", "sum", "min", "max", "unique")
-    if any(isinstance(n, ast.Call) and called_name(n) in orderless for n in file.ancestors(node)):
-        return True
-    names = [ast.unparse(target) for target in getattr(file.statement(node), "targets", [])]
-    return any(f"{name}.sort(" in file.text or f"{name} = sorted(" in file.text for name in names)
+def _may_be_set(model: Model, value: Site) -> bool:
+    return _is_set(model, value, through_names=False)
+
+
+def _ignores_order(model: Model, site: Site) -> bool:
+    """A set that is made from another in a way that cannot be followed counts as its use."""
+    file, node, outer = site.file, site.node, site.parent
+    if call := nodes.method_call(file, node) or nodes.receiving_call(file, node):
+        effects = model.effects(site.at(call))
+        is_filled = effects.word == "update" and nodes.method_call(file, node) is call
+        return is_filled or (effects.does("ignores-order") and not effects.keyword("key"))
+    if isinstance(outer, ast.comprehension) and outer.iter is node:
+        whole = site.at(file.parent(outer) or outer)
+        return isinstance(whole.node, ast.SetComp) or _ignores_order(model, whole)
+    if isinstance(outer, ast.BinOp):  # The result is judged in its turn, if it is seen as a set.
+        return _may_be_set(model, site.at(outer)) or _ignores_order(model, site.at(outer))
+    is_named = file.assigned_variable(node) is not None and _may_be_set(model, site)
+    return is_named or isinstance(outer, ast.Compare | ast.AugAssign) or nodes.is_tested(file, node)

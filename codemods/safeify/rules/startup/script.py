@@ -1,231 +1,269 @@
-"""A script's top-level statements, each with what it reads, writes and does."""
+"""A script's top-level statements: which of them write what, and which a worker can repeat."""
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+import bisect
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from functools import cache, cached_property
 
 from safeify.analysis.model import Definition
-from safeify.rewrite.names import bound_name
-from safeify.rewrite.text import is_docstring
-from safeify.rules.effects import LibraryCall
-from safeify.rules.startup.accesses import Access
-from safeify.rules.startup.effects import Effect, always_matters, effect_of, effect_of_callback
-from safeify.rules.startup.parts import NAME_ONLY
-from safeify.rules.startup.program import Program
-from safeify.rules.startup.scopes import (
-    bindings,
-    executed,
-    function_around,
-    root_of,
-    tests_process,
-    top_statement,
-)
-from safeify.rules.startup.sharing import Sharing
-from safeify.rules.syntax import body_of
+from safeify.catalog.startup import Launcher
+from safeify.rules.startup.repeats import Obstacle
+from safeify.rules.startup.statements import Inherited, Statement, Statements
+from safeify.rules.startup.workers import Launch, Workers, is_definition, written_variable
+from safeify.semantic import nodes
+from safeify.semantic.effects import CallEffects
+from safeify.semantic.files import File, Site
+from safeify.semantic.globals import ANY_NAME, NAME_ONLY, Access
+from safeify.semantic.references import Global
+from safeify.semantic.values import WHOLE
 
-_DEFINITIONS = (ast.Import, ast.ImportFrom, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
-_ASSIGNMENTS = (ast.Assign, ast.AnnAssign, ast.AugAssign)
-# Further down, what a function prints or times is most likely for a log or a rare case.
-_MOST_CALLS_DOWN = 2
+Write = tuple[Statement, Access]
 
 
-@dataclass(eq=False)
-class Statement:
-    """What the project's functions do when it calls them counts as its own."""
+class Script:
+    def __init__(
+        self, workers: Workers, file: File, starts: Mapping[ast.AST, Launcher | None]
+    ) -> None:
+        self.workers = workers
+        self.file = file
+        self._model = workers.model
+        self._reader = Statements(workers, file)
+        self.statements = [self._read(node, index) for index, node in enumerate(file.tree.body)]
+        self._by_node = {statement.node: statement for statement in self.statements}
+        self.launches = self._find_launches()
+        self.launchers = {*starts.values(), *(launch.launcher for launch in self.launches)}
+        for statement in (
+            *map(self.holding, starts),
+            *(s for e in self.launches.values() for s in e),
+        ):
+            statement.starts = True
+        indexes = [statement.index for statement in self.statements if statement.starts]
+        self.first_start, self.last_start = min(indexes), max(indexes)
+        self._binds: dict[Global, list[Write]] = defaultdict(list)
+        self._seen_changes: dict[Global, list[Write]] = defaultdict(list)
+        self._readers: dict[Global, list[Write]] = defaultdict(list)
+        self._index_accesses()
+        self._changes = cache(self._find_changes)
+        self.obstacle = cache(self._obstacle)
+        self.rests_on = cache(self._rests_on)
 
-    node: ast.stmt
-    index: int
-    reads: list[Access] = field(default_factory=list)
-    writes: list[Access] = field(default_factory=list)
-    # Variables whose methods it calls, to unknown effect.
-    touches: set[str] = field(default_factory=set)
-    # Variables whose objects it changes in ways that `writes` does not show.
-    alters: set[str] = field(default_factory=set)
-    functions: set[Definition] = field(default_factory=set)  # those that it runs
-    calls: list[LibraryCall] = field(default_factory=list)
-    # The first call with each effect, as it is written.
-    effects: dict[Effect, str] = field(default_factory=dict)
-    defines: bool = False  # an import, or something that pickle looks up by name
-    starts: bool = False
-    prepares: bool = False  # makes an object that starts workers later
-    cut_short: bool = False  # it runs more code than was read
+    def _read(self, node: ast.stmt, index: int) -> Statement:
+        statement = self._reader.read(node)
+        statement.index = index
+        return statement
+
+    def holding(self, node: ast.AST) -> Statement:
+        return self._by_node[self.file.top_statement(node)]
+
+    def is_guard(self, statement: Statement) -> bool:
+        """Whether it asks which process this is, so that it is no business of a new guard."""
+        return self.file.flow.tests_process(statement.node)
+
+    def _find_launches(self) -> dict[Launch, list[Statement]]:
+        """Those of this program, each with the statements that are seen to start its workers."""
+        workers, module = self.workers, self.workers.project.module(self.file.path)
+        imported, found = workers.imported_by(self.file.path), {}
+        for launch in (each for each in workers.launches if each.place.path in imported):
+            sites = [*workers.starts(launch), workers.site(launch)]
+            frames = [workers.order.frames(site).get(module, []) for site in sites]
+            callers = [caller for each in frames[:-1] for caller in each] or frames[-1]
+            is_own = any(run.function.place.path == self.file.path for run in workers.runs(launch))
+            if callers or is_own or workers.order.may_be_called_unseen(sites[-1]):
+                statements = {self.holding(caller.site.node) for caller in callers}
+                found[launch] = sorted(statements, key=lambda statement: statement.index)
+        return found
+
+    # --- Who writes what
+
+    def _index_accesses(self) -> None:
+        for statement in self.statements:
+            if statement.is_import and any(v.path != self.file.path for v in self._written):
+                statement.accesses += self._reads_of_import(statement)
+            for access in statement.accesses:
+                # A change through an alias is found where the alias is made.
+                is_own = access.site.file is self.file and access.site.inside.kind == "module"
+                owner = self.holding(access.node) if is_own else statement
+                if self.is_guard(owner):
+                    continue
+                if access.kind == "read":
+                    self._readers[access.origin].append((statement, access))
+                else:
+                    index = self._binds if access.kind == "bind" else self._seen_changes
+                    index[written_variable(access)].append((owner, access))
+        for writes in self._binds.values():
+            writes.sort(key=lambda write: write[0].index)
 
     @property
-    def line(self) -> int:
-        return self.node.lineno
+    def _written(self) -> Iterator[Global]:
+        yield from self._seen_changes
+        yield from self._binds
 
-    @property
-    def is_guard(self) -> bool:
-        return tests_process(self.node)
-
-    @property
-    def is_inert(self) -> bool:
-        """Harmless and cheap, on either side of a guard."""
-        simple = isinstance(self.node, (*_ASSIGNMENTS, ast.Pass)) or is_docstring(self.node)
-        branches = isinstance(self.node, ast.If | ast.For) and not any(
-            isinstance(node, ast.Raise) for node in ast.walk(self.node)
-        )
-        return (simple or branches) and set(self.effects) <= {"none"}
-
-    def affects(self, read: Access) -> bool:
-        return any(write.may_affect(read) for write in self.writes)
-
-
-def read_script(program: Program, path: str) -> list[Statement]:
-    project = program.project
-    named = {
-        definition.place.line
-        for definition in project.definitions(path)
-        if definition.kind == "factory"
-    }
-    sharing = Sharing(program, path)
-    statements = []
-    for index, node in enumerate(project.file(path).tree.body):
-        statement = Statement(node, index)
-        statement.defines = isinstance(node, _DEFINITIONS) or node.lineno in named
-        if isinstance(node, ast.If | ast.Try):
-            statement.defines = any(isinstance(part, _DEFINITIONS) for part in executed([node]))
-        if not statement.is_guard:
-            _fill(program, path, statement)
-        statements.append(statement)
-    _place_writes(program, path, statements)
-    _add_reads_of_imports(program, path, statements)
-    for statement in (each for each in statements if not each.is_guard):
-        changes = (write.binding for write in statement.writes if write.is_change)
-        statement.alters = sharing.altered_by(statement.node, {n for p, n in changes if p == path})
-    return statements
-
-
-def _place_writes(program: Program, path: str, statements: list[Statement]) -> None:
-    """A change through an alias, or to what a getter returns, belongs to the code that makes it."""
-    file = program.project.file(path)
-    by_node = {statement.node: statement for statement in statements}
-    for statement in statements:
-        for read in statement.reads:
-            for write in program.accesses.through_getter(read):
-                inside = program.site(write.path, write.node).inside
-                if inside in statement.functions or (inside.kind, write.path) == ("module", path):
-                    statement.writes.append(write)
-    placed: list[tuple[Statement, Access]] = []
-    for statement in statements:
-        for write in statement.writes:
-            is_own = write.path == path and not function_around(file, write.node)
-            placed.append(
-                (by_node[top_statement(file, write.node)] if is_own else statement, write)
-            )
-        statement.writes = []
-    for statement, write in dict.fromkeys(placed):
-        statement.writes.append(write)
-
-
-def _add_reads_of_imports(program: Program, path: str, statements: list[Statement]) -> None:
-    """A module that is imported after the script has changed another may read the change."""
-    project = program.project
-    changing = (s.index for s in statements if any(w.origin[0] != path for w in s.writes))
-    for statement in statements[next(changing, len(statements)) :]:
-        for alias in (node for node in executed([statement.node]) if isinstance(node, ast.alias)):
-            name = bound_name(alias)
+    def _reads_of_import(self, statement: Statement) -> Iterator[Access]:
+        """A module that is imported after the script has changed another may read the change."""
+        project, variables, path = self.workers.project, self._model.globals, self.file.path
+        for alias in getattr(statement.node, "names", ()):
             modules = project.modules_named(path, *(alias.asname or alias.name).split("."))
-            if not modules and (origin := project.global_origin(path, name)):
-                statement.reads.append(Access("read", origin, origin, NAME_ONLY, path, alias))
-                modules = (origin[0],)
+            origin = variables.references.origin(Global(path, nodes.bound_name(alias) or ""))
+            if not modules and origin.path != path:
+                yield Access("read", origin, origin, NAME_ONLY, self.file.site(alias))
+                modules = (origin.path,)
             for module in (each for each in modules if each != path):
-                run = program.accesses.of_nodes(module, project.file(module).tree.body)
-                statement.reads += [access for access in run if access.kind == "read"]
+                run = variables.in_nodes(module, self._model.file(module).tree.body)
+                yield from (access for access in run if access.kind == "read")
+
+    def _find_changes(self, variable: Global) -> list[Write]:
+        """The statements that may change an object, under any of its names, in their order."""
+        variables, found = self._model.globals, list(self._seen_changes.get(variable, ()))
+        if variables.is_immutable(variable) or not variables.may_be_written(variable):
+            return found
+        for write in (each for each in variables.writes(variable) if each.kind != "bind"):
+            found += [
+                (each, write) for each in self._running(write.site) if not self.is_guard(each)
+            ]
+        if any(statement.wears for statement, _ in self._binds.get(variable, ())):
+            reads = (pair for pair in self._readers[variable] if pair[1].part != NAME_ONLY)
+            found += [(s, Access("doubt", r.binding, variable, WHOLE, r.site)) for s, r in reads]
+        seen = {statement for statement, _ in [*found, *self._binds.get(variable, ())]}
+        for method in self._changing_methods(variable):
+            write = Access("doubt", variable, variable, WHOLE, self._model.site(method))
+            found += [(s, write) for s in self._by_function.get(method, ()) if s not in seen]
+        return sorted(dict.fromkeys(found), key=lambda write: write[0].index)
+
+    def _changing_methods(self, variable: Global) -> Iterator[Definition]:
+        """Those of its class that may change their object. It may be this one, by another name."""
+        file, model = self._model.file(variable.path), self._model
+        values = (nodes.assigned_value(file, node) for node in model.globals.binders(variable))
+        classes = (cls for value in values if value for cls in file.resolve(value).instances)
+        for method in (each for cls in model.classes.all_of(classes) for each in cls.methods()):
+            if method.definition in self._by_function and not method.is_constructor:
+                first = nodes.positional(method.node)[:1]
+                uses = (use for each in first for use in model.uses(method.site.at(each), "here"))
+                if any(use.may_change or (use.kind == "call" and None in use.part) for use in uses):
+                    yield method.definition
+
+    def _running(self, site: Site) -> list[Statement]:
+        if site.file is self.file and site.inside.kind == "module":
+            return [self.holding(site.node)]
+        return self._by_function.get(site.inside, [])
+
+    @cached_property
+    def _by_function(self) -> dict[object, list[Statement]]:
+        found: dict[object, list[Statement]] = defaultdict(list)
+        for statement in self.statements:
+            for function in statement.functions:
+                found[function].append(statement)
+        return found
+
+    def binds(self, variable: Global) -> list[Write]:
+        computed = self._binds.get(Global(variable.path, ANY_NAME), [])
+        own = self._binds.get(variable, [])
+        is_data = computed and not any(is_definition(write.node) for _, write in own)
+        is_data = is_data and self._model.globals.kind(variable) not in (
+            "function",
+            "class",
+            "import",
+        )
+        return sorted([*own, *computed], key=lambda write: write[0].index) if is_data else own
+
+    def changes(self, read: Access) -> list[Write]:
+        if read.part == NAME_ONLY:
+            return []
+        return [write for write in self._changes(read.origin) if write[1].may_affect(read)]
+
+    def writes_before(self, read: Access, index: int) -> list[Write]:
+        """The writes that decide what a read gets at a statement. Scripts reuse names."""
+        binds = self.binds(read.binding)
+        end = bisect.bisect_left(binds, index, key=lambda write: write[0].index)
+        start = next((i for i in reversed(range(end)) if _replaces(*binds[i])), None)
+        since = binds[start][0].index if start is not None and read.binding == read.origin else 0
+        changes = [write for write in self.changes(read) if since <= write[0].index < index]
+        return [*binds[start or 0 : end], *changes]
+
+    def _rests_on(self, statement: Statement) -> list[Statement]:
+        """The earlier statements without which it would do something else."""
+        found: dict[Statement, None] = {}
+        own = defaultdict(list)
+        for write in statement.writes:
+            if write.kind == "bind" and not isinstance(write.site.parent, ast.AugAssign):
+                own[write.binding].append(write)
+        for read in statement.reads:
+            binders = [w.node for w in own.get(read.binding, ()) if w.site.file is read.site.file]
+            if not any(read.site.file.flow.dominates(node, read.node) for node in binders):
+                found.update(dict.fromkeys(s for s, _ in self.writes_before(read, statement.index)))
+        return list(found)
+
+    # --- What a worker can repeat
+
+    def _obstacle(self, statement: Statement) -> Obstacle | None:
+        """The gravest reason why the statement should not stay importable."""
+        if statement.starts:
+            return Obstacle("harm", "effect", "which starts workers")
+        found = statement.obstacles
+        if statement.is_definition:  # Pickle needs it, whatever its decorators do.
+            found = [each for each in found if each.cause in ("chance", "order")]
+        found = [*found, *self._inherited_changes(statement), *self._file_changes(statement)]
+        return max(found, key=lambda each: each.rank, default=None)
+
+    def _inherited_changes(self, statement: Statement) -> Iterator[Obstacle]:
+        """A worker starts with the environment, arguments and folder as the parent left them."""
+        for name, key in sorted(statement.inherited_reads | statement.inherited_writes, key=repr):
+            is_read = (name, key) in statement.inherited_reads
+            for (other, its_key), last in self._last_setters.items():
+                is_same = other == name and (key == its_key or None in (key, its_key))
+                if is_same and last.index + is_read > statement.index:
+                    reason = f"where `{name}` would be another after line {last.line}"
+                    yield Obstacle("doubt", "timing", reason)
+
+    @cached_property
+    def _last_setters(self) -> dict[Inherited, Statement]:
+        early = self.statements[: self.last_start + 1]
+        return {key: statement for statement in early for key in statement.inherited_writes}
+
+    def _file_changes(self, statement: Statement) -> Iterator[Obstacle]:
+        """What it finds on disk may have changed by the time that a worker looks."""
+        looks = (call for call in statement.calls if call.does("reads-file", "lists-files"))
+        for look in looks:
+            later = [call for index, call in self._file_changers if index > statement.index]
+            spoiler = next((call for call in later if _spoils(call, look)), None)
+            if later:
+                where = (spoiler or later[0]).site.where
+                reason = (
+                    f"where `{nodes.dotted(look.node.func)}` may find other files after {where}"
+                )
+                yield Obstacle("doubt" if spoiler else "caution", "timing", reason)
+
+    @cached_property
+    def _file_changers(self) -> list[tuple[int, CallEffects]]:
+        """The calls that change files before the last worker has started, by their statements."""
+        found = [
+            (s.index, call) for s in self.statements[: self.last_start + 1] for call in s.calls
+        ]
+        for launch in self.launches:
+            functions = dict.fromkeys(run.function for run in self.workers.runs(launch))
+            calls = (call for each in functions for call in self._reader.of_function(each).calls)
+            found += [(self.last_start, call) for call in calls]
+        return [
+            (i, call) for i, call in found if call.changes_a_file() or call.does("makes-folder")
+        ]
 
 
-def _fill(program: Program, path: str, statement: Statement) -> None:
-    project = program.project
-    accesses = program.accesses.of_nodes(path, [statement.node])
-    called: dict[Definition, int] = {}
-    for node in executed([statement.node]):
-        if _sets_library_state(program, path, node):
-            grows = _extends_environment(project.file(path).statement(node))
-            statement.effects.setdefault("inherited" if grows else "set-up", ast.unparse(node))
-        decorators = getattr(node, "decorator_list", [])
-        for target in [node.func] if isinstance(node, ast.Call) else decorators:
-            for function in _callees(program, path, target):
-                statement.cut_short |= program.misses_calls(program.run_by(function))
-                for visit in program.run_by(function):
-                    if not visit.guessed:
-                        called.setdefault(visit.function, len(visit.route))
-        if isinstance(node, ast.Call):
-            statement.effects.setdefault(effect_of(program, path, node), ast.unparse(node.func))
-            statement.calls.append(LibraryCall(project, path, node))
-            for home, callback in _callbacks(program, path, node):
-                for effect, written in effect_of_callback(program, home, callback):
-                    statement.effects.setdefault(effect, written)
-            root = root_of(node)
-            if isinstance(node.func, ast.Attribute) and isinstance(root, ast.Name):
-                statement.touches.add(root.id)
-    for function, depth in called.items():
-        accesses = accesses + program.accesses.of_function(function)
-        home = function.place.path
-        for node in executed(body_of(project.node(function))):
-            if not isinstance(node, ast.Call):
-                continue
-            if depth <= _MOST_CALLS_DOWN or always_matters(program, home, node):
-                statement.calls.append(LibraryCall(project, home, node))
-                statement.effects.setdefault(effect_of(program, home, node), ast.unparse(node.func))
-    statement.functions = set(called)
-    statement.reads = [access for access in accesses if access.kind == "read"]
-    statement.writes = [access for access in accesses if access.kind != "read"]
-    module = bindings(project.file(path).tree)
-    statement.touches = {
-        name
-        for name in statement.touches
-        if any(isinstance(binder, ast.Name) for binder in module.get(name, []))
-    }
+def _replaces(statement: Statement, write: Access) -> bool:
+    """Whether a statement always binds a name. One that reads it too rests on what came before."""
+    is_sure = not isinstance(statement.node, nodes.Loop) and write.binding.name != ANY_NAME
+    return is_sure and write.site.statement is statement.node
 
 
-def _callbacks(program: Program, path: str, call: ast.Call) -> Iterator[tuple[str, ast.expr]]:
-    """What a call runs at once and does not name as a call: a sort key, or a field's factory."""
-    project, given = program.project, {keyword.arg: keyword.value for keyword in call.keywords}
-    if "key" in given:
-        yield path, given["key"]
-    if getattr(call.func, "id", "") in ("map", "filter") and call.args:
-        yield path, call.args[0]
-    for cls in project.resolve(path, call.func).classes:
-        if "default_factory" not in program.accesses.suspects.text_of(cls):
-            continue
-        fields = [node for node in body_of(project.node(cls)) if isinstance(node, ast.AnnAssign)]
-        for node in fields[len(call.args) :]:
-            for keyword in getattr(node.value, "keywords", []):
-                if keyword.arg == "default_factory" and ast.unparse(node.target) not in given:
-                    yield cls.place.path, keyword.value
+def _spoils(change: CallEffects, look: CallEffects) -> bool:
+    if look.does("lists-files"):
+        return True
+    is_test = look.does("computes") or look.word.startswith(("is_", "exists"))
+    return (is_test and change.does("makes-folder")) or _file_of(change) == _file_of(look)
 
 
-def _callees(program: Program, path: str, target: ast.expr) -> list[Definition]:
-    project = program.project
-    resolved = project.resolve(path, target)
-    initializers = [
-        definition
-        for cls in resolved.classes
-        for base in project.mro(cls)
-        if isinstance(base, Definition)
-        for definition in project.definitions(base.place.path)
-        if definition.symbol in (f"{base.symbol}.__init__", f"{base.symbol}.__post_init__")
-    ]
-    return [*resolved.functions, *initializers]
-
-
-def _extends_environment(statement: ast.stmt) -> bool:
-    """Such as `os.environ["PATH"] += ...`. Workers inherit the result, and would add to it."""
-    if isinstance(statement, ast.AugAssign):
-        return "environ" in ast.unparse(statement.target) or "argv" in ast.unparse(statement.target)
-    if not isinstance(statement, ast.Assign) or "environ" not in ast.unparse(statement.targets[0]):
-        return False
-    key = ast.unparse(getattr(statement.targets[0], "slice", statement))
-    return isinstance(statement.value, ast.BinOp | ast.JoinedStr) and (
-        key.strip("'") in ast.unparse(statement.value)
-    )
-
-
-def _sets_library_state(program: Program, path: str, node: ast.AST) -> bool:
-    """Such as `os.environ["A"] = "1"`, or a patch to a class."""
-    if not isinstance(node, ast.Attribute | ast.Subscript) or isinstance(node.ctx, ast.Load):
-        return False
-    binders = bindings(program.project.file(path).tree).get(getattr(root_of(node), "id", ""), [])
-    return any(not isinstance(binder, ast.Name) for binder in binders)
+def _file_of(call: CallEffects) -> str:
+    """The expression that names the file which a call works on."""
+    on_path = not call.node.args or call.word.startswith("write_")
+    return ast.dump(getattr(call.node.func, "value", call.node) if on_path else call.node.args[0])

@@ -3,176 +3,125 @@
 from __future__ import annotations
 
 import ast
-import dataclasses
 from collections import defaultdict, deque
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from safeify.analysis.model import WorkerStart
+from safeify.catalog.startup import Launcher
 from safeify.findings import Step
-from safeify.rules.startup.program import Program, Site
-from safeify.rules.startup.scopes import bindings, executed, root_of, under_process_test
+from safeify.rules.context import Context
 from safeify.rules.startup.switches import Gate, gates_before, passes_zero, through_call
-from safeify.rules.syntax import body_of, called_name
-from safeify.sources.parsed import ParsedFile
-
-_MOST_CALLS_UP = 5
-_MOST_CALLS_UP_THROUGH_BRANCHES = 3
-# What can be done with a loader, an executor or a `Process` without starting it.
-_INSPECTING = frozenset(
-    {"len", "print", "type", "isinstance", "repr", "str", "hasattr", "getattr", "format"}
-)
-_BESIDE_THE_WORKERS = ("dataset", "sampler", "batch_size", "model", "optimizer")
-_KEEPING = frozenset({"append", "dict", "partial", "prepare", "register", "setattr", "set_epoch"})
+from safeify.rules.startup.workers import Workers
+from safeify.semantic import nodes
+from safeify.semantic.calls import Caller, Edge
+from safeify.semantic.files import Site
 
 
 @dataclass(frozen=True)
 class Start:
-    site: Site
-    starts_now: bool  # or else its result does, when it is used
-    boundary: str
-    branches: int = 0  # how many functions on the way may not get as far
-    gates: tuple[Gate, ...] = ()  # those further down that this function's parameters decide
+    """A place that leads to a start of workers."""
+
+    caller: Caller
+    launcher: Launcher | None
+    is_conditional: bool = False  # a function on the way may not get as far
+    gates: tuple[Gate, ...] = ()  # the tests further down that this function's parameters decide
+
+    @property
+    def site(self) -> Site:
+        return self.caller.site
 
 
-def starts_on_import(program: Program) -> dict[str, list[Start]]:
-    """For each module, the unguarded places in its own code that start or prepare workers."""
-    project = program.project
-    pending: deque[Start] = deque()
-    for boundary in project.crossings.starts:
-        if boundary.inside.kind == "module":
-            if project.is_under_main_guard(boundary.call):
-                continue
-        elif boundary.inside.kind != "class" and not program.reaches_import(boundary.inside):
-            continue
-        site = program.site_at(boundary.call)
-        later = program.starts_later([boundary.name])
-        note = f"`{boundary.name}` {'is made' if later else 'starts workers'} here"
-        route = (Step(site.path, site.line, note),)
-        pending.append(Start(dataclasses.replace(site, route=route), not later, boundary.name))
-
+def starts_on_import(context: Context, workers: Workers) -> dict[str, list[Start]]:
+    """For each module, the unguarded places in its own code that start workers."""
     found: dict[str, list[Start]] = defaultdict(list)
-    seen = set()
-    while pending:
-        start = pending.popleft()
-        site = start.site
-        file = project.file(site.path)
-        if under_process_test(file, site.node):
-            continue
-        if start.branches > 1 and len(site.route) > _MOST_CALLS_UP_THROUGH_BRANCHES:
-            continue
-        if site.inside.kind == "module":
-            found[site.path].append(start)
-            continue
-        now = start.starts_now or bool(uses_of_result(program, site))
-        if (
-            (site.inside, now, start.gates) in seen
-            or len(site.route) > _MOST_CALLS_UP
-            or site.guessed
-        ):
-            continue
-        seen.add((site.inside, now, start.gates))
-        pending.extend(_at_callers(program, dataclasses.replace(start, starts_now=now)))
+    for boundary in context.project.crossings.starts:
+        with context.isolated(f"the workers at {boundary.call.path}:{boundary.call.line}"):
+            for start in _Search(context, workers, boundary).starts():
+                found[start.caller.path].append(start)
     return dict(sorted(found.items()))
 
 
-def _at_callers(program: Program, start: Start) -> Iterator[Start]:
-    project, site = program.project, start.site
-    file, function = project.file(site.path), project.node(site.inside)
-    branches = start.branches + _is_conditional(file, site.node)
-    counts = _loader_counts(program, start.boundary)
-    gates = (*start.gates, *gates_before(file, site.node, function, counts))
-    for outer in program.callers(site):
-        onward = through_call(gates, outer.node, function, file)
-        is_off = onward is None or passes_zero(outer.node, counts)
-        if not is_off or project.settings.assume_spawn:
-            yield Start(outer, start.starts_now, start.boundary, branches, onward or ())
+class _Search:
+    def __init__(self, context: Context, workers: Workers, boundary: WorkerStart) -> None:
+        self._context = context
+        self._model = context.model
+        self._workers = workers
+        self._boundary = boundary
+        self._launcher = context.project.catalog.launchers.get(boundary.name)
+        self._entries = context.project.catalog.boundaries.get(boundary.name, [])
+        inactive = (off for entry in self._entries for off in entry.inactive)
+        self._counts = {off.keyword for off in inactive if 0 in off.equals}  # zero means no workers
 
+    def starts(self) -> Iterator[Start]:
+        name, place = self._boundary.name, self._boundary.call
+        above = self._model.calls.above(place)
+        if not above.complete:
+            reason = "too much code leads here to tell whether it runs as a module is imported"
+            self._context.unexamined(place.path, place.line, reason)
+        if not any(map(self._may_be_on_import, above)):
+            return
+        first, launcher = above.items[0], self._launcher
+        is_lazy = launcher.lazy if launcher else self._is_a_loader()
+        note = f"`{name}` {'is made' if is_lazy else 'starts workers'} here"
+        made = list(self._climb(replace(first, route=(Step(place.path, place.line, note),))))
+        if not is_lazy:
+            yield from made
+            return
+        makers = {start.caller.path: start for start in reversed(made)}
+        for site in self._workers.order.starts_of(first.site, launcher) if made else ():
+            step = Step(site.path, site.line, "its workers start here")
+            caller = replace(self._model.calls.above(site).items[0], route=(step,))
+            for start in self._climb(caller):
+                if maker := makers.get(start.caller.path):
+                    is_same = start.site.statement is maker.site.statement
+                    route = (*maker.caller.route, *(() if is_same else start.caller.route))
+                    unsure = start.is_conditional or maker.is_conditional
+                    yield Start(replace(start.caller, route=route), launcher, unsure)
 
-def _loader_counts(program: Program, boundary: str) -> set[str]:
-    """The keywords of a boundary for which zero means no workers."""
-    entries = program.project.catalog.boundaries.get(boundary, [])
-    return {off.keyword for entry in entries for off in entry.inactive if 0 in off.equals}
+    def _is_a_loader(self) -> bool:
+        """Whether it only makes an object, whose workers start as it is read."""
+        is_made = "()" not in self._boundary.name
+        return is_made and any(each.runs_methods and not each.sends_self for each in self._entries)
 
+    def _may_be_on_import(self, caller: Caller) -> bool:
+        """Nothing is parsed."""
+        is_call = self._context.project.around_call(caller.place) is not None
+        is_guarded = is_call and self._context.project.is_under_main_guard(caller.place)
+        return caller.inside.kind == "module" and not is_guarded
 
-def _is_conditional(file: ParsedFile, node: ast.AST) -> bool:
-    return any(isinstance(outer, ast.If | ast.IfExp) for outer in file.ancestors(node))
+    def _climb(self, first: Caller) -> Iterator[Start]:
+        """The unguarded places in modules that lead to one, through calls that do not shut it."""
+        pending, seen = deque([Start(first, self._launcher)]), set()
+        while pending:
+            start = pending.popleft()
+            caller = start.caller
+            if caller.site.file.flow.is_under_process_test(caller.site.node):
+                continue
+            if caller.inside.kind == "module":
+                yield start
+            elif not caller.guessed and (caller.inside, start.gates) not in seen:
+                seen.add((caller.inside, start.gates))
+                pending.extend(self._at_callers(start))
 
-
-def uses_of_result(program: Program, site: Site) -> list[ast.AST]:
-    """Where the same function, or the module outside its guards, sets a prepared object going."""
-    file = program.project.file(site.path)
-    scope = program.project.node(site.inside)
-    nodes = list(executed(body_of(scope)))
-    holders: set[str] = set()
-    uses: list[ast.AST] = []
-    values = [site.node]
-    for value in values:
-        targets = _kept_in(file, value)
-        if targets is None:
-            uses.append(value)
-            continue
-        names = {ast.unparse(target) for target in targets} - holders
-        holders |= names
-        values += [
-            node
-            for node in nodes
-            if isinstance(node, ast.Name | ast.Attribute)
-            and isinstance(node.ctx, ast.Load)
-            and node.lineno >= site.line
-            and getattr(node, "attr", getattr(node, "id", "")) in {n.split(".")[-1] for n in names}
-            and ast.unparse(node) in names
-        ]
-    if isinstance(scope, ast.Module):
-        uses += _calls_that_use(program, file, nodes, holders)
-    return [use for use in uses if not under_process_test(file, use)]
-
-
-def _kept_in(file: ParsedFile, node: ast.AST) -> list[ast.expr] | None:
-    """The variables that a value ends up in, or None if it is put to work."""
-    outer = file.parent(node)
-    while outer is not None:
-        if isinstance(outer, ast.For | ast.AsyncFor | ast.comprehension) and outer.iter is node:
-            return None
-        if isinstance(outer, ast.Starred | ast.YieldFrom):
-            return None
-        if isinstance(outer, ast.Attribute) and outer.attr in _BESIDE_THE_WORKERS:
-            return []
-        if isinstance(outer, ast.Call):
-            name = called_name(outer)
-            if name in _INSPECTING:
-                return []
-            if name == "append" and isinstance(outer.func, ast.Attribute):
-                return [outer.func.value]
-            if name not in _KEEPING and not name[:1].isupper():
-                return None
-        if isinstance(outer, ast.withitem):
-            return [outer.optional_vars] if outer.optional_vars else []
-        if isinstance(outer, ast.stmt):
-            targets = getattr(outer, "targets", None) or [getattr(outer, "target", None)]
-            parts = [part for target in targets for part in getattr(target, "elts", [target])]
-            return [p.value if isinstance(p, ast.Subscript) else p for p in parts if p is not None]
-        node, outer = outer, file.parent(outer)
-    return []
-
-
-def _calls_that_use(
-    program: Program, file: ParsedFile, nodes: list[ast.AST], holders: set[str]
-) -> list[ast.AST]:
-    """Calls such as `train()`, of a function that takes the loader from a global."""
-    found: list[ast.AST] = []
-    for node in nodes:
-        if not isinstance(node, ast.Call) or not isinstance(root := root_of(node), ast.Name):
-            continue
-        if any(isinstance(b, ast.alias) for b in bindings(file.tree).get(root.id, [])):
-            continue
-        if any(
-            access.binding[0] == access.path == file.path
-            and access.binding[1] in holders
-            and _kept_in(file, access.node) != []
-            for function in program.project.resolve(file.path, node.func).functions
-            for visit in program.run_by(function)
-            if visit.function.place.path == file.path
-            for access in program.accesses.of_function(visit.function)
+    def _at_callers(self, start: Start) -> Iterator[Start]:
+        calls, site = self._model.calls, start.site
+        function = self._model.site(start.caller.inside)
+        is_conditional = start.is_conditional or bool(site.file.flow.conditions(site.node))
+        gates = (*start.gates, *gates_before(site, function, self._counts))
+        for edge, outer in zip(
+            calls.callers(start.caller.inside), calls.outwards(start.caller), strict=True
         ):
-            found.append(node)
-    return found
+            if not self._is_run(edge, outer):
+                continue
+            onward = through_call(gates, outer.site, function) if edge.kind == "call" else ()
+            is_off = onward is None or passes_zero(outer.site.node, self._counts)
+            if not is_off or self._context.settings.assume_spawn:
+                yield Start(outer, self._launcher, is_conditional, onward or ())
+
+    def _is_run(self, edge: Edge, outer: Caller) -> bool:
+        """A function that is handed on runs at once only if the taker is known to call it."""
+        if edge.kind != "callback":
+            return True
+        calls = (node for node in nodes.executed([outer.site.node]) if isinstance(node, ast.Call))
+        return any(self._model.effects(outer.site.at(n)).does("calls-argument") for n in calls)

@@ -1,13 +1,13 @@
 from multiprocessing import Pool
 
-MARGIN = 0
+MARGIN = compile("0", "<margin>", "eval")
 
 
 def main():
     global MARGIN
-    MARGIN = 5
+    MARGIN = compile("5", "<margin>", "eval")
     with Pool(2) as pool:
-        print(pool.map(lambda width: width + MARGIN, [10, 20]))
+        print(pool.map(lambda width: width + eval(MARGIN, {}), [10, 20]))
 
 
 if __name__ == "__main__":

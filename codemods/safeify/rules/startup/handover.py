@@ -1,0 +1,358 @@
+"""Plans a hand-over: the one initializer of a launch, and how its workers come to run it."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+
+from safeify.catalog.entries import Arguments
+from safeify.catalog.startup import Launcher
+from safeify.rewrite.edits import Edit, InsertAfter, InsertBefore, ref
+from safeify.rewrite.edits.startup import (
+    Continuation,
+    DefineInitializer,
+    PassInitializer,
+    Slot,
+    tuple_of,
+)
+from safeify.rules.context import Context
+from safeify.rules.diagnosis import Fix, Refused
+from safeify.rules.startup.spelling import Speller
+from safeify.rules.startup.transfers import Transfer, Transfers
+from safeify.rules.startup.workers import Launch, Workers
+from safeify.semantic import nodes
+from safeify.semantic.arguments import first_argument
+from safeify.semantic.classes import Method
+from safeify.semantic.files import Site
+from safeify.sources.entry_points import is_unimportable
+
+_AS_ARGUMENT = "pass it to the task as an argument"
+_ON_THE_OBJECT = "keep the value on the object, and set the global in `run`"
+_ATTRIBUTE = "_parent_values"
+
+
+@dataclass(frozen=True)
+class HandOver:
+    """The edits for one launch."""
+
+    edits: tuple[Edit, ...]
+    name: str  # of the initializer
+    doubt: str | None
+    may_be_large: bool
+
+
+class Planner:
+    def __init__(self, context: Context, workers: Workers) -> None:
+        self._context = context
+        self._workers = workers
+        self._model = context.model
+        self._defined: dict[DefineInitializer, DefineInitializer] = {}
+        self._named: set[tuple[str, str]] = set()
+        self._run_method = cache(self._find_run_method)
+
+    def transfers(self, launch: Launch, owner: str | None = None) -> Transfers:
+        """The planner of one initializer's parts. Raises `Refused` if there can be none.
+
+        `owner` is the module that gets the initializer if workers cannot import the launch's.
+        """
+        launcher, settings = launch.launcher, self._context.settings
+        if launcher is None:
+            raise Refused(f"no way is known to set up the workers at {launch.where}", _AS_ARGUMENT)
+        if settings.states_python and settings.oldest_python < launcher.since:
+            needed = ".".join(map(str, launcher.since))
+            raise Refused(
+                f"`{next(iter(launcher.function))}` needs Python {needed}, and the project "
+                "allows an older one",
+                f"require Python {needed}, or {_AS_ARGUMENT}",
+            )
+        run = self._run_method(launch)
+        home = run.file.path if run else launch.place.path
+        if is_unimportable(home):
+            if run or not owner or is_unimportable(owner):
+                raise Refused(f"workers cannot import an initializer from {home}", _AS_ARGUMENT)
+            home = owner
+        return Transfers(self._workers, launch, Speller(self._context, self._workers, launch, home))
+
+    def doubt(self, launch: Launch) -> str | None:
+        """What cannot be shown about giving a function to this launch, whatever it hands over."""
+        launcher, site = launch.launcher, self._workers.site(launch)
+        assert launcher
+        if run := self._run_method(launch):
+            if any(cls.has("__getstate__", "__reduce__") for cls in run.owner.relatives):
+                return f"`{run.owner.name}` chooses what it pickles, and may leave the values out"
+            return None
+        assert isinstance(site.node, ast.Call)
+        keyword, function = next(iter(launcher.function)), _given(site.node, launcher.function)
+        if launcher.per_task:
+            return "the values would be pickled with each task, under fork too"
+        if function is None and self._may_hide(site, {**launcher.function, **launcher.arguments}):
+            return f"what is unpacked at {site.where} may hold `{keyword}` already"
+        for name, option in launcher.filled_by.items() if function is None else ():
+            for call in self._context.project.calls_to(name):
+                node = self._model.site(call.place).node
+                if isinstance(node, ast.Call) and nodes.keyword(node, option):
+                    return f"`{name}` supplies a `{keyword}` only where there is none"
+        return None
+
+    def _may_hide(self, site: Site, slots: Arguments) -> bool:
+        """Whether `*args` or `**options` in a call may fill one of some parameters."""
+        assert isinstance(site.node, ast.Call)
+        if any(isinstance(node, ast.Starred) for node in site.node.args):
+            return True
+        unpacked = [keyword.value for keyword in site.node.keywords if keyword.arg is None]
+        return not all(self._lacks_keys(site.at(node), set(slots)) for node in unpacked)
+
+    def _lacks_keys(self, site: Site, names: set[str]) -> bool:
+        node = site.node
+        if isinstance(node, ast.IfExp):
+            return all(self._lacks_keys(site.at(part), names) for part in (node.body, node.orelse))
+        if isinstance(node, ast.Name):
+            values = site.file.values_at(node)
+            changes = (u for v in values for u in self._model.uses(site.at(v), "here") if u.changes)
+            is_clean = all(use.keys and use.keys[0] not in (None, *names) for use in changes)
+            is_own = (value for value in values if not isinstance(value, ast.Name))
+            is_shown = values.complete and is_clean and len([*is_own]) == len(values)
+            return is_shown and all(self._lacks_keys(site.at(value), names) for value in values)
+        if isinstance(node, ast.Call) and site.file.is_builtin(node.func, "dict") and not node.args:
+            return all(keyword.arg not in (None, *names) for keyword in node.keywords)
+        return isinstance(node, ast.Dict) and all(
+            nodes.string(key) not in (None, *names) for key in node.keys
+        )
+
+    # --- The whole
+
+    def plan(self, planner: Transfers, transfers: Sequence[Transfer]) -> HandOver:
+        """Raises `Refused`."""
+        launch, file = planner.launch, planner.speller.file
+        site, run = self._workers.site(launch), self._run_method(launch)
+        spellings = [spelling for transfer in transfers for spelling in transfer.spellings]
+        values = tuple(dict.fromkeys(value for each in transfers for value in each.values))
+        if run and any(value.is_local for value in values):
+            raise Refused(f"`{run.owner.name}` cannot see the set-up's variables", _AS_ARGUMENT)
+        is_late = any(self._is_late(launch, transfer) for transfer in transfers)
+        is_late |= file is not site.file and not run
+        is_late &= not all(value.is_local for value in values)
+        anchor = run.node if run else site.node
+        definition = DefineInitializer(
+            file.path,
+            before=file.top_statement(anchor) if run or file is site.file else None,
+            name="",
+            values=values,
+            body=tuple(dict.fromkeys(line for each in transfers for line in each.body)),
+            rebinds=tuple(dict.fromkeys(name for each in transfers for name in each.rebinds)),
+            imports=tuple(dict.fromkeys(filter(None, (s.local_import for s in spellings)))),
+            collector="" if is_late else None,
+        )
+        if run and launch.launcher:
+            edits = list(self._for_subclass(definition, run, launch.launcher.subclass))
+        else:
+            edits = self._for_call(definition, planner)
+        assert isinstance(edits[0], DefineInitializer)
+        doubts = (self.doubt(launch), *(transfer.doubt for transfer in transfers))
+        return HandOver(
+            (*edits, *filter(None, (spelling.top_import for spelling in spellings))),
+            edits[0].name,
+            next(filter(None, doubts), None),
+            any(transfer.may_be_large for transfer in transfers),
+        )
+
+    def _is_late(self, launch: Launch, transfer: Transfer) -> bool:
+        """Whether its values must be looked up as each worker starts."""
+        launcher, site, order = launch.launcher, self._workers.site(launch), self._workers.order
+        assert launcher and isinstance(site.node, ast.Call)
+        if self._run_method(launch):
+            return any(spelling.local_import for spelling in transfer.spellings)
+        restarts = _given(site.node, launcher.restarts_with) is not None
+        if transfer.is_late or not (launcher.lazy or restarts):
+            return transfer.is_late
+        starts = order.starts_of(site, launcher)
+        return any(order.may_run_between(each, site, starts) for each in transfer.spoilers)
+
+    def _named_once(self, wanted: DefineInitializer, names: Sequence[str]) -> DefineInitializer:
+        """Launches that hand over the same things in the same way share one initializer."""
+        key = replace(wanted, before=None)
+        known = self._defined.get(key)
+        if not known or getattr(known.before, "lineno", 0) > getattr(wanted.before, "lineno", 0):
+            path = wanted.path
+            file = self._model.file(path)
+            unused = (n for n in names if (path, n) not in self._named)
+            name = next((n for n in unused if not file.global_named(n).bindings), names[0])
+            self._named.add((path, name))
+            collector = wanted.collector
+            if collector is not None:
+                words = name.split("_")[2:-1] if name.endswith("_worker") else name.split("_")[2:]
+                stem = "".join(word.capitalize() for word in words) or "Parent"
+                collector = self._context.free_name(path, f"_{stem}Values")
+            name = self._context.free_name(path, name)
+            self._defined[key] = replace(wanted, name=name, collector=collector)
+        return self._defined[key]
+
+    # --- A call that takes a function
+
+    def _for_call(self, definition: DefineInitializer, planner: Transfers) -> list[Edit]:
+        launch, launcher = planner.launch, planner.launch.launcher
+        site = self._workers.site(launch)
+        call = site.node
+        assert launcher and isinstance(call, ast.Call)
+        function = Slot(next(iter(launcher.function)), first_argument(call, launcher.function))
+        then = self._continuation(site, launcher, planner)
+        if launcher.is_task and then is None:
+            raise Refused(f"the task at {site.where} is not written in the call", _AS_ARGUMENT)
+        definition = replace(definition, then=then, passes=tuple(launcher.passes.items()))
+        if then and then.takes_keywords:
+            self._check_keywords(definition, site, launcher)
+        tasks = [
+            entry.function.name.strip("_") for entry in launch.entries if not entry.initializer
+        ]
+        task = next((name for name in tasks if name.isidentifier()), "other")
+        if launcher.is_task:
+            assert then
+            caller = site.inside.name.strip("_") if site.inside.kind == "function" else task
+            named = then.name.rpartition(".")[2].strip("_")
+            names = (
+                ["_run_worker", f"_run_{caller}_worker"] if then.is_parameter else [f"_run_{named}"]
+            )
+        else:
+            names = ["_init_worker", f"_init_{task}_worker"]
+        definition = self._named_once(definition, names)
+
+        prefix = ""
+        if definition.path != site.path:
+            speller = Speller(self._context, self._workers, launch, site.path)
+            module = speller.module(definition.path)
+            if module.top_import or module.local_import:
+                raise Refused(f"{site.path} does not import {definition.path}", _AS_ARGUMENT)
+            prefix = f"{module.code}."
+        given = [v.code for v in definition.values if v.is_local or not definition.collector]
+        given[:0] = [f"{prefix}{definition.collector}()"] if definition.collector else []
+        passes_old = bool(then and then.is_parameter)
+        arguments = None if passes_old else _room_for_arguments(call, launcher)
+        passing = PassInitializer(
+            site.path, call, prefix + definition.name, tuple(given), function, arguments, passes_old
+        )
+        return [definition, passing]
+
+    def _continuation(
+        self, site: Site, launcher: Launcher, planner: Transfers
+    ) -> Continuation | None:
+        assert isinstance(site.node, ast.Call)
+        function, is_unpacked = _given(site.node, launcher.function), nodes.has_unpacking(site.node)
+        if function is None:
+            return Continuation(ref(launcher.default)) if launcher.default else None
+        has_arguments = _given(site.node, launcher.arguments) is not None
+        has_room = bool(launcher.arguments)
+        then = Continuation(
+            nodes.dotted(function),
+            takes_arguments=has_arguments or (is_unpacked if has_room else launcher.is_task),
+            takes_keywords=bool(launcher.keywords)
+            and (is_unpacked or _given(site.node, launcher.keywords) is not None),
+            gives_result=launcher.per_task,
+        )
+        if planner.speller.file is site.file and self._is_fixed_name(site.at(function)):
+            return then
+        resolved = site.file.resolve(function)
+        is_written_out = isinstance(function, ast.Lambda | ast.Call)
+        is_sure = is_written_out or (launcher.is_task and None not in resolved.constants)
+        name = planner.parameter(next(iter(launcher.function)), *launcher.passes)
+        return replace(then, name=name, is_parameter=True, may_be_none=not is_sure)
+
+    def _is_fixed_name(self, site: Site) -> bool:
+        """Whether it names one function, and a fresh worker finds the same under that name."""
+        if not isinstance(site.node, ast.Name | ast.Attribute) or "(" in nodes.dotted(site.node):
+            return False
+        root = nodes.root_of(site.node)
+        reference = self._model.globals.references.at(site.at(root))
+        if not (
+            reference and reference.site.node is site.node and site.file.variable(root).is_global
+        ):
+            return False
+        variables = self._model.globals
+        is_single = site.file.variable(root).only_binding is not None
+        is_function = variables.kind(reference.origin) == "function"
+        is_function |= self._workers.is_hidden(reference.origin)
+        return is_single and is_function and len(variables.writes(reference.origin)) == 1
+
+    def _check_keywords(
+        self, definition: DefineInitializer, site: Site, launcher: Launcher
+    ) -> None:
+        """The task's keyword arguments pass through the initializer, beside its parameters."""
+        assert isinstance(site.node, ast.Call) and definition.then
+        function = _given(site.node, launcher.function)
+        names = {definition.then.name, *(value.parameter for value in definition.values)}
+        for task in site.file.resolve(function).functions if function else ():
+            node = self._model.site(task).node
+            assert isinstance(node, nodes.Function)
+            if clash := names.intersection(nodes.parameter_names(node)):
+                raise Refused(f"`{task.name}` has a parameter `{min(clash)}` too", "rename it")
+
+    # --- A subclass with a method that the worker runs
+
+    def _find_run_method(self, launch: Launch) -> Method | None:
+        launcher = launch.launcher
+        for entry in launch.entries if launcher and launcher.subclass else ():
+            assert launcher
+            if entry.receiver and entry.function.name == launcher.subclass[1]:
+                cls = self._model.cls(entry.receiver)
+                run = cls.method(entry.function.name)
+                bases = run.owner.library_bases if run else []
+                if any(self._context.project.catalog.launchers.get(b) is launcher for b in bases):
+                    return run
+        return None
+
+    def _for_subclass(
+        self, definition: DefineInitializer, run: Method, names: tuple[str, ...]
+    ) -> Iterator[Edit]:
+        """`start` takes the values, and `run` puts them in place unless the parent calls it."""
+        cls, path = run.owner, run.file.path
+        if "." in cls.definition.symbol or cls.has(_ATTRIBUTE):
+            raise Refused(f"`{cls.name}` cannot be given a `start` for it", _ON_THE_OBJECT)
+        definition = self._named_once(definition, ["_init_worker", f"_init_{cls.name.lower()}"])
+        yield definition
+        codes = [f"{definition.collector}()"] if definition.collector else None
+        values = tuple_of(codes or [value.code for value in definition.values])
+        start, own = names[0], cls.own_method(names[0])
+        is_plain = not any(each.has(start) for each in cls.subclasses)
+        is_plain &= not self._model.calls.callers(run.definition).items
+        kept = f"{own.self_name if own else 'self'}.{_ATTRIBUTE}"
+        take, drop = f"{kept} = {values}", [] if is_plain else [f"del {kept}"]
+        if own:
+            calls = [n for n in nodes.own_nodes(own.node) if nodes.calls_inherited(n, start)]
+            if not calls:
+                raise Refused(f"{own.label} does not start the process itself", _ON_THE_OBJECT)
+            for statement in map(own.file.statement, calls):
+                yield InsertBefore(path, statement, take)
+                yield from (InsertAfter(path, statement, code) for code in drop)
+        else:
+            header = f"def {start}(self){' -> None' if run.node.returns else ''}:"
+            method = "\n    ".join([header, take, f"super().{start}()", *drop])
+            yield InsertBefore(path, run.node, method)
+        put = f"{definition.name}(*{run.self_name}.{_ATTRIBUTE})"
+        if not is_plain:
+            put = f'if hasattr({run.self_name}, "{_ATTRIBUTE}"):\n    {put}'
+        yield InsertBefore(path, nodes.code_of(run.node)[0], put)
+
+
+def _given(call: ast.Call, slot: Arguments) -> ast.expr | None:
+    """The argument in a slot, unless it is a plain None."""
+    node = first_argument(call, slot)
+    return None if nodes.is_none(node) else node
+
+
+def _room_for_arguments(call: ast.Call, launcher: Launcher) -> Slot | None:
+    """The call's own tuple of arguments, if the values can be put at its front."""
+    node = first_argument(call, launcher.arguments)
+    is_free = node is None and not nodes.has_unpacking(call)
+    has_room = launcher.arguments and (is_free or isinstance(node, ast.Tuple | ast.List))
+    return Slot(next(iter(launcher.arguments)), node) if has_room else None
+
+
+def as_fix(handovers: Sequence[HandOver], summary: str = "") -> Fix:
+    """One fix for the hand-overs of several launches."""
+    edits = tuple(dict.fromkeys(edit for each in handovers for edit in each.edits))
+    names = ", ".join(dict.fromkeys(f"`{each.name}`" for each in handovers))
+    summary += f"Hand the parent's values to each worker as it starts, with {names}."
+    if any(each.may_be_large for each in handovers):
+        summary += " Unless it is forked, each worker gets a copy of its own."
+    return Fix(summary, edits, doubt=next(filter(None, (h.doubt for h in handovers)), None))

@@ -1,0 +1,237 @@
+"""Finds the globals that workers read, and that only the parent has set."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+from safeify.analysis.model import WorkerEntry
+from safeify.rules.context import Context
+from safeify.rules.startup.order import Prelude
+from safeify.rules.startup.workers import Launch, Run, Workers, written_variable
+from safeify.semantic import nodes
+from safeify.semantic.files import Site
+from safeify.semantic.globals import ANY_NAME, NAME_ONLY, Access
+from safeify.semantic.references import Global
+from safeify.semantic.values import WHOLE, first_key
+from safeify.sources.entry_points import is_unimportable
+
+
+@dataclass(frozen=True)
+class Lack:
+    """A write that a forked worker would have seen, and a read that it affects."""
+
+    write: Access
+    read: Access
+    run: Run
+    # None for a shared object that is made on import, so that each fresh worker has its own.
+    prelude: Prelude | None
+
+    @property
+    def variable(self) -> Global:
+        is_computed = self.write.binding.name == ANY_NAME
+        return self.read.binding if is_computed else written_variable(self.write)
+
+
+class Lacks:
+    def __init__(self, context: Context, workers: Workers) -> None:
+        self._context = context
+        self._workers = workers
+        self._model = workers.model
+        self._globals = workers.model.globals
+        self._order = workers.order
+        self._prelude = cache(self._find_prelude)
+        self._writes = cache(self._find_writes)
+
+    def of(self, launch: Launch) -> list[Lack]:
+        found: list[Lack] = []
+        judged: set[object] = set()
+        for read, run in self._workers.reads(launch):
+            key = read.binding, read.origin, read.part, run.entry
+            if key not in judged and not self._is_for_another_rule(read, run):
+                judged.add(key)
+                found += self._of_read(launch, read, run)
+        return found
+
+    def _is_for_another_rule(self, read: Access, run: Run) -> bool:
+        if is_unimportable(read.binding.path):
+            return True  # The function must first move to a module that workers can import.
+        if self._workers.is_hidden(read.binding):
+            return True
+        # Hoisted out of a guard, a function gets the guard's variables as arguments.
+        function = self._model.site(run.function)
+        is_captured = read.binding.path == function.path and run.function in self._workers.unnamed
+        return is_captured and function.file.flow.is_main_only(function.node)
+
+    def _of_read(self, launch: Launch, read: Access, run: Run) -> Iterator[Lack]:
+        for variable in dict.fromkeys([read.binding, read.origin]):
+            for write in self._shared_objects.get(variable, ()):
+                is_read = write.kind == "bind" or (read.part != NAME_ONLY and write.affects(read))
+                if is_read and not self.is_provided(launch, run.entry, write, read):
+                    yield Lack(write, read, run, None)
+            for write in self._writes(variable):
+                if not write.affects(read) or (read.part == NAME_ONLY and write.kind != "bind"):
+                    continue
+                prelude = self._prelude(write, launch)
+                if prelude and not self.is_provided(launch, run.entry, write, read):
+                    yield Lack(write, read, run, prelude)
+
+    def _find_writes(self, variable: Global) -> list[Access]:
+        """Those that may leave the parent with another value than a fresh import gives."""
+        if not self._globals.may_be_written(variable):
+            return []
+        writes = self._globals.writes(variable)
+        late = [
+            write
+            for write in writes
+            # Whoever reads it has imported its own module.
+            if not (write.path == variable.path and self._order.runs_on_import(write.site))
+        ]
+        if not writes.complete:
+            line = next(map(nodes.line_of, self._globals.binders(variable)), 1)
+            reason = f"workers read `{variable.name}`, which has too many uses to see what sets it"
+            self._context.unexamined(variable.path, line, reason)
+        early = [write for write in writes if write not in late] if late else []
+        again = [write for write in late if any(self._repeats(write, each) for each in early)]
+        is_empty = bool(late) and self._starts_empty(variable, writes.items)
+        return [
+            write
+            for write in late
+            if write not in again
+            and not (write.kind == "remove" and (is_empty or self._is_refilled(write, again)))
+        ]
+
+    def _find_prelude(self, write: Access, launch: Launch) -> Prelude | None:
+        workers, site = self._workers, self._workers.site(launch)
+        is_imported = any(run.function.place.path == write.path for run in workers.runs(launch))
+        if is_imported and self._order.runs_on_import(write.site):
+            return None
+        return self._order.prelude(
+            write.site, [site, *workers.starts(launch)]
+        ) or self._order.prelude_through_framework(write.site, site, workers.imported_by)
+
+    # --- Writes that change nothing
+
+    def _repeats(self, write: Access, early: Access) -> bool:
+        """Whether it fills an object from the very file that the import filled it from."""
+        first, second = (nodes.method_call(w.site.file, w.node) for w in (write, early))
+        if not (first and second and write.path == early.path):
+            return False
+        effects = self._model.effects(write.site.at(first))
+        given = [*first.args, *first.keywords]
+        mentioned = write.site.file.scopes.mentions(given)
+        return (
+            effects.does("fills", "reads-file")
+            and effects.word == nodes.called_name(second)
+            and [*map(ast.dump, given)] == [*map(ast.dump, [*second.args, *second.keywords])]
+            and all(each.is_global and len(each.bindings) <= 1 for each in mentioned)
+        )
+
+    def _is_refilled(self, removal: Access, refills: list[Access]) -> bool:
+        laters = [each.node for each in refills if each.site.inside == removal.site.inside]
+        return bool(laters) and removal.site.file.flow.always_follows(laters, removal.node)
+
+    def _starts_empty(self, variable: Global, writes: tuple[Access, ...]) -> bool:
+        """Whether a fresh worker has nothing in it, and so lacks what the parent takes out."""
+        file = self._model.file(variable.path)
+        values = [nodes.assigned_value(file, node) for node in self._globals.binders(variable)]
+        frames = (self._order.frames(write.site) for write in writes if write.kind == "change")
+        callers = (caller for each in frames for callers in each.values() for caller in callers)
+        is_empty = bool(values) and all(map(_is_empty, values))
+        return is_empty and not any(map(self._order.is_on_import, callers))
+
+    # --- What a worker does for itself
+
+    def is_provided(self, launch: Launch, entry: WorkerEntry, write: Access, read: Access) -> bool:
+        """Whether an initializer sets it, or it is a cache that the worker fills for itself."""
+        own = self._workers.own_writes(launch, entry)
+        variables = dict.fromkeys([read.binding, read.origin, Global(read.binding.path, ANY_NAME)])
+        writes = (each for variable in variables for each in own.get(variable, ()))
+        return any(self._makes_up_for(each, write, read) for each in writes)
+
+    def _makes_up_for(self, own: Access, write: Access, read: Access) -> bool:
+        if not own.affects(read) or own.kind == "doubt" or self._is_only_a_default(own, write):
+            return False
+        if own.site != write.site and self._only_adds(own):
+            return False
+        if own.kind == "bind":
+            return True
+        if own.kind == "remove":  # It takes out what the parent put in.
+            return write.kind == "remove"
+        mine, theirs = first_key(own.part), first_key(write.part)
+        if write.kind != "bind":
+            return mine in (None, theirs) or theirs is None
+        # The parent built a table, and the worker fills its own.
+        is_table = mine is None and not self._shared_objects.get(write.binding)
+        return is_table and self.exists_on_import(write.binding)
+
+    def _only_adds(self, own: Access) -> bool:
+        """Whether a task does `+=` or `append`, which builds on the parent's value."""
+        called = nodes.called_name(nodes.method_call(own.site.file, own.node))
+        adds = isinstance(own.site.statement, ast.AugAssign) or called in ("append", "add")
+        return adds and own.site.inside not in self._workers.initializing
+
+    def _is_only_a_default(self, own: Access, write: Access) -> bool:
+        """Whether the worker fills it in if it is empty, where the parent put something else."""
+        statement, theirs = own.site.statement, write.site.statement
+        if not (isinstance(statement, ast.Assign) and isinstance(theirs, ast.Assign)):
+            return False
+        file, target = own.site.file, ast.dump(statement.targets[0])
+        tests = [test for test, _ in file.flow.conditions(statement)]
+        asked = (node for test in tests for node in nodes.descendants(test))
+        loaded = target.replace("Store()", "Load()")
+        if not any(ast.dump(node) == loaded and nodes.is_tested(file, node) for node in asked):
+            return False
+        setter = own.site.inside
+        if setter == write.site.inside or nodes.is_none(theirs.value):
+            return False
+        mentioned = file.scopes.mentions([file.parent(statement) or statement])
+        if self._model.calls.is_entry(setter) and any(each.parameter for each in mentioned):
+            return False  # It makes the value again, from what the parent passes.
+        mine, other = (ast.dump(getattr(s.value, "func", s.value)) for s in (statement, theirs))
+        return mine != other and nodes.called_name(theirs.value) != setter.name
+
+    def exists_on_import(self, variable: Global) -> bool:
+        """Whether a fresh worker finds something under the name, and so raises no error."""
+        file = self._model.file(variable.path)
+        bindings = file.global_named(variable.name).bindings
+        frames = (self._order.frames(file.site(node)) for node in bindings)
+        callers = (caller for each in frames for callers in each.values() for caller in callers)
+        return hasattr(builtins, variable.name) or any(map(self._order.is_on_import, callers))
+
+    # --- Shared objects
+
+    @cached_property
+    def _shared_objects(self) -> dict[Global, list[Access]]:
+        """The globals that are given a `multiprocessing` lock, queue or value on import."""
+        project = self._model.project
+        names = [name for name, entry in project.catalog.handles.items() if entry.kind == "shared"]
+        found: dict[Global, list[Access]] = {}
+        for call in project.calls_to(*names):
+            for caller in self._model.calls.above(call.place):
+                if self._order.is_on_import(caller):
+                    for write in _holders(caller.site):
+                        found.setdefault(write.origin, []).append(write)
+        return found
+
+
+def _holders(made: Site) -> Iterator[Access]:
+    """The global, or the attribute of a class, that a statement gives its value to."""
+    file, statement = made.file, made.statement
+    owner = file.parent(statement)
+    for target in nodes.targets_of(file, getattr(statement, "value", None) or statement):
+        if isinstance(target, ast.Name) and isinstance(owner, ast.ClassDef):
+            variable = Global(file.path, owner.name)
+            yield Access("change", variable, variable, (target.id,), made.at(target))
+        elif isinstance(target, ast.Name):
+            variable = Global(file.path, target.id)
+            yield Access("bind", variable, variable, WHOLE, made.at(target))
+
+
+def _is_empty(value: ast.expr | None) -> bool:
+    if isinstance(value, ast.Call):
+        return not (value.args or value.keywords)
+    return isinstance(value, ast.List | ast.Dict) and len(nodes.descendants(value)) <= 2

@@ -1,0 +1,242 @@
+"""What the parent does before its workers start, and between making and starting them."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache
+
+from safeify.analysis.model import Definition
+from safeify.catalog.startup import Launcher
+from safeify.semantic import nodes
+from safeify.semantic.calls import Caller
+from safeify.semantic.files import Site
+from safeify.semantic.found import Found
+from safeify.semantic.model import Model
+from safeify.semantic.values import KEPT, Use
+from safeify.sources.entry_points import is_unimportable
+
+Frames = dict[Definition, list[Caller]]  # the places that lead to some code, by their function
+
+
+@dataclass(frozen=True)
+class Prelude:
+    """Two places in one run: the first leads to some code, and the second to the workers."""
+
+    setting: Caller
+    launch: Caller
+    is_guessed: bool = False  # a framework is taken to call the second
+
+
+class Order:
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._project = model.project
+        self.frames = cache(self._frames)
+        self.parent_frames = cache(self._parent_frames)
+        self.late_imports = cache(self._late_imports)
+        self.starts_of = cache(self._starts_of)
+
+    def runs_on_import(self, site: Site) -> bool:
+        """Whether a fresh worker runs it too, as it imports the site's module."""
+        return site.file.runs_on_import(site.node) and not is_unimportable(site.path)
+
+    def is_on_import(self, caller: Caller) -> bool:
+        return caller.inside.kind == "module" and self.runs_on_import(caller.site)
+
+    def _frames(self, site: Site) -> Frames:
+        found: Frames = {}
+        for caller in self._model.calls.above(site):
+            found.setdefault(caller.inside, []).append(caller)
+        return found
+
+    def _parent_frames(self, site: Site) -> Frames:
+        """As `frames`, without what runs on import, and on through imports that come late."""
+        found: Frames = {}
+        for caller in _callers(self.frames(site)):
+            leading = [caller]
+            if self.is_on_import(caller):
+                leading = [
+                    c for s in self.late_imports(caller.path) for c in _callers(self.frames(s))
+                ]
+            for each in leading:
+                if not self.is_on_import(each):
+                    found.setdefault(each.inside, []).append(each)
+        return found
+
+    def _late_imports(self, path: str) -> list[Site]:
+        """The imports of a module, if every one of them is in a function or under a guard."""
+        name, found = self._project.module_name(path).rpartition(".")[2], []
+        for importer in self._project.importers(path):
+            file = self._model.file(importer)
+            for node in file.parsed.walk_naming(name):
+                if isinstance(node, ast.Import | ast.ImportFrom) and name in _words(node):
+                    if self.runs_on_import(file.site(node)):
+                        return []
+                    found.append(file.site(node))
+        return found
+
+    # --- Before the start
+
+    def prelude(self, site: Site, starts: Iterable[Site]) -> Prelude | None:
+        """How the parent alone runs some code, and then starts workers.
+
+        To ask for both in one run keeps apart the scripts and tests that only share a module.
+        """
+        settings = self.parent_frames(site)
+        pairs = (pair for start in starts for pair in _in_order(settings, self.frames(start)))
+        return next((Prelude(*pair) for pair in pairs), None) if settings else None
+
+    def prelude_through_framework(
+        self, site: Site, start: Site, imports: Callable[[str], frozenset[str]]
+    ) -> Prelude | None:
+        """A program runs the code as it starts up, and a framework may then call the start."""
+        launches = self.frames(start)
+        handlers = [callers[0] for code, callers in launches.items() if self._is_handler(code)]
+        for code, settings in self.parent_frames(site).items() if handlers else ():
+            is_script = code.kind == "module" and not self._project.is_test(code.place.path)
+            if is_script and code not in launches:
+                for handler in handlers:
+                    if handler.path in imports(code.place.path):
+                        return Prelude(settings[0], handler, is_guessed=True)
+        return None
+
+    def may_be_called_unseen(self, site: Site) -> bool:
+        """Whether a framework may run the code, with no call in sight."""
+        return any(map(self._is_handler, self.frames(site)))
+
+    def _is_handler(self, code: Definition) -> bool:
+        """Whether code that the project does not show may call it."""
+        if code.kind == "module" or self._project.is_test(code.place.path):
+            return False
+        callers = self._model.calls.callers(code)
+        is_offered = "." in code.symbol or self._project.is_decorated(code)
+        return not callers.complete or (is_offered and all(edge.guessed for edge in callers))
+
+    def precedes(self, first: Site, second: Site) -> bool:
+        """Whether one run is seen to pass `first` and then `second`."""
+        return any(_in_order(self.frames(first), self.frames(second)))
+
+    def always_precedes(
+        self,
+        firsts: Iterable[Site],
+        second: Site,
+        holds_at_root: Callable[[Definition], bool] = lambda root: False,
+    ) -> bool:
+        """Whether every way to `second` runs one of `firsts`, or starts where it holds anyway."""
+        calls, sure = self._model.calls, self._sure_places(firsts)
+        pending, seen = [calls.above(second).items[0]], set()
+        for caller in pending:
+            code = caller.inside
+            if code in sure and caller.site.file.flow.always_passes(sure[code], caller.site.node):
+                continue
+            if code not in seen:
+                seen.add(code)
+                outer = [each for each in calls.outwards(caller) if not each.guessed]
+                is_open = not (outer and calls.callers(code).complete)
+                if is_open and "<" in code.symbol and code.kind != "module":
+                    # Whoever calls a nested function, it was defined first.
+                    outer = [calls.above(self._model.site(code)).items[0]]
+                elif is_open and not holds_at_root(code):
+                    return False
+                pending += outer
+        return True
+
+    def _sure_places(self, sites: Iterable[Site]) -> dict[Definition, list[ast.AST]]:
+        """By function, some sites and the calls that cannot return without running one."""
+        found: dict[Definition, list[ast.AST]] = {}
+        pending, done = list(sites), set()
+        for site in pending:
+            code = site.inside
+            found.setdefault(code, []).append(site.node)
+            function = self._model.site(code).node
+            if code in done or not isinstance(function, ast.FunctionDef):
+                continue
+            if not nodes.is_generator(function) and site.file.flow.always_runs(
+                found[code], function
+            ):
+                done.add(code)
+                edges = (e for e in self._model.calls.callers(code) if e.kind == "call")
+                pending += [self._model.site(e.place) for e in edges if not e.guessed]
+        return found
+
+    # --- Between making workers and starting them
+
+    def _starts_of(self, made: Site, launcher: Launcher | None) -> Found[Site]:
+        """Where a loader, an executor or a process that is made at a site is put to work.
+
+        Incomplete if a library gets hold of it, and may start it at any time.
+        """
+        if nodes.calls_inherited(made.node, "__init__"):  # It is made where the subclass is.
+            outer = self._model.calls.outwards(self._model.calls.above(made).items[0])
+            found = [self.starts_of(each.site, launcher) for each in outer if not each.guessed]
+            sites = tuple(site for each in found for site in each)
+            return Found(sites, bool(found) and all(each.complete for each in found))
+        uses = self._model.uses(made, parts=False)
+        starting = [use for use in uses if self._may_start(use, launcher)]
+        is_lost = any(use.kind in ("escape", "send") for use in starting)
+        sites = tuple(dict.fromkeys(use.site.at(use.call or use.site.node) for use in starting))
+        return Found(sites, uses.complete and not is_lost)
+
+    def _may_start(self, use: Use, launcher: Launcher | None) -> bool:
+        if use.inside and use.inside[0] != KEPT and use.kind not in ("escape", "send"):
+            return False  # It is a use of the list or object that holds it.
+        if use.kind == "method":
+            return not (launcher and use.name in launcher.attributes)
+        if use.kind == "read" and use.call and not use.keys:
+            return not self._model.effects(use.site.at(use.call)).does("inspects")
+        return use.kind in ("iterate", "call", "send", "escape")
+
+    def may_run_between(self, site: Site, made: Site, starts: Found[Site]) -> bool:
+        """Whether some code may run after workers are made and before the last of them starts."""
+        frames, makers = self.frames(site), self.frames(made)
+        if not starts.complete:
+            is_apart = all(code not in makers for code in frames)
+            is_worker_only = is_apart and self._model.calls.runs_in(site.inside).only_worker
+            return not is_worker_only and (is_apart or any(_in_order(makers, frames)))
+        for start in starts:
+            starters = self.frames(start)
+            code = next((code for code in makers if code in starters), None)
+            if code is None or any(
+                _lies_between(first.site, middle.site, last.site)
+                for first in makers[code]
+                for middle in frames.get(code, ())
+                for last in starters[code]
+            ):
+                return True
+        return False
+
+
+def _callers(frames: Frames) -> Iterator[Caller]:
+    return (caller for callers in frames.values() for caller in callers)
+
+
+def _in_order(firsts: Frames, seconds: Frames) -> Iterator[tuple[Caller, Caller]]:
+    """The pairs in one function of which the second may run after the first."""
+    for code, laters in seconds.items():
+        for first in firsts.get(code, ()):
+            flow = first.site.file.flow
+            yield from (
+                (first, later)
+                for later in laters
+                if flow.may_follow(later.site.node, first.site.node)
+            )
+
+
+def _lies_between(first: Site, middle: Site, last: Site) -> bool:
+    """Whether `middle` may run between the other two, with no new run of `first` after it."""
+    flow = first.file.flow
+    if middle in (first, last):  # One call does both, in an order that is not seen.
+        return True
+    if not (flow.may_follow(middle.node, first.node) and flow.may_follow(last.node, middle.node)):
+        return False
+    loops = (node for node in first.file.ancestors(middle.node) if isinstance(node, nodes.Loop))
+    loop = next((node for node in loops if flow.contains(node, last.node)), None)
+    is_renewed = loop is not None and flow.contains(loop, first.node)
+    return not is_renewed or nodes.end(first.node) <= nodes.end(middle.node) <= nodes.end(last.node)
+
+
+def _words(statement: ast.Import | ast.ImportFrom) -> list[str]:
+    dotted = [getattr(statement, "module", None) or "", *(alias.name for alias in statement.names)]
+    return ".".join(dotted).split(".")

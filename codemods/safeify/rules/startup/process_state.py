@@ -1,0 +1,189 @@
+"""Settings inside libraries, such as a seed or a warning filter, that only the parent has made."""
+
+from __future__ import annotations
+
+import ast
+import string
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache
+
+from safeify.analysis.model import Definition
+from safeify.catalog.effects import matches
+from safeify.catalog.startup import ProcessState
+from safeify.rewrite.edits import ref
+from safeify.rewrite.edits.startup import Value
+from safeify.rules.startup import logging_setup
+from safeify.rules.startup.order import Prelude
+from safeify.rules.startup.transfers import Transfer, Transfers
+from safeify.rules.startup.workers import Launch, Run, Workers
+from safeify.semantic import nodes
+from safeify.semantic.arguments import first_argument
+from safeify.semantic.files import File, Site
+
+
+@dataclass(frozen=True)
+class StateLack:
+    """A setting that a forked worker would have had, and a place where workers depend on it."""
+
+    state: ProcessState
+    setting: Site
+    prelude: Prelude
+    run: Run
+    line: int  # of the use, in the function that `run` names
+
+
+class ProcessStates:
+    def __init__(self, workers: Workers) -> None:
+        self._workers = workers
+        self._model = workers.model
+        self._project = workers.project
+        self._order = workers.order
+        self._settings = cache(self._find_settings)
+        self._uses = cache(self._find_uses)
+
+    def lacks(self, launch: Launch) -> Iterator[StateLack]:
+        may_fork = any(entry.passage.inherited for entry in launch.entries)
+        ignored = launch.launcher.ignores if launch.launcher else ()
+        for state in self._project.catalog.states.values():
+            # A worker that is never forked has never had what can be saved and restored.
+            is_missed = may_fork and launch.launcher if state.save else state.inherited == "never"
+            is_called = state.stored_in or self._project.calls_to(*state.set_by)
+            if is_missed and is_called and not matches(ignored, state.set_by):
+                yield from self._lacks_of(launch, state)
+
+    def _lacks_of(self, launch: Launch, state: ProcessState) -> Iterator[StateLack]:
+        workers = self._workers
+        uses = [
+            (run, n) for run in workers.runs(launch) for n in self._uses(run.function, state.name)
+        ]
+        for setting in self._settings(state.name) if uses else ():
+            if not state.save:
+                felt = [use for use in uses if logging_setup.is_lost(self._model, setting, *use)]
+            else:
+                felt = [] if self._is_harmless(state, setting) else uses
+            starts = [workers.site(launch), *workers.starts(launch)] if felt else []
+            prelude = self._order.prelude(setting, starts)
+            if prelude and not self._is_inherited(state, setting):
+                lacking = (use for use in felt if not self._is_own(launch, use[0], state, prelude))
+                if use := next(lacking, None):
+                    yield StateLack(state, setting, prelude, *use)
+
+    def _is_harmless(self, state: ProcessState, setting: Site) -> bool:
+        given = getattr(setting.node, "args", [])[:1]
+        return any(nodes.string(node) in state.harmless for node in given)
+
+    def _is_inherited(self, state: ProcessState, setting: Site) -> bool:
+        workers = self._workers
+        starts = (site for launch in workers.launches for site in workers.starts(launch))
+        return state.inherited == "once" and not any(
+            self._order.precedes(start, setting) for start in starts
+        )
+
+    def _is_own(self, launch: Launch, run: Run, state: ProcessState, prelude: Prelude) -> bool:
+        """Whether the worker makes the setting for itself. Logging may be set up on import."""
+        calls, settings = self._model.calls, self._settings(state.name)
+        companions = self._workers.companions(launch, run.entry)
+        functions = {visit.function for entry in companions for visit in calls.run_by(entry)}
+        if any(site.inside in functions for site in settings):
+            return True
+        modules = {prelude.launch.path, *(function.place.path for function in functions)}
+        modules.update(path for module in list(modules) for path in self._project.imports(module))
+        callers = (caller for site in settings for caller in calls.above(site))
+        return not state.save and any(
+            caller.path in modules and self._order.is_on_import(caller) for caller in callers
+        )
+
+    # --- Where it is set and used
+
+    def _find_settings(self, name: str) -> list[Site]:
+        project, state = self._project, self._project.catalog.states[name]
+        found = [self._model.site(call.place) for call in project.calls_to(*state.set_by)]
+        for word in sorted(_words(state.stored_in)):
+            for path in project.files_using(word):
+                summaries = map(project.summary, self._model.files.code_in(path))
+                if any(word in each.changed | each.attributes | each.names for each in summaries):
+                    file = self._model.file(path)
+                    stores = stores_into(file, file.parsed.walk_naming(word), state)
+                    found += map(file.site, stores)
+        return sorted(dict.fromkeys(found), key=lambda site: site.place)
+
+    def _find_uses(self, function: Definition, name: str) -> list[int]:
+        """The lines on which a function's own code depends on a setting. Nothing is parsed."""
+        state, summary = self._project.catalog.states[name], self._project.summary(function)
+        calls = self._project.calls_in(function)
+        lines = [call.place.line for call in calls if matches(state.read_by, call.library)]
+        objects = [each for each in state.stored_in if matches(state.read_by, [each])]
+        is_named = not _words(objects).isdisjoint(summary.names | summary.attributes)
+        is_caught = matches(state.read_by, (f"builtins.{word}" for word in summary.names))
+        return lines or ([function.place.line] if is_named or is_caught else [])
+
+    # --- The hand-over
+
+    def transfer(self, planner: Transfers, lacks: list[StateLack]) -> Transfer:
+        """Raises `Refused`."""
+        state, launch = lacks[0].state, planner.launch
+        if not state.save:
+            return logging_setup.transfer(planner, [lack.setting for lack in lacks])
+        parameter = planner.parameter(f"{state.name.replace('.', '_')}{'_state' * state.advances}")
+        if parameter in state.name.split("."):
+            parameter = planner.parameter(f"parent_{parameter}")
+        value = Value(parameter, _code(state.save), _code(state.type) or None)
+        transfer = Transfer([value], [_code(state.restore).replace("$", parameter)])
+        transfer.spoilers += self._settings(state.name)
+        if state.advances:
+            transfer.is_late = bool(launch.launcher and launch.launcher.lazy)
+            if self.shares_state(launch, lacks[0]):
+                transfer.doubt = "every worker would draw the same numbers, as forked ones do"
+        return transfer
+
+    def shares_state(self, launch: Launch, lack: StateLack) -> bool:
+        """Whether several workers may start from one setting."""
+        for caller in self._model.calls.above(launch.place):
+            flow, function = caller.site.file.flow, self._model.site(caller.inside).node
+            settings = self._order.frames(lack.setting).get(caller.inside, ())
+            loops = [n for n in caller.site.file.ancestors(caller.site.node) if _is_loop(n)]
+            is_renewed = any(flow.contains(n, s.site.node) for n in loops[:1] for s in settings)
+            if flow.repeats(caller.site.node, function) and not is_renewed:
+                return True
+        return self.is_pool(launch)
+
+    def is_pool(self, launch: Launch) -> bool:
+        """Whether one call may make several workers."""
+        site, launcher = self._workers.site(launch), launch.launcher
+        if not (launcher and launcher.count and isinstance(site.node, ast.Call)):
+            return False
+        count = first_argument(site.node, launcher.count)
+        resolved = count and site.file.resolve(count)
+        return not resolved or resolved.unknown or resolved.constants != {1}
+
+
+def stores_into(file: File, candidates: Iterable[ast.AST], state: ProcessState) -> list[ast.expr]:
+    """The targets that assign to, or delete from, an object in which a setting lives."""
+    words = _words(state.stored_in)
+    found: list[ast.expr] = []
+    for node in candidates:
+        if not isinstance(node, ast.Attribute | ast.Subscript) or isinstance(node.ctx, ast.Load):
+            continue
+        if not words.isdisjoint(map(nodes.last_name, (node, node.value))):
+            owners = file.resolve(node.value).library
+            names = {*owners, *(f"{owner}.{nodes.last_name(node)}" for owner in owners)}
+            found += [node] if names.intersection(state.stored_in) else []
+    return found
+
+
+def _is_loop(node: ast.AST) -> bool:
+    return isinstance(node, nodes.Loop | nodes.Comprehension)
+
+
+def _words(names: Iterable[str]) -> set[str]:
+    return {name.removesuffix("()").rpartition(".")[2] for name in names}
+
+
+def _code(template: str) -> str:
+    """A catalog entry's code, with a placeholder for each library's name."""
+    parts = string.Formatter().parse(template.replace(":}", "!s}"))
+    return "".join(
+        text + (ref(f"{name}:" if is_module else name) if name else "")
+        for text, name, _, is_module in parts
+    )

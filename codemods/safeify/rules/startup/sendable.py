@@ -1,0 +1,122 @@
+"""Refuses the globals that cannot reach a fresh worker, or that would mislead once they have."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from safeify.analysis.model import Passage, Resource
+from safeify.rules.diagnosis import Refused
+from safeify.rules.startup.workers import Launch, Workers
+from safeify.semantic import nodes
+from safeify.semantic.arguments import argument
+from safeify.semantic.files import Site
+from safeify.semantic.globals import NAME_ONLY
+from safeify.semantic.references import Global
+from safeify.semantic.values import first_key
+
+_OPEN_ITS_OWN = "have each worker open its own, in an initializer"
+_MAKE_ITS_OWN = "send what it is made from, and make it again in an initializer"
+
+
+def check_sendable(
+    workers: Workers, launch: Launch, variable: Global, attribute: str | None = None
+) -> None:
+    """Raises `Refused`."""
+    name = f"{variable.name}.{attribute}" if attribute else variable.name
+    sent = workers.project.would_send(*variable, attribute)
+    resources = [loose.resource for loose in sent.loose]
+    resources += [h.resource for cls in sent.classes for h in cls.holdings if not h.dropped]
+    resources += [resource for each in sent.definitions for _, resource in each.blockers]
+    resources += _stored_resources(workers, variable, attribute)
+    for resource in resources:
+        entry, where = resource.entry, f"{resource.made_at.path}:{resource.made_at.line}"
+        if entry.kind == "shared":
+            _check_context(workers, launch, name, resource)
+        elif not entry.pickles:
+            is_open = entry.kind in ("handle", "derived", "stream")
+            what = f"a `{entry.types[0]}` object" if entry.types else "an object"
+            raise Refused(
+                f"`{name}` holds {what} from {where}, which cannot be pickled",
+                _OPEN_ITS_OWN if is_open else _MAKE_ITS_OWN,
+            )
+    _check_not_a_view(workers, variable)
+    if not any(resource.entry.kind == "shared" for resource in resources):
+        _check_no_results(workers, launch, variable)
+
+
+def _stored_resources(
+    workers: Workers, variable: Global, attribute: str | None
+) -> Iterator[Resource]:
+    """Those that code puts into the object, also where it knows that only as a parameter."""
+    model = workers.model
+    file = model.file(variable.path)
+    for binder in model.globals.binders(variable):
+        for use in model.uses(file.site(binder)):
+            is_inside = attribute is None or first_key(use.part) in (attribute, None)
+            if use.kind != "change" or use.inside or use.value.in_worker or not is_inside:
+                continue
+            assigned = [getattr(use.site.statement, "value", None)]
+            for value in filter(None, use.call.args if use.call else assigned):
+                for made in use.site.file.alternatives(value):
+                    site = use.site.at(made)
+                    entries = model.effects(site).handles if isinstance(made, ast.Call) else []
+                    sure = (entry for entry in entries if entry.only_with is None)
+                    yield from (Resource(entry, site.place, Passage(())) for entry in sure)
+
+
+def _check_context(workers: Workers, launch: Launch, name: str, resource: Resource) -> None:
+    """A lock that is made for forked workers has no name by which others could open it."""
+    project, made = workers.project, workers.model.site(resource.made_at)
+    own, theirs = _start_method_of(made), launch.entries[0].start_method
+    choices = project.calls_to(*project.catalog.effects.calls("sets-start-method"))
+    sites = [workers.model.site(call.place) for call in choices]
+    if own == "fork" or (theirs and not (own or workers.order.always_precedes(sites, made))):
+        raise Refused(
+            f"`{name}` is made at {made.where} in another context than its workers",
+            "make it with the context that starts the workers, and run again",
+        )
+
+
+def _start_method_of(made: Site) -> str | None:
+    """The method in `get_context(method).Lock()`, also where a variable holds the context."""
+    file, receiver = made.file, getattr(getattr(made.node, "func", None), "value", None)
+    options = file.values_at(receiver).items if isinstance(receiver, ast.Name) else [receiver]
+    calls = (node for node in options if isinstance(node, ast.Call))
+    return next(filter(None, (nodes.string(argument(call, "method", 0)) for call in calls)), None)
+
+
+def _check_not_a_view(workers: Workers, variable: Global) -> None:
+    for write in workers.model.globals.writes(variable):
+        value = nodes.assigned_value(write.site.file, write.node) if write.kind == "bind" else None
+        names = write.site.file.resolve(value).library if value else ()
+        if workers.project.catalog.effects.find("views", names):
+            raise Refused(
+                f"`{variable.name}` is a view of shared memory, which pickle turns into a copy",
+                "send the shared buffer, and make the view again in an initializer",
+            )
+
+
+def _check_no_results(workers: Workers, launch: Launch, variable: Global) -> None:
+    """Workers that fill it for the parent would only fill their copies."""
+    model = workers.model
+    changes = [
+        write
+        for entry in launch.entries
+        for write in workers.own_writes(launch, entry).get(variable, ())
+        if write.is_change and write.site.inside not in workers.initializing
+    ]
+    in_workers = {run.function for run in workers.runs(launch)}
+    for reference in model.globals.references.to(variable) if changes else ():
+        site = reference.site
+        if site.inside in in_workers or reference.kind != "load":
+            continue
+        accesses = model.globals.in_nodes(site.path, [site.node])
+        reads = [each for each in accesses if each.kind == "read" and each.part != NAME_ONLY]
+        is_affected = any(change.affects(read) for change in changes for read in reads)
+        if is_affected and workers.order.precedes(workers.site(launch), site):
+            raise Refused(
+                f"workers change their own `{variable.name}` at {changes[0].site.where}, and the "
+                f"parent then reads its own at {site.where}",
+                "return the results from the task, or use a `multiprocessing` queue or manager",
+            )

@@ -1,0 +1,361 @@
+"""How one global reaches a worker: what the parent sends, and what the worker does with it."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import itertools
+import keyword
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from safeify.analysis.model import Definition
+from safeify.catalog.startup import Container
+from safeify.rewrite.edits.startup import COLLECTED, Value, tuple_of
+from safeify.rules.diagnosis import Refused
+from safeify.rules.startup.sendable import check_sendable
+from safeify.rules.startup.spelling import Speller, Spelling
+from safeify.rules.startup.workers import Launch, Workers, is_definition
+from safeify.semantic import nodes
+from safeify.semantic.classes import Class
+from safeify.semantic.files import Site
+from safeify.semantic.globals import Access
+from safeify.semantic.model import Model
+from safeify.semantic.references import Global
+from safeify.semantic.types import Types
+from safeify.semantic.values import first_key
+
+_DESCRIPTORS = frozenset({"staticmethod", "classmethod", "property"})
+_DISPLAYS: dict[type, str] = {
+    ast.List: "builtins.list",
+    ast.ListComp: "builtins.list",
+    ast.Dict: "builtins.dict",
+    ast.DictComp: "builtins.dict",
+    ast.Set: "builtins.set",
+    ast.SetComp: "builtins.set",
+}
+
+
+@dataclass(frozen=True)
+class Need:
+    """A global that the workers of one launch lack."""
+
+    variable: Global
+    in_place: bool  # its object was changed, and other names or holders may have that object
+    writes: tuple[Access, ...]
+    reads: tuple[Access, ...]
+
+
+def public_name(model: Model, read: Access) -> Global:
+    """The variable of a read's object: `cfg` rather than `__C`, if it is read by that name."""
+    named = model.globals.references.origin(read.binding)
+    return named if model.globals.root(named) == (read.origin, ()) else read.origin
+
+
+@dataclass
+class Transfer:
+    """A part of an initializer."""
+
+    values: list[Value] = field(default_factory=list)
+    body: list[str] = field(default_factory=list)
+    rebinds: list[str] = field(default_factory=list)
+    spellings: list[Spelling] = field(default_factory=list)
+    # The code that makes a value out of date, if it runs before the last worker starts.
+    spoilers: list[Site] = field(default_factory=list)
+    is_late: bool = False  # its values cannot be written where the workers are made
+    may_be_large: bool = False
+    doubt: str | None = None
+
+
+class Transfers:
+    """Plans the transfers of one initializer, and keeps its parameters' names apart."""
+
+    def __init__(self, workers: Workers, launch: Launch, speller: Speller) -> None:
+        self.workers = workers
+        self.launch = launch
+        self.speller = speller
+        self._model = workers.model
+        self._globals = workers.model.globals
+        self._taken = {COLLECTED}
+
+    def parameter(self, wanted: str, *avoided: str) -> str:
+        """A free name for a parameter. It hides nothing that the initializer's body may use."""
+        name, file = wanted.strip("_").lower() or "value", self.speller.file
+        numbered = (f"parent_{name}_{number}" for number in itertools.count(2))
+        return self._reserve(
+            each
+            for each in itertools.chain([name, f"parent_{name}"], numbered)
+            if each.isidentifier()
+            and not (keyword.iskeyword(each) or hasattr(builtins, each) or each in avoided)
+            and not file.global_named(each).bindings
+        )
+
+    def _reserve(self, names: Iterable[str]) -> str:
+        name = next(name for name in names if name not in self._taken)
+        self._taken.add(name)
+        return name
+
+    def of(self, need: Need) -> Transfer:
+        """Raises `Refused`."""
+        transfer = Transfer()
+        if need.in_place and self._globals.kind(need.variable) == "import":
+            raise Refused(
+                f"`{need.variable.name}` is a library's own object", "set it up in an initializer"
+            )
+        if not need.in_place:
+            self._rebind(transfer, need.variable)
+        elif not self._refill(transfer, need):
+            self._rebind(transfer, need.variable)
+            if holder := self._holder(need.variable):
+                name = need.variable.name
+                transfer.doubt = f"{holder.where} keeps the `{name}` that was made on import"
+            self._rebind_other_names(transfer, need, every=True)
+        else:
+            self._rebind_other_names(transfer, need, every=False)
+        doubts = (spelling.doubt for spelling in transfer.spellings)
+        transfer.doubt = transfer.doubt or next(filter(None, doubts), None)
+        return transfer
+
+    # --- A new object under the old name
+
+    def _rebind(self, transfer: Transfer, variable: Global) -> None:
+        writes = [write for write in self._globals.writes(variable) if write.kind == "bind"]
+        for write in writes:
+            if is_definition(write.node) and not self.workers.order.runs_on_import(write.site):
+                raise Refused(
+                    f"{write.site.where} defines or imports it, and pickle sends only its name",
+                    f"give `{variable.name}` one definition, outside the guard",
+                )
+        origin = self._globals.references.origin(variable)
+        check_sendable(self.workers, self.launch, origin if len(writes) < 2 else variable)
+        sites = [write.site for write in writes]
+        transfer.spoilers += sites
+        transfer.may_be_large |= not self._globals.is_immutable(variable)
+        is_own = variable.path == self.speller.file.path
+        target = self._spell(transfer, self.speller.variable(variable))
+        if target == variable.name:
+            transfer.rebinds.append(variable.name)
+        if self._is_bound(variable, [w for w in writes if w.binding == variable]):
+            self._assign(transfer, target, variable.name, self._type_of(variable))
+        else:
+            namespace = (
+                "globals()" if is_own else f"vars({self.speller.module(variable.path).code})"
+            )
+            self._assign_if_present(transfer, namespace, target, variable.name)
+
+    def _rebind_other_names(self, transfer: Transfer, need: Need, *, every: bool) -> None:
+        """Workers may know the object, or a part that is replaced, by a name of their own."""
+        for binding in dict.fromkeys(read.binding for read in need.reads):
+            is_part = self._globals.root(self._globals.references.origin(binding))[1]
+            if binding != need.variable and (every or is_part):
+                self._rebind(transfer, binding)
+
+    def _holder(self, variable: Global) -> Site | None:
+        """A place that stores the object on import, other than under a global name."""
+        file = self._model.file(variable.path)
+        for binder in self._globals.binders(variable):
+            for use in self._model.uses(file.site(binder), parts=False):
+                is_kept = use.kind in ("store", "escape") and use.value.is_itself
+                alias = use.site.file.assigned_variable(use.site.node)
+                is_alias = alias is not None and alias.is_global
+                if is_kept and not is_alias and self.workers.order.runs_on_import(use.when):
+                    return use.when
+        return None
+
+    def _is_bound(self, variable: Global, writes: list[Access]) -> bool:
+        """Whether it is shown to have a value wherever the workers are made."""
+        if any(isinstance(getattr(write.node, "ctx", None), ast.Del) for write in writes):
+            return False
+        file = self._model.file(variable.path)
+        early = [node for node in self._globals.binders(variable) if file.runs_on_import(node)]
+        on_import = bool(early) and file.flow.always_runs(early, file.tree)
+        on_import |= not writes and self._globals.references.origin(variable) != variable
+        module = self.workers.project.module(variable.path)
+        return self.workers.order.always_precedes(
+            [write.site for write in writes],
+            self.workers.site(self.launch),
+            lambda root: on_import and (root != module or not writes),
+        )
+
+    def _spell(self, transfer: Transfer, spelling: Spelling) -> str:
+        transfer.spellings.append(spelling)
+        site, first = self.workers.site(self.launch), spelling.code.partition(".")[0]
+        self._taken.add(first)
+        is_hidden = not site.file.scopes.lookup(first, site.file.scopes.around(site.node)).is_global
+        transfer.is_late |= is_hidden or bool(spelling.local_import)
+        return spelling.code
+
+    def _send(self, transfer: Transfer, code: str, name: str, kind: str | None = None) -> str:
+        transfer.values.append(Value(self.parameter(name), code, kind))
+        return transfer.values[-1].parameter
+
+    def _assign(self, transfer: Transfer, target: str, name: str, kind: str | None = None) -> None:
+        transfer.body.append(f"{target} = {self._send(transfer, target, name, kind)}")
+
+    def _assign_if_present(
+        self, transfer: Transfer, namespace: str, target: str, name: str
+    ) -> None:
+        """Send a tuple of the value, which is empty while there is none."""
+        code = f'{tuple_of([target])} if "{name}" in {namespace} else ()'
+        parameter = self._send(transfer, code, f"maybe_{name.strip('_')}")
+        transfer.body.append(f"if {parameter}:\n    {target} = {parameter}[0]")
+        transfer.is_late = True
+
+    def _type_of(self, variable: Global) -> str | None:
+        """Its annotation or evident type, if the initializer's module can write that."""
+        file, home = self._model.file(variable.path), self.speller.file
+        kind = Types(file, self._model.files).of_variable(file.global_named(variable.name))
+        line = self.workers.site(self.launch).line
+        for node in ast.walk(kind) if kind else ():
+            if isinstance(node, ast.Name):
+                bindings = file.global_named(node.id).bindings
+                is_early = file is home and all(
+                    file.runs_on_import(each) and nodes.end(each)[0] < line for each in bindings
+                )
+                if not (is_early if bindings else hasattr(builtins, node.id)):
+                    return None
+        return ast.unparse(kind) if kind else None
+
+    # --- New contents for the old object
+
+    def _refill(self, transfer: Transfer, need: Need) -> bool:
+        """False if the object's kind is not known well enough."""
+        variable = need.variable
+        container, cls = self.container(variable), self._class_of(variable)
+        rebound = (w for w in self._globals.writes(variable) if w.kind == "bind")
+        is_replaced = not all(self.workers.order.runs_on_import(w.site) for w in rebound)
+        if not (container or cls) or not self._is_bound_on_import(variable):
+            return False
+        # If the name has been given another object since, workers have the old one by theirs.
+        named = need.reads[0].binding if is_replaced else public_name(self._model, need.reads[0])
+        spelling = self.speller.variable(named, by_any_name=not is_replaced)
+        if cls and not container and (keys := self._attributes(need, cls)):
+            self._set_attributes(transfer, need, cls, self._spell(transfer, spelling), keys)
+        elif container or (cls and self._globals.kind(variable) != "class" and not cls.has_slots):
+            check_sendable(self.workers, self.launch, variable)
+            self._fill(transfer, need, container, self._spell(transfer, spelling))
+        elif self._globals.kind(variable) == "class":
+            raise Refused(
+                f"the attributes of `{variable.name}` are set and read by computed names",
+                "keep the settings in an instance or a dict",
+            )
+        else:
+            return False
+        transfer.may_be_large = True
+        return True
+
+    def _is_bound_on_import(self, variable: Global) -> bool:
+        file = self._model.file(variable.path)
+        return any(map(file.runs_on_import, self._globals.binders(variable)))
+
+    def _fill(self, transfer: Transfer, need: Need, kind: Container | None, target: str) -> None:
+        """Under fork the argument is the very object, so each form must then change nothing."""
+        name, refill = (
+            public_name(self._model, need.reads[0]).name,
+            kind.refill if kind else "attributes",
+        )
+        removes = any(write.kind == "remove" for write in self._globals.writes(need.variable))
+        if refill == "attributes":
+            parameter = self._send(transfer, f"vars({target})", name)
+            transfer.body.append(f"vars({target}).update({parameter})")
+            return
+        if kind and kind.copy:
+            parameter = self._send(transfer, f"{kind.copy}({target})", name)
+            transfer.spoilers += [read.site for read in self._mentions(need.variable)]
+        else:
+            parameter = self._send(transfer, target, name, self._type_of(need.variable))
+        fill = f"{target}.{refill.removeprefix('clear-')}({parameter})"
+        if refill == "slice":
+            transfer.body.append(f"{target}[:] = {parameter}")
+        elif refill == "update" and not removes:
+            transfer.body.append(fill)
+        else:
+            transfer.body.append(
+                f"if {parameter} is not {target}:\n    {target}.clear()\n    {fill}"
+            )
+
+    def _mentions(self, variable: Global) -> list[Access]:
+        references = self._globals.references.to(variable)
+        return [Access("read", variable, variable, (), each.site) for each in references]
+
+    def _attributes(self, need: Need, cls: Class) -> list[str]:
+        """The attributes to send one by one. None of them, if the whole `__dict__` must go."""
+        is_class = self._globals.kind(need.variable) == "class"
+        keys = [first_key(write.part) for write in need.writes]
+        if None in keys and is_class:
+            keys = [first_key(read.part) for read in need.reads if read.part[:1] != ("",)]
+        names = list(dict.fromkeys(key for key in keys if key and key.isidentifier()))
+        is_plain = is_class or not (cls.has("__setattr__", "__getattr__") or cls.is_frozen)
+        is_plain &= not any(isinstance(self._member(cls, name), nodes.Def) for name in names)
+        if not is_class:
+            is_plain &= all(self._always_has(cls, name) for name in names)
+        return names if is_plain and len(names) == len(set(keys)) else []
+
+    def _member(self, cls: Class, name: str) -> ast.stmt | None:
+        definer = cls.definer(name)
+        return definer.member(name) if definer else None
+
+    def _always_has(self, cls: Class, name: str) -> bool:
+        has_default = getattr(self._member(cls, name), "value", None) is not None
+        return has_default or self._model.attribute(cls, name).always_set
+
+    def _set_attributes(
+        self, transfer: Transfer, need: Need, cls: Class, owner: str, names: list[str]
+    ) -> None:
+        variable, is_class = need.variable, self._globals.kind(need.variable) == "class"
+        for name in names:
+            check_sendable(self.workers, self.launch, variable, name)
+            writes = [
+                write
+                for write in self._globals.writes(variable)
+                if len(write.part) < 2 and first_key(write.part) in (name, None)
+            ]
+            transfer.spoilers += [write.site for write in writes]
+            values = (getattr(write.site.statement, "value", None) for write in writes)
+            if is_class and not _DESCRIPTORS.isdisjoint(map(nodes.called_name, values)):
+                reason = f"`{variable.name}.{name}` is a descriptor, which pickle cannot carry"
+                raise Refused(reason, "set it in an initializer")
+            stores = [w.site for w in writes if getattr(w.site.parent, "attr", None) == name]
+            has_default = getattr(self._member(cls, name), "value", None) is not None
+            is_there = not any(write.kind == "remove" for write in writes) and (
+                has_default
+                or not is_class
+                or self.workers.order.always_precedes(stores, self.workers.site(self.launch))
+            )
+            if is_there:
+                self._assign(transfer, f"{owner}.{name}", name)
+            else:
+                self._assign_if_present(transfer, f"dir({owner})", f"{owner}.{name}", name)
+
+    def _values(self, variable: Global) -> list[Site | None]:
+        """What its module gives it on import. None stands for a value that is not written out."""
+        file = self._model.file(variable.path)
+        binders = filter(file.runs_on_import, self._globals.binders(variable))
+        values = (nodes.assigned_value(file, node) for node in binders)
+        return [file.site(value) if value else None for value in values]
+
+    def container(self, variable: Global) -> Container | None:
+        """The catalog's entry for its object, if every value that it is given has the same."""
+        containers, found = self.workers.project.catalog.containers, []
+        for value in self._values(variable):
+            names = [_DISPLAYS.get(type(value and value.node), "")]
+            if value and isinstance(value.node, ast.Call):
+                resolved = value.resolve()
+                names += [*value.file.callee(value.node).library]
+                names += [name.removesuffix("()") for name in resolved.library]
+                classes = self._model.classes.all_of(resolved.instances)
+                names += [base for cls in classes for base in cls.library_bases]
+            found.append(next(filter(None, map(containers.get, names)), None))
+        return found[0] if len(set(found)) == 1 else None
+
+    def _class_of(self, variable: Global) -> Class | None:
+        """The project's class that it is, or that it is an instance of."""
+        project = self.workers.project
+        classes: Iterable[Definition]
+        if self._globals.kind(variable) == "class":
+            classes = project.children_named(project.module(variable.path), variable.name)
+        else:
+            values = self._values(variable)
+            classes = {cls for each in values if each for cls in each.resolve().instances}
+        found = self._model.classes.all_of(classes)
+        return found[0] if len(found) == 1 else None

@@ -1,0 +1,300 @@
+"""The places where fresh workers start, and what the workers of each run, read and write."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
+
+from safeify.analysis.model import Definition, Place, SentClass, WorkerEntry
+from safeify.catalog.startup import Launcher
+from safeify.findings import Route, Step
+from safeify.rules.context import Context
+from safeify.rules.startup.order import Order
+from safeify.semantic import nodes
+from safeify.semantic.arguments import first_argument
+from safeify.semantic.calls import Visit
+from safeify.semantic.files import Site
+from safeify.semantic.globals import Access
+from safeify.semantic.references import Global
+from safeify.semantic.values import first_key
+
+# What pickle and libraries call on an object that travels inside another.
+_CALLED_IN_WORKERS = ("__call__", "__setstate__")
+
+
+@dataclass(eq=False)
+class Launch:
+    """A call that makes workers, or a call that uses workers whose maker is not known."""
+
+    place: Place
+    launcher: Launcher | None  # None if the catalog does not say how it takes set-up
+    entries: list[WorkerEntry] = field(default_factory=list)
+
+    @property
+    def where(self) -> str:
+        return f"{self.place.path}:{self.place.line}"
+
+
+@dataclass(frozen=True)
+class Run:
+    """A function that workers run, with the entry point that leads to it."""
+
+    entry: WorkerEntry
+    visit: Visit
+
+    @property
+    def function(self) -> Definition:
+        return self.visit.function
+
+    @property
+    def route(self) -> Route:
+        """From the function up to the boundary."""
+        boundary, name = self.entry.boundary, self.entry.function.name
+        return *self.visit.route, Step(boundary.path, boundary.line, f"workers run `{name}`")
+
+
+class Workers:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self.model = context.model
+        self.project = context.project
+        self.order = Order(self.model)
+        self.runs = cache(self._runs)
+        self.reads = cache(self._reads)
+        self.own_writes = cache(self._own_writes)
+        self.is_hidden = cache(self._is_hidden)
+        self.starts = cache(self._starts)
+        self.imported_by = cache(self._imported_by)
+
+    @cached_property
+    def launches(self) -> list[Launch]:
+        """Those whose workers may be new interpreters."""
+        found: dict[Place, Launch] = {}
+        for entry in self.project.crossings.workers:
+            if entry.fresh and not entry.passage.speculative and any(entry.boundary.end):
+                for place in entry.made_at or (entry.boundary,):
+                    if place not in found:
+                        found[place] = Launch(place, self._launcher(place, entry))
+                    found[place].entries.append(entry)
+        return [found[place] for place in sorted(found)]
+
+    def _launcher(self, place: Place, entry: WorkerEntry) -> Launcher | None:
+        launchers = self.project.catalog.launchers
+        names = [entry.name] if place == entry.boundary else [entry.name.partition("()")[0]]
+        names += self.project.resolve_in_call(place).library
+        return next(filter(None, map(launchers.get, names)), None) if entry.made_at else None
+
+    def site(self, launch: Launch) -> Site:
+        return self.model.site(launch.place)
+
+    def _starts(self, launch: Launch) -> list[Site]:
+        """The places that set its workers going."""
+        site = self.site(launch)
+        if not (launch.launcher and launch.launcher.lazy):
+            return [site]
+        return list(self.order.starts_of(site, launch.launcher)) or [site]
+
+    def _imported_by(self, path: str) -> frozenset[str]:
+        """A module, and all that it may import, however indirectly."""
+        found, pending = {path}, [path]
+        for module in pending:
+            new = set(self.project.imports(module)) - found
+            found |= new
+            pending += new
+        return frozenset(found)
+
+    # --- What they run
+
+    def _runs(self, launch: Launch) -> list[Run]:
+        """The functions that its workers surely run, and whose globals they import afresh."""
+        is_test, found = self.project.is_test, []
+        for entry in [*launch.entries, *self._passengers(launch)]:
+            visits = self.model.calls.run_by(entry)
+            if not visits.complete:
+                reason = "these workers run too much code to see all the globals that they read"
+                self._context.unexamined(entry.boundary.path, entry.boundary.line, reason)
+            found += [
+                Run(entry, visit)
+                for visit in visits
+                if not visit.guessed
+                and (is_test(entry.boundary.path) or not is_test(visit.function.place.path))
+                and not self._brings_its_globals(entry, visit.function)
+            ]
+        return found
+
+    def is_complete(self, launch: Launch) -> bool:
+        return all(self.model.calls.run_by(entry).complete for entry in launch.entries)
+
+    def _passengers(self, launch: Launch) -> Iterator[WorkerEntry]:
+        """Callables inside what is sent, which a library's code calls, as it does transforms."""
+        project, first = self.project, launch.entries[0]
+        held = {sent.definition for sent in self.classes_sent_by(launch)}
+        boundaries = project.catalog.boundaries.get(first.name, [])
+        sends = [each.sends for each in boundaries if each.runs_methods and not each.sends_self]
+        if sends and not project.importers(launch.place.path):
+            site = self.site(launch)
+            given = first_argument(site.node, sends[0]) if isinstance(site.node, ast.Call) else None
+            held |= project.held_by(site.path, given)[0] if given else set()
+        known = {entry.function for entry in launch.entries}
+        for definition in sorted(held):
+            receiver = definition if definition.kind == "class" else None
+            lineage = self.model.cls(receiver).lineage if receiver else []
+            methods = (
+                method
+                for base in lineage
+                for name in _CALLED_IN_WORKERS
+                for method in project.children_named(base.definition, name)
+            )
+            for function in methods if receiver else [definition]:
+                if function not in known and function.kind in ("function", "lambda"):
+                    passage = replace(first.passage, confidence="likely")
+                    yield replace(
+                        first,
+                        function=function,
+                        receiver=receiver,
+                        passage=passage,
+                        initializer=False,
+                    )
+
+    def classes_sent_by(self, launch: Launch) -> list[SentClass]:
+        places = dict.fromkeys([launch.place, *(entry.boundary for entry in launch.entries)])
+        return [sent for p in places for sent in self._classes_by_line.get((p.path, p.line), [])]
+
+    @cached_property
+    def _classes_by_line(self) -> dict[tuple[str, int], list[SentClass]]:
+        found: dict[tuple[str, int], list[SentClass]] = {}
+        for sent in self.project.crossings.classes:
+            is_sure = sent.passage.pickled and not sent.passage.speculative
+            for end in sent.passage.route[-1:] if is_sure else ():
+                found.setdefault((end.path, end.line), []).append(sent)
+        return found
+
+    @cached_property
+    def unnamed(self) -> frozenset[Definition]:
+        """What is sent and cannot be found by name, which is for the hoisting rules to mend."""
+        return frozenset(sent.definition for sent in self.project.crossings.definitions)
+
+    def sends_by_value(self, entry: WorkerEntry) -> bool:
+        """Whether the boundary's pickler sends a script's functions whole, with their globals."""
+        catalog = self.project.catalog
+        boundaries = catalog.boundaries.get(entry.name, [])
+        return any(catalog.picklers[boundary.pickler].closures for boundary in boundaries)
+
+    def _brings_its_globals(self, entry: WorkerEntry, function: Definition) -> bool:
+        project, path, home = self.project, function.place.path, entry.function.place.path
+        is_closure = "<locals>" in function.symbol and function not in self.unnamed
+        if not (is_closure or self.sends_by_value(entry)) or project.importers(path):
+            return False
+        if self.sends_by_value(entry):
+            return True
+        # A closure that is no hazard came in a wrapper, unless the worker made it.
+        runs = [visit.function for visit in self.model.calls.run_by(entry)]
+        if path == home or project.enclosing(function) in runs:
+            return False
+        imported = project.global_kinds(home)
+        return any(p.closures and p.name in imported for p in project.catalog.picklers.values())
+
+    # --- What they read and write
+
+    def _reads(self, launch: Launch, every: bool = False) -> list[tuple[Access, Run]]:
+        """Their reads of globals. Unless `every`, only in code that names a written one."""
+        variables, found = self.model.globals, []
+        for run in self.runs(launch):
+            if every or variables.reads_written(run.function):
+                accesses = variables.in_function(run.function)
+                found += [(access, run) for access in accesses if access.kind == "read"]
+        return [*found, *self._class_reads(launch, [read.origin for read, _ in found])]
+
+    def _class_reads(self, launch: Launch, named: list[Global]) -> Iterator[tuple[Access, Run]]:
+        """Their reads of a class's attributes through an instance, or through a parameter."""
+        project, variables = self.project, self.model.globals
+        sent = self.model.classes.all_of(each.definition for each in self.classes_sent_by(launch))
+        classes = [Global(base.path, base.name) for cls in sent for base in cls.lineage]
+        for path in dict.fromkeys(entry.boundary.path for entry in launch.entries):
+            summaries = map(project.summary, self.model.files.code_in(path))
+            names = {name for summary in summaries for name in summary.names}
+            named += [variables.references.origin(Global(path, name)) for name in sorted(names)]
+        for variable in dict.fromkeys([*classes, *named]):
+            module = project.module(variable.path)
+            is_data = variables.kind(variable) not in ("class", "late")
+            definitions = [] if is_data else project.children_named(module, variable.name)
+            if [each.kind for each in definitions] == ["class"] and variables.may_be_written(
+                variable
+            ):
+                keys = {first_key(write.part) for write in variables.writes(variable)}
+                for key in sorted(filter(None, keys)):
+                    if not self.model.attribute(self.model.cls(definitions[0]), key).always_set:
+                        yield from self._attribute_reads(launch, variable, key)
+
+    def _attribute_reads(
+        self, launch: Launch, cls: Global, name: str
+    ) -> Iterator[tuple[Access, Run]]:
+        for run in self.runs(launch):
+            if name in self.project.summary(run.function).attributes:
+                code = self.model.site(run.function)
+                for node in nodes.own_nodes(code.node):
+                    if isinstance(node, ast.Attribute) and node.attr == name:
+                        owner = code.file.resolve(node.value)
+                        kinds = self.model.classes.all_of((*owner.classes, *owner.instances))
+                        bases = {(base.path, base.name) for each in kinds for base in each.lineage}
+                        if cls in bases and isinstance(node.ctx, ast.Load):
+                            yield Access("read", cls, cls, (name,), code.at(node)), run
+
+    def companions(self, launch: Launch, entry: WorkerEntry) -> list[WorkerEntry]:
+        """An entry point, and those that surely run in the same worker."""
+        if entry.made_at:
+            others = launch.entries
+        else:
+            near = {entry.boundary.path, *self.project.imports(entry.function.place.path)}
+            others = [
+                other
+                for other in self.project.crossings.workers
+                if other.boundary == entry.boundary or other.boundary.path in near
+            ]
+        together = (
+            other
+            for other in others
+            if other.initializer or (other.receiver and other.boundary == entry.boundary)
+        )
+        return list(dict.fromkeys([entry, *together]))
+
+    @cached_property
+    def initializing(self) -> frozenset[Definition]:
+        """The functions that initializers run."""
+        entries = (entry for entry in self.project.crossings.workers if entry.initializer)
+        return frozenset(v.function for entry in entries for v in self.model.calls.run_by(entry))
+
+    def _own_writes(self, launch: Launch, entry: WorkerEntry) -> dict[Global, list[Access]]:
+        """What the worker of one entry point writes for itself, by variable."""
+        calls, variables = self.model.calls, self.model.globals
+        found: dict[Global, list[Access]] = {}
+        visits = (v for other in self.companions(launch, entry) for v in calls.run_by(other))
+        for function in dict.fromkeys(visit.function for visit in visits):
+            may_write = "globals" in self.project.summary(function).names
+            if may_write or variables.reads_written(function):
+                for access in variables.in_function(function):
+                    if access.kind != "read":
+                        found.setdefault(written_variable(access), []).append(access)
+        return found
+
+    def _is_hidden(self, variable: Global) -> bool:
+        """Whether only `def`, `class` and `import` statements under a main guard bind it."""
+        if self.model.globals.kind(variable) != "late":
+            return False
+        file = self.model.file(variable.path)
+        bindings = file.global_named(variable.name).bindings
+        return bool(bindings) and all(
+            is_definition(node) and file.flow.is_main_only(node) for node in bindings
+        )
+
+
+def is_definition(binding: ast.AST) -> bool:
+    """Whether a name is bound by `def`, `class` or `import`, so that pickle cannot carry it."""
+    return isinstance(binding, nodes.Def | ast.ClassDef | ast.alias)
+
+
+def written_variable(write: Access) -> Global:
+    """The variable that a write binds, or whose object it changes."""
+    return write.binding if write.kind == "bind" else write.origin

@@ -1,0 +1,23 @@
+import os
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+
+
+def stamp(name):
+    open(os.path.join(SCRATCH, name), "w").close()
+
+
+def _init_worker(scratch):
+    """Give a worker that was not forked what the parent has set up."""
+    global SCRATCH
+    SCRATCH = scratch
+
+
+if __name__ == "__main__":
+    SCRATCH = tempfile.mkdtemp(dir=".")
+
+    with ProcessPoolExecutor(
+        2, initializer=_init_worker, initargs=(SCRATCH,)
+    ) as executor:
+        list(executor.map(stamp, "ab"))
+    print(sorted(os.listdir(SCRATCH)))

@@ -1,0 +1,45 @@
+import argparse
+import functools
+from multiprocessing import Process
+
+
+def weigh(parcels):
+    print("weighed", sum(parcels) + options.tare)
+
+
+def bill(parcels):
+    print("billed", total * options.rate)
+
+
+class _ParentValues:
+    """The values for `_run_worker`, as they are when each worker starts."""
+
+    def __iter__(self):
+        return iter((options, (total,) if "total" in globals() else ()))
+
+    def __reduce__(self):
+        return tuple, (tuple(self),)
+
+
+def _run_worker(parent_values, target, *args):
+    """Give a worker that was not forked what the parent has set up."""
+    global options, total
+    options, maybe_total = parent_values
+    if maybe_total:
+        total = maybe_total[0]
+    target(*args)
+
+
+def run_stage(stage, parcels):
+    worker = Process(
+        target=functools.partial(_run_worker, _ParentValues(), stage), args=(parcels,)
+    )
+    worker.start()
+    worker.join()
+
+
+if __name__ == "__main__":
+    options = argparse.Namespace(tare=1, rate=2)
+    run_stage(weigh, [3, 4])
+    total = sum([3, 4])
+    run_stage(bill, [3, 4])

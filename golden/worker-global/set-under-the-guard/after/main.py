@@ -1,0 +1,19 @@
+from multiprocessing import Pool
+
+UNIT = "m"
+
+
+def label(length):
+    return f"{length}{UNIT}"
+
+
+def _init_worker(unit):
+    """Give a worker that was not forked what the parent has set up."""
+    global UNIT
+    UNIT = unit
+
+
+if __name__ == "__main__":
+    UNIT = "ft"
+    with Pool(2, initializer=_init_worker, initargs=(UNIT,)) as pool:
+        print(pool.map(label, [1, 2]))

@@ -1,0 +1,26 @@
+from concurrent.futures import ProcessPoolExecutor
+
+from . import settings
+from .settings import STYLE
+
+
+def announce(word):
+    print(word, flush=True)
+
+
+def label(amount):
+    return f"{amount:.{STYLE['digits']}f} {settings.CURRENCY}"
+
+
+def _init_worker(currency, style, *args):
+    """Give a worker that was not forked what the parent has set up."""
+    settings.CURRENCY = currency
+    STYLE.update(style)
+    announce(*args)
+
+
+def print_all(amounts):
+    with ProcessPoolExecutor(
+        1, initializer=_init_worker, initargs=(settings.CURRENCY, STYLE, "open")
+    ) as pool:
+        return list(pool.map(label, amounts))

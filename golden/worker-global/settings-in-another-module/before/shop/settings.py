@@ -1,0 +1,2 @@
+CURRENCY = "USD"
+STYLE = {"digits": 0}
