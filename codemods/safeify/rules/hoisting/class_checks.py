@@ -52,6 +52,19 @@ def changing_input(source: Source, node: LocalClass) -> str | None:
     return None
 
 
+def copied_capture(source: Source, node: LocalClass, passage: Passage) -> str | None:
+    """A clause for a capture that counts as one object, though each remade class gets a copy."""
+    is_copied = not passage.inherited or bool(source.model.copies(source.definition(node)))
+    for name, mentions in source.file.free_variables(node, [node]).items():
+        loads = [n for n in mentions if isinstance(n, ast.Name)] if source.is_local(name) else []
+        for use in (use for load in loads for use in source.uses(load, "here")):
+            if use.changes and is_copied:
+                return f"line {use.when.line} changes `{name.name}`, and a copy would get its own"
+            if use.kind == "compare" and use.name == "is" and use.value.is_itself:
+                return f"{use.site.where} may compare `{name.name}` by identity"
+    return None
+
+
 def _may_change(source: Source, name: ast.Name) -> bool:
     """Whether code changes a global's object, or it is the environment."""
     if not source.scopes.names_variable(name) or source.is_local(source.scopes.variable(name)):

@@ -68,19 +68,22 @@ class Classes:
                 fix = self._hoist_helpers(move.helpers, passage)
                 doubt = fix.doubt or next(iter(move.doubts), None)
                 return replace(fix, doubt=doubt), [node]
-            if not move.doubts or not (rebuilt := self._rebuild(node, local)):
+            if not move.doubts or not (rebuilt := self._rebuild(node, local, passage)):
                 return self._hoist(move), move.classes
         except Refused:
-            if not (rebuilt := self._rebuild(node, local)):
+            if not (rebuilt := self._rebuild(node, local, passage)):
                 raise
         return rebuilt, [node]
 
-    def _rebuild(self, node: LocalClass, local: list[Variable]) -> Fix | None:
+    def _rebuild(self, node: LocalClass, local: list[Variable], passage: Passage) -> Fix | None:
         if isinstance(node, ast.ClassDef):
             fix = rebuild(self._source, self._names, node, local)
         else:
             fix = rebuild_mixture(self._source, self._names, node)
-        return fix and replace(fix, doubt=class_checks.changing_input(self._source, node))
+        if fix is None:
+            return None
+        doubt = class_checks.changing_input(self._source, node)
+        return replace(fix, doubt=doubt or class_checks.copied_capture(self._source, node, passage))
 
     def _variable(self, node: LocalClass) -> Variable | None:
         source = self._source

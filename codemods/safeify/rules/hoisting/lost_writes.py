@@ -95,7 +95,8 @@ def _check_capture(
             raise _lost(line, target)
         if not is_read and not is_incidental:
             raise _lost(line, target)
-        is_result = not part or _accumulates(source, write)
+        is_filled = len(write.part) > 1 and not write.value.calls
+        is_result = not part or is_filled or _accumulates(source, write)
         if name.parameter and is_task and is_result:
             yield f"{line} changes `{target}`, and the caller may wait for what only a copy gets"
 
@@ -162,12 +163,7 @@ def _check_globals(source: Source, closure: Closure) -> None:
         for function in sorted(filter(model.globals.reads_written, run))
         for access in model.globals.in_function(function)
     ]
-    written = {
-        access.origin: access
-        for access in accesses
-        if access.is_change
-        or (access.kind == "bind" and isinstance(access.site.parent, ast.AugAssign))
-    }
+    written = {each.origin: each for each in accesses if each.is_change or each.kind == "bind"}
     for variable, write in written.items():
         loads = [each.site for each in model.globals.references.to(variable) if each.kind == "load"]
         own = [use for site in loads if site.inside in run for use in model.uses(site, "here")]

@@ -7,6 +7,7 @@ a more careful form, or rules the hoist out.
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -72,6 +73,7 @@ def traits_of(source: Source, node: Function) -> Traits:
             traits.is_compared = True
         if not use.inside:
             _note(source, node, traits, use)
+    traits.stranger = _stranger(source, node, uses)
     _note_untraced(source, node, traits)
     traits.is_lost = not uses.complete and not any(
         use.kind == "escape" and not use.inside for use in uses
@@ -91,8 +93,6 @@ def _note(source: Source, node: Function, traits: Traits, use: Use) -> None:
     # What its own decorators do comes with no call, and is `decorators.py`'s concern.
     if use.kind == "escape" and use.call:
         traits.escapes = traits.escapes or need
-        if use.site.file.callee(use.call).library and not _is_on_route(source, node, use.site):
-            traits.stranger = traits.stranger or need
     elif use.kind == "copy" and use.call:
         _note_copy(source, traits, use.name, use.site)
     elif is_class_of(use.site.node) and use.kind in ("compare", "read"):
@@ -166,6 +166,18 @@ def _kind_tests(file: File) -> list[Site]:
 def is_class_of(node: ast.AST) -> bool:
     """Whether it is `type(x)` or `x.__class__`."""
     return nodes.last_name(node) == ("type" if isinstance(node, ast.Call) else "__class__")
+
+
+def _stranger(source: Source, node: Function, uses: Iterable[Use]) -> Need | None:
+    """A call of an unknown library, unless that same function or class carries it to a worker."""
+    given = [
+        use
+        for use in uses
+        if use.kind == "escape" and not use.inside
+        if use.call and use.site.file.callee(use.call).library
+    ]
+    carriers = {use.name for use in given if _is_on_route(source, node, use.site)}
+    return next((Need(u.name, u.site.where) for u in given if u.name not in carriers), None)
 
 
 def _is_on_route(source: Source, node: Function, site: Site) -> bool:
