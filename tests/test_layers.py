@@ -9,19 +9,9 @@ import pytest
 SOURCE = Path(__file__).parents[1] / "codemods"
 # From the top down. The plain modules at the end are open to all.
 LAYERS = [
-    *(
-        "__main__",
-        "cli",
-        "bot",
-        "command",
-        "observing",
-        "report",
-        "pipeline",
-        "rules",
-        "rewrite",
-        "evidence",
-    ),
-    *("semantic", "analysis", "catalog", "options", "sources", "findings", "limits", "__init__"),
+    *("__main__", "cli", "bot", "command", "baselines", "observing", "report", "pipeline"),
+    *("rules", "rewrite", "evidence", "semantic", "analysis", "catalog", "options", "sources"),
+    *("findings", "limits", "__init__"),
 ]
 FILES = {
     ".".join(path.relative_to(SOURCE).with_suffix("").parts).removesuffix(".__init__"): path
@@ -67,3 +57,10 @@ def test_no_circles(name):
 def test_only_rewrite_imports_the_formatters():
     users = {layer(m) for m, names in IMPORTS.items() for n in names if n in ("libcst", "black")}
     assert users == {"rewrite"}
+
+
+def test_rules_render_nothing():
+    renderers = ("editor", "renderers", "concrete", "splicing", "formatting", "apply")
+    forbidden = tuple(f"safeify.rewrite.{name}" for name in renderers)
+    rules = (module for module in FILES if layer(module) == "rules")
+    assert [m for m in rules if any(name.startswith(forbidden) for name in IMPORTS[m])] == []

@@ -9,7 +9,7 @@ import pytest
 from safeify import pipeline
 from safeify.analysis.model import Passage
 from safeify.findings import Step, Unexamined
-from safeify.rewrite.edits import Block, CreateModule
+from safeify.rewrite.edits import Block, CreateModule, Replace
 from safeify.rewrite.writing import write_changes
 from safeify.rules.diagnosis import Diagnosis, Fix, Refusal, Span
 from support import make_project, rewrite
@@ -39,9 +39,8 @@ def toy_rule(context):
 def toy_diagnosis(context, path, node):
     word, line = node.value, node.lineno
     assert word != "bad-crash"
-    editor = context.editor(path)
-    editor.replace(node, REPLACEMENTS.get(word, "'good'"))
-    edits = editor.edits
+    file = context.project.file(path)
+    edits = (Replace(path, file.start(node), file.end(node), REPLACEMENTS.get(word, "'good'")),)
     if word.startswith("bad-claim"):
         edits += (Block(path, 1, f"# {word[4:]}"),)
     if word == "bad-elsewhere":

@@ -13,7 +13,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from safeify.findings import Unexamined
-from safeify.rewrite.editor import FileEditor
 from safeify.rewrite.names import identifiers
 from safeify.rules.diagnosis import Diagnosis
 from safeify.semantic.model import Model
@@ -51,9 +50,6 @@ class Context:
             name = f"{wanted}_{next(self._numbers[path, wanted])}"
         self._taken[path].add(name)
         return name
-
-    def editor(self, path: str) -> FileEditor:
-        return FileEditor(self.project.file(path))
 
     def unexamined(self, path: str, line: int, reason: str) -> None:
         """Record a place where a finding may hide behind an unfinished search."""
