@@ -31,6 +31,11 @@ WINEPATH="$(winepath -w "$python");$(winepath -w "$python/Library/bin")"
 # numpy and h5py need the C runtime that comes with this Python.
 export WINEPATH WINEDLLOVERRIDES="$WINEDLLOVERRIDES;ucrtbase=n,b"
 
+mkdir -p "$home/linked/project" "$home/linked/outside"
+ln -sfn ../outside "$home/linked/project/link"
+FOLDER_WITH_JUNCTION=$(winepath -w "$home/linked")
+export FOLDER_WITH_JUNCTION
+
 # Python under Wine cannot start on a terminal's or a file's descriptors, so it gets a pipe.
 { wine "$python/python.exe" -m pytest -p no:cacheprovider "$@" </dev/null 2>&1 && code=0 || code=$?
   echo $code >"$home/exit-code"; } | cat

@@ -18,8 +18,8 @@ from safeify.options import Options
 from safeify.report.console import Console
 from safeify.report.printing import print_report
 from safeify.report.progress import Progress
-from safeify.report.remembered import recall, remember, run_key
 from safeify.report.result import Report, Result
+from safeify.report.result_cache import load_result, run_key, save_result
 from safeify.sources.discovery import find_workspaces
 from safeify.sources.ignore_comments import misspelt_rules
 from safeify.sources.snapshot import Snapshot, take_snapshot
@@ -86,11 +86,11 @@ class _Diagnoser:
         workspace = snapshot.narrowed(workspace)
         is_repeatable = not (options.no_cache or options.has_evidence or options.interactive)
         key = run_key(workspace, snapshot, options.check_only, self._baselines.entries(workspace))
-        result = recall(workspace, key) if is_repeatable else None
+        result = load_result(workspace, key) if is_repeatable else None
         if result is None:
             result = self._fresh_result(workspace, snapshot)
             if is_repeatable and workspace.targets:
-                remember(result, key)
+                save_result(result, key)
         return replace(result, sources=snapshot.sources)
 
     def _fresh_result(self, workspace: Workspace, snapshot: Snapshot) -> Result:

@@ -21,6 +21,7 @@ RULE_NAMES = (
     "unpicklable-exception",
     "main-guard",
     "worker-global",
+    "not-importable",
     SYNTAX_ERROR,
 )
 

@@ -91,7 +91,7 @@ def test_any_word_can_be_a_path(project, safeify):
 @pytest.mark.parametrize(
     ("args", "words"),
     [
-        (["missing.py"], "missing.py: No such file"),
+        (["missing.py"], "error: missing.py: "),
         (["--select", "lambda,local-fun"], "did you mean `local-function`?"),
         (["--ignore", "x"], "choose from local-function, lambda"),
         (["--explain", "lamda"], "did you mean `lambda`?"),

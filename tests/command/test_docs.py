@@ -43,7 +43,8 @@ def test_the_manual_shows_the_stored_baseline():
 
 
 @pytest.mark.parametrize(
-    "name", ["README.md", "docs/usage.md", "docs/settings.md", "docs/limits.md"]
+    "name",
+    ["README.md", "docs/usage.md", "docs/settings.md", "docs/limits.md", "docs/notebooks.md"],
 )
 def test_links_lead_somewhere(name):
     links = re.findall(r"\]\(([\w./-]+\.md)", page(name))

@@ -31,7 +31,10 @@ def test_every_rule_is_explained(safeify, rule):
 @pytest.mark.parametrize("rule", WITH_EXAMPLES)
 def test_the_example_is_true(project, safeify, rule):
     example = EXPLANATIONS[rule]
-    root = project(example.before)
+    root = project({example.path: example.before})
+    if package := example.path.rpartition("/")[0]:
+        start = f"import runpy\nrunpy.run_module({package!r}, None, '__main__', alter_sys=True)\n"
+        project({"main.py": start, f"{package}/__init__.py": ""})
     said = run_program(root, "spawn").stderr
     assert example.error.replace("_io.", "") in said.replace("_io.", "")  # 3.14 omits the module
 
@@ -40,8 +43,9 @@ def test_the_example_is_true(project, safeify, rule):
     if example.by_hand:
         project(example.after)
     elif os.environ.get("UPDATE_GOLDEN"):
-        store(rule, (root / "main.py").read_text())
+        store(rule, (root / example.path).read_text())
     else:
-        assert (root / "main.py").read_text() == example.after
+        assert (root / example.path).read_text() == example.after
+        assert not example.module or (root / example.module).read_text() == example.module_text
     assert safeify("--check").code == 0
     assert run_program(root, "spawn").returncode == 0

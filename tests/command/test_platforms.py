@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -74,22 +75,17 @@ def test_a_name_is_respelt_as_its_folder_lists_it(root):
 
 
 @windows
-def test_a_junction_is_not_walked(root, safeify, tmp_path):
+def test_a_junction_is_not_walked(safeify, tmp_path):
     import _winapi
 
-    write_files(tmp_path / "outside", FIXABLE)
-    try:
-        _winapi.CreateJunction(str(tmp_path / "outside"), str(root / "link"))
-    except OSError:  # Wine makes none, and shows a Unix link to a folder as one.
-        import ctypes
-
-        unix_name = ctypes.cdll.kernel32.wine_get_unix_file_name
-        unix_name.restype = ctypes.c_char_p
-        target, folder = (unix_name(str(path)).decode() for path in (tmp_path / "outside", root))
-        subprocess.run(["start", "/wait", "/unix", "/bin/ln", "-s", target, f"{folder}/link"])
-    ran = safeify("-v")
-    assert (root / "link/main.py").read_text() == FIXABLE
-    assert "skipped link: a junction" in ran.err
+    # Wine makes no junction, but shows a Unix link to a folder as one. wine.sh prepares that.
+    top = Path(os.environ.get("FOLDER_WITH_JUNCTION", tmp_path))
+    write_files(top, {"project/setup.py": "", "outside/main.py": FIXABLE})
+    if top == tmp_path:
+        _winapi.CreateJunction(str(top / "outside"), str(top / "project/link"))
+    ran = safeify("-v", top / "project")
+    assert (top / "project/link/main.py").read_text() == FIXABLE
+    assert "link: a junction" in ran.err
 
 
 @pytest.fixture

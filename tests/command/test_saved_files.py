@@ -50,9 +50,10 @@ def test_every_rule_keeps_the_form(project, safeify, rule, indent):
         text = text.replace("    ", indent).replace("\n", "\r\n").replace("value", "値")
         return f"# coding: shift_jis\r\n{text.rstrip()}".encode("shift_jis")
 
-    root = project({"main.py": save(EXAMPLES[rule].before)})
+    example = EXAMPLES[rule]
+    root = project({example.path: save(example.before), "tally/__init__.py": ""})
     assert safeify().code == 0
-    assert (root / "main.py").read_bytes() == save(EXAMPLES[rule].after)
+    assert (root / example.path).read_bytes() == save(example.after)
 
 
 UNREADABLE = {

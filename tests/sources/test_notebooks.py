@@ -79,7 +79,7 @@ def test_a_line_is_found_in_its_cell_and_in_the_file(save):
         ("kept = !ls\na, b = %sx ls", {"kept", "a", "b"}),
         ("!wget a \\\n   b\nkept", {"kept"}),
         ("np.sum?\n??np\n*int*?", set()),
-        ("pip install torch", set()),
+        ("%pip install torch", set()),
         ("kept = (a\n% b\n!= c)\n!ls", {"kept", "a", "b", "c"}),
         ("kept = '''\n!ls\n'''\n!ls", {"kept"}),
         ("kept = a \\\n% b  # what?", {"kept", "a", "b"}),
@@ -103,6 +103,12 @@ def test_ipython_syntax_is_masked_and_restored(source, names):
 
 def test_a_string_that_looks_like_a_magic_is_left_alone():
     assert "\n!ls\n" in read_cell("text = '''\n!ls\n'''\n!pwd").code
+
+
+def test_a_magic_without_its_percent_sign_gets_one_if_the_cell_grows():
+    raw = NotebookBytes(notebook("pip install torch"))
+    assert encode(decode(raw), raw) == raw
+    assert sources(encode("import os\n" + decode(raw), raw)) == ["import os\n%pip install torch"]
 
 
 def test_written_files_are_listed():

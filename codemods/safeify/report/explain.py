@@ -25,6 +25,9 @@ class Explanation:
     error: str = ""  # what `before` fails with under spawn
     before: str = ""  # a whole program
     after: str = ""
+    path: str = "main.py"  # of that program
+    module: str = ""  # a new file that the fix adds beside it, and its text
+    module_text: str = ""
     by_hand: bool = False  # safeify reports `before`; `after` is what a person writes
 
 
@@ -51,3 +54,9 @@ def print_explanation(rule: str, console: Console) -> None:
     old, new = explanation.before.splitlines(), explanation.after.splitlines()
     for line in list(difflib.unified_diff(old, new, n=len(old), lineterm=""))[3:]:
         print_diff_line(f"{line[0]} {line[1:]}".rstrip() or " ", console)
+    if explanation.module:
+        console.line()
+        console.line((f"That was {explanation.path}. The new {explanation.module}:", "strong"))
+        console.line()
+        for line in explanation.module_text.splitlines():
+            print_diff_line(f"+ {line}".rstrip(), console)

@@ -89,9 +89,11 @@ def _gained(before: ParsedFile, after: ParsedFile) -> list[Any]:
     for message in _pyflakes(after.path, after.text):
         is_unused = isinstance(message, messages.UnusedImport)
         # In a notebook, magics and people use names that no code does.
-        if is_unused and (
-            is_notebook(after.path) or after.lines[message.lineno - 1].endswith(KEPT_UNUSED)
+        if is_notebook(after.path) and (
+            is_unused or type(message) is messages.RedefinedWhileUnused
         ):
+            continue
+        if is_unused and after.lines[message.lineno - 1].endswith(KEPT_UNUSED):
             continue
         if known[key(message)] <= 0:
             gained.append(message)

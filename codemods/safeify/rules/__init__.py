@@ -15,6 +15,7 @@ MODULES = (
     "getattr_recursion",
     "exceptions",
     "startup",
+    "not_importable",
 )
 
 

@@ -10,7 +10,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from safeify.sources.configuration import Overrides
+from safeify.sources.entry_points import is_unimportable
 from safeify.sources.filesystem import spelt_as_stored
+from safeify.sources.imported import imported_files, worker_modules
 from safeify.sources.settings import Settings
 from safeify.sources.usage import UsageProblem
 from safeify.sources.walking import INSTALL_FOLDERS, Walk
@@ -86,12 +88,12 @@ def _by_root(given: list[Path]) -> dict[Path, list[Path]]:
 def _workspaces(root: Path, given: list[Path], overrides: Overrides) -> list[Workspace]:
     walk = Walk(root, overrides)
     named = [path for path in given if not path.is_dir()]
+    # A fix in a notebook goes on in the module that an earlier fix made for it.
+    named += [each for path in named if is_unimportable(path.name) for each in worker_modules(path)]
     folders = tuple(_relative(path, root, "/") for path in given if path.is_dir())
     if _marked_root(root) or "" in folders:
         walk.add_folder("")
     else:
-        from safeify.sources.imported import imported_files
-
         for file in imported_files(root, named):
             walk.add_file(_relative(file, root))
         walk.skipped.update(dict.fromkeys(folders, ""))

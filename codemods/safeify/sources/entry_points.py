@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 NOTEBOOK_SUFFIX = ".ipynb"
+# How the docstring starts in a module that takes definitions from such a file.
+WORKER_MODULE_MARK = "Code that worker processes import"
 
 
 def is_notebook(path: str) -> bool:

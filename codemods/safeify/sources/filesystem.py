@@ -36,5 +36,7 @@ def spelt_as_stored(path: Path, names_in: Callable[[Path], Collection[str]]) -> 
 def is_junction(entry: os.DirEntry[str]) -> bool:
     """Windows has a second kind of link to a folder, which `is_symlink` does not report."""
     if sys.platform == "win32":
-        return entry.stat(follow_symlinks=False).st_reparse_tag == stat.IO_REPARSE_TAG_MOUNT_POINT
+        # OneDrive's folders are reparse points too, but lead nowhere else.
+        if entry.stat(follow_symlinks=False).st_file_attributes & stat.FILE_ATTRIBUTE_REPARSE_POINT:
+            return Path(os.path.realpath(entry)) != Path(entry)
     return False

@@ -1,12 +1,14 @@
-"""The files that a lone script imports, for when there is no project to walk."""
+"""Finds the files that a script imports, before there is an analysis to ask."""
 
 from __future__ import annotations
 
 import ast
+import contextlib
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from safeify.sources.entry_points import WORKER_MODULE_MARK
 from safeify.sources.reading import UnreadableSource, decode, parse, read
 
 
@@ -21,6 +23,14 @@ def imported_files(root: Path, scripts: Iterable[Path]) -> set[Path]:
                 found.add(file)
                 pending.append(file)
     return found
+
+
+def worker_modules(file: Path) -> Iterator[Path]:
+    """The modules beside a notebook or a `__main__.py` that hold definitions moved out of it."""
+    for module in set(_imports(file, {file.parent, file.parent.parent})):
+        with contextlib.suppress(UnreadableSource):
+            if module.parent == file.parent and WORKER_MODULE_MARK.encode() in read(module)[:200]:
+                yield module
 
 
 def _imports(file: Path, search_path: set[Path]) -> Iterator[Path]:

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from safeify.sources import cache
 from safeify.sources.configs import Target, find_targets
-from safeify.sources.reading import UnreadableSource, notebook_of, read
+from safeify.sources.reading import NotebookBytes, UnreadableSource, read
 from safeify.sources.workspace import Workspace
 
 
@@ -19,7 +19,7 @@ class Snapshot:
 
     @cached_property
     def digests(self) -> dict[str, str]:
-        return {path: cache.digest(raw) for path, raw in self.sources.items()}
+        return {path: cache.digest(_code(raw)) for path, raw in self.sources.items()}
 
     def narrowed(self, workspace: Workspace) -> Workspace:
         """The workspace without the notebooks that turned out to be in another language."""
@@ -30,19 +30,22 @@ class Snapshot:
         )
 
 
+def _code(raw: bytes) -> bytes:
+    """A notebook's script, so that new outputs cost no new analysis."""
+    return raw.notebook.script.encode() if isinstance(raw, NotebookBytes) else raw
+
+
 def take_snapshot(workspace: Workspace) -> Snapshot:
     sources: dict[str, bytes] = {}
     unreadable: dict[str, UnreadableSource] = {}
     for path in workspace.files:
         try:
             raw = read(workspace.root / path)
+            if not isinstance(raw, NotebookBytes) or raw.notebook.is_python:
+                sources[path] = raw
         except UnreadableSource as error:
             unreadable[path] = error
-            continue
-        notebook = notebook_of(raw)
-        if notebook is None or notebook.is_python:
-            sources[path] = raw
     builds_by_name = any(
-        b"instantiate" in raw or b"LightningCLI" in raw for raw in sources.values()
+        b"instantiate" in code or b"LightningCLI" in code for code in map(_code, sources.values())
     )
     return Snapshot(sources, unreadable, find_targets(workspace.root) if builds_by_name else ())

@@ -7,6 +7,7 @@ as `%time pool.map(...)`, becomes that statement with the magic in a comment.
 from __future__ import annotations
 
 import ast
+import enum
 import re
 import tokenize
 import warnings
@@ -26,6 +27,22 @@ _AUTOMAGIC = re.compile(
 )
 _CELL_MAGIC = re.compile(r"(?:[ \t]*(?:#.*)?\n)*[ \t]*%%(\w*)(.*)\n?")
 _RUN_AS_PYTHON = (*_TIMERS.split("|"), "capture")
+
+
+class Effect(enum.Enum):
+    """What a magic or a shell line may do to the code around it."""
+
+    NONE = enum.auto()
+    CHANGES_DIRECTORY = enum.auto()
+    BINDS_NAMES = enum.auto()
+    UNKNOWN = enum.auto()  # It may install a package, or set a variable of the environment.
+
+
+_EFFECTS = {
+    **dict.fromkeys(("autoreload", "config", "load_ext", "ls", "matplotlib", "pwd"), Effect.NONE),
+    **dict.fromkeys(("cd", "popd", "pushd"), Effect.CHANGES_DIRECTORY),
+    **dict.fromkeys(("load", "pylab", "run", "store"), Effect.BINDS_NAMES),
+}
 
 
 @dataclass(frozen=True)
@@ -63,7 +80,7 @@ def read_cell(source: str) -> CellCode:
     code = "\n".join(line.removeprefix(indent) for line in body[line_start:].split("\n"))
     masks: dict[str, str] = {}
     if _AUTOMAGIC.match(code):
-        code = _masked([code], masks)
+        code = _masked([f"%{code}"], masks)  # It needs the `%` if the cell gains a line.
     elif _MAY_HAVE_MAGIC.search(code):
         code = "\n".join(_as_python(code.split("\n"), masks))
     head, tail = source[: start + line_start], source[start + len(body) :]
@@ -73,6 +90,21 @@ def read_cell(source: str) -> CellCode:
 def has_magic(code: str) -> bool:
     """Whether some lines of a notebook's script would not be Python outside IPython."""
     return _MAGIC_CALL in code or bool(_TIMED.search(code))
+
+
+def magic_effect(call: ast.Call) -> Effect | None:
+    """None unless the call stands for a magic or a shell line."""
+    match call:
+        case ast.Call(
+            ast.Attribute(ast.Call(ast.Name("get_ipython")), "run_cell"), [ast.Constant(str(text))]
+        ):
+            return _EFFECTS.get(text.removeprefix("%").partition(" ")[0], Effect.UNKNOWN)
+    return None
+
+
+def is_form_field(line: str) -> bool:
+    """Whether Colab shows the assignment on a line as a field of a form."""
+    return "@param" in line.partition("#")[2]
 
 
 def _as_python(lines: list[str], masks: dict[str, str]) -> list[str]:

@@ -1,4 +1,7 @@
-"""A notebook's code cells as one script, in which a comment marks the start of each cell."""
+"""A notebook's code cells as one script, in which a comment marks the start of each cell.
+
+Comments at its top note what else rules must know of the notebook.
+"""
 
 from __future__ import annotations
 
@@ -17,6 +20,9 @@ _CELL = "# <cell {}>\n\n{}\n\n\n"
 _MARK = re.compile(r"(?m)^# <cell (\d+)>$")
 _WRITES = "# <writes {}>\n"
 _WRITTEN = re.compile(r"(?m)^# <writes (.*)>\n")
+_READ_BY = "# <cell {} is read by {}>\n"
+_NOTES = re.compile(r"(?m)^# <(?:writes|cell \d+ is read by) .*>\n")
+_NBDEV_EXPORT = re.compile(r"(?m)^#\s*\|?\s*export[is]?\s*$")
 
 
 class NotebookError(ValueError):
@@ -29,6 +35,7 @@ class Cell:
     source: str  # with line feeds
     line_end: str
     parts: CellCode
+    tool: str | None  # that takes its parameters or its exports from the cell
 
 
 def written_files(script: str) -> list[str]:
@@ -41,6 +48,12 @@ def cell_at(script: str, line: int) -> int:
     return int([1, *_MARK.findall("\n".join(script.split("\n")[:line]))][-1])
 
 
+def tool_reading(script: str, line: int) -> str | None:
+    """The tool, such as papermill, for which the cell that holds a line has a special meaning."""
+    note = re.search(rf"(?m)^# <cell {cell_at(script, line)} is read by (.*)>$", script)
+    return note[1] if note else None
+
+
 class Notebook:
     """Raises ValueError for bytes that are no notebook."""
 
@@ -50,8 +63,9 @@ class Notebook:
         cells = _code_cells(document) if self.is_python else []
         self._raw = raw
         self._cells = [cell for cell in cells if cell.parts.code]
-        written = (cell.parts.written_file for cell in cells)
-        chunks = ["".join(_WRITES.format(name) for name in written if name)]
+        notes = [_WRITES.format(name) for cell in cells if (name := cell.parts.written_file)]
+        notes += (_READ_BY.format(cell.number, cell.tool) for cell in cells if cell.tool)
+        chunks = ["".join(notes)]
         self._starts: list[int] = []  # the script's line of each cell's mark
         line = 1
         for cell in self._cells:
@@ -88,7 +102,7 @@ class Notebook:
 
     def with_script(self, script: str) -> bytes:
         """The notebook's bytes, with the cells of an edited script."""
-        lead, *marked = _MARK.split(_WRITTEN.sub("", script))
+        lead, *marked = _MARK.split(_NOTES.sub("", script))
         if marked[::2] != [str(cell.number) for cell in self._cells]:
             raise NotebookError("it would move code across the notebook's cells")
         codes = [code.lstrip("\n").rstrip() for code in marked[1::2]]
@@ -119,8 +133,15 @@ def _code_cells(document: Any) -> list[Cell]:
             source = "".join(source)
             line_end = "\r\n" if "\r\n" in source else "\n"
             source = source.replace("\r\n", "\n").replace("\r", "\n")
-            found.append(Cell(number, source, line_end, read_cell(source)))
+            found.append(Cell(number, source, line_end, read_cell(source), _tool(cell, source)))
     return found
+
+
+def _tool(cell: Any, source: str) -> str | None:
+    tags = _field(cell, "metadata", "tags")
+    if isinstance(tags, list) and "parameters" in tags:
+        return "papermill"
+    return "nbdev" if _NBDEV_EXPORT.search(source) else None
 
 
 def _language(document: Any) -> str:

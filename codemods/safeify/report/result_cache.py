@@ -35,7 +35,7 @@ def run_key(
     return cache.digest(ascii(inputs).encode())
 
 
-def recall(workspace: Workspace, key: str) -> Result | None:
+def load_result(workspace: Workspace, key: str) -> Result | None:
     try:
         findings, notices, unexamined, unread, accepted = _runs(workspace)[key]
         return Result(
@@ -50,7 +50,7 @@ def recall(workspace: Workspace, key: str) -> Result | None:
         return None
 
 
-def remember(result: Result, key: str) -> None:
+def save_result(result: Result, key: str) -> None:
     if not (result.changes or result.crashes):
         runs = _runs(result.workspace)
         runs[key] = [
