@@ -47,7 +47,7 @@ def test_no_layer_imports_one_above_it():
     assert upwards == []
 
 
-@pytest.mark.parametrize("name", ["semantic"])
+@pytest.mark.parametrize("name", ["semantic", "analysis"])
 def test_no_circles(name):
     inside = {module for module in FILES if layer(module) == name}
     graph = {module: IMPORTS[module] & inside for module in inside}

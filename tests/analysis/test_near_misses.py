@@ -1,54 +1,35 @@
 """Routes that are false, each beside a twin that differs in one place and is true."""
 
-import re
 from pathlib import Path
 
-import pytest
-
 from safeify import pipeline
-from support import make_project
-
-HEADER = """\
-import copyreg, concurrent.futures as cf, multiprocessing as mp, pickle, queue, threading, types
-import collections, os, torch, torchvision.transforms as T
-from torch.utils.data import DataLoader, Dataset, IterableDataset
-
-def send(value):
-    mp.Process(target=print, args=(value,)).start()
-"""
-TEXT = Path(__file__).with_name("near_misses.txt").read_text(encoding="utf-8")
-PROGRAMS = dict(block.split("\n", 1) for block in TEXT.split("\n### ")[1:])
-CHOICE = re.compile(r"<<(.*?)\|(.*?)>>", re.DOTALL)
+from support.cases import cases
 
 
-def findings(folder, source):
-    outcome = pipeline.run(make_project(folder, HEADER + source), check_only=True)
+def findings(project):
+    assert not project.unreadable
+    outcome = pipeline.run(project, check_only=True)
     assert not outcome.failures, outcome.failures[0].traceback
-    return [f"{finding.rule} {finding.symbol}" for finding in outcome.findings]
+    return outcome.findings
 
 
-@pytest.mark.parametrize("name", PROGRAMS)
-def test_only_the_twin_is_found(tmp_path, name):
-    assert findings(tmp_path / "false", CHOICE.sub(r"\1", PROGRAMS[name])) == []
-    found = findings(tmp_path / "true", CHOICE.sub(r"\2", PROGRAMS[name]))
-    assert found
-    assert not any(each.startswith("syntax-error") for each in found)
+def hazards(project):
+    assert not project.unreadable
+    found = project.crossings
+    names = [sent.definition.name for sent in found.definitions + found.unimportable]
+    names += [held.attribute for cls in found.classes for held in cls.holdings]
+    names += [loose.resource.entry.kind for loose in found.loose]
+    names += [start.name for start in found.starts if "Trainer" in start.name]
+    return sorted(set(names))
 
 
-def test_a_holder_that_keeps_itself_ends_the_search(tmp_path):
-    source = """
-def build(parts):
-    for _ in 'ab':
-        parts = torch.nn.ModuleList([parts, lambda: 1])
-    return parts[0][0]
-if __name__ == "__main__":
-    send(build([]))
-"""
-    assert findings(tmp_path, source) == ["lambda build.<locals>.<lambda>"]
+@cases(Path(__file__).with_name("near_misses.txt"))
+def test_only_the_twin_is_reported(case, tmp_path):
+    assert not findings(case.twin(0).project(tmp_path / "false"))
+    assert findings(case.twin(1).project(tmp_path / "true"))
 
 
-@pytest.mark.parametrize(("others", "expected"), [(1, ["lambda <lambda>"]), (12, [])])
-def test_a_much_used_dict_class_does_not_pool_its_items(tmp_path, others, expected):
-    source = "class Options(dict):\n    def publish(self): send(self)\n"
-    source += "TABLE = Options(act=lambda x: x)\n" + "Options(size=1)\n" * others
-    assert findings(tmp_path, source) == expected
+@cases(Path(__file__).with_name("pairs.txt"))
+def test_only_the_twin_crosses(case, tmp_path):
+    assert hazards(case.twin(0).project(tmp_path / "false")) == []
+    assert hazards(case.twin(1).project(tmp_path / "true")) == [case.extra["finds"]]

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from safeify.catalog.classes import Base, ClassDecorator, Hook
+from safeify.catalog.conventions import Convention, Role
 from safeify.catalog.effects import Effect, Effects
 from safeify.catalog.entries import Boundary, Holder, Passthrough, SentBase
 from safeify.catalog.errors import Error
@@ -40,6 +41,7 @@ ENTRY_TYPES: dict[str, type] = {
     "hook": Hook,
     "error": Error,
     "class_decorator": ClassDecorator,
+    "convention": Convention,
 }
 TABLE_NAMES = (*ENTRY_TYPES, "aliases", "modules")
 _PART_END = re.compile(r"[.(\[]|$")
@@ -77,6 +79,9 @@ class Catalog:
         )
         self._bases: dict[str, Base] = {n: entry for entry in entries["base"] for n in entry.name}
         self.errors: list[Error] = entries["error"]
+        self.words: dict[Role, frozenset[str]] = {}
+        for each in entries["convention"]:
+            self.words[each.role] = self.words.get(each.role, frozenset()).union(each.words)
         self.hooks: list[Hook] = entries["hook"]
         self.class_decorators: dict[str, ClassDecorator] = self._by_call(entries["class_decorator"])
         self.picklers: dict[str, Pickler] = {entry.name: entry for entry in entries["pickler"]}

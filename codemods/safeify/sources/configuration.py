@@ -29,7 +29,7 @@ _KEY_TYPES: dict[str, type] = {
 }
 _ENTRY_TABLES = (
     *("boundary", "pickler", "holder", "passthrough", "sent", "handle", "launcher", "state"),
-    *("container", "effect", "base", "hook", "class_decorator", "error"),
+    *("container", "effect", "base", "hook", "class_decorator", "error", "convention"),
 )
 CATALOG_TABLES = (*_ENTRY_TABLES, "aliases", "modules")
 KEYS = (*_KEY_TYPES, *CATALOG_TABLES)

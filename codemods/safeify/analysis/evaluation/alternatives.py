@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from safeify.analysis.evaluation import values as v
+from safeify.analysis.evaluation.engine import Engine
 from safeify.analysis.evaluation.values import Values
 from safeify.analysis.facts import forms as f
 from safeify.analysis.index.modules import Scope
 
-if TYPE_CHECKING:
-    from safeify.analysis.evaluation.evaluator import Evaluator
-
 _FOR_THREADS = ("queue.", "threading.")
 
 
-def without_substituted(ev: Evaluator, values: Values, options: Values | None = None) -> Values:
+def without_substituted(ev: Engine, values: Values, options: Values | None = None) -> Values:
     """`options` are all that one expression or attribute may be; by default, `values`.
 
     The form that crosses is a process's queue or lock beside a thread's, or the bytes of a
@@ -41,7 +37,7 @@ def without_substituted(ev: Evaluator, values: Values, options: Values | None = 
     }
 
 
-def without_fallbacks(ev: Evaluator, scope: Scope, bindings: list[f.Binding]) -> list[f.Binding]:
+def without_fallbacks(ev: Engine, scope: Scope, bindings: list[f.Binding]) -> list[f.Binding]:
     """`try: import dill as pickle` is taken to succeed: code that sends closures needs it to."""
     if len(bindings) < 2:
         return bindings

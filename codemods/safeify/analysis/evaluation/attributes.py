@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from safeify.analysis.evaluation import values as v
+from safeify.analysis.evaluation.engine import Engine
 from safeify.analysis.evaluation.hierarchy import UNRESOLVED
 from safeify.analysis.evaluation.mutations import with_later_value
 from safeify.analysis.evaluation.values import Class, Frame, Instance, Value, Values, merge
@@ -12,12 +11,9 @@ from safeify.analysis.facts import forms as f
 from safeify.analysis.facts.forms import Expr
 from safeify.analysis.index.modules import Scope
 
-if TYPE_CHECKING:
-    from safeify.analysis.evaluation.evaluator import Evaluator
-
 
 class Attributes:
-    def __init__(self, evaluator: Evaluator) -> None:
+    def __init__(self, evaluator: Engine) -> None:
         self._ev = evaluator
 
     def read(self, expr: Expr, frame: Frame) -> Values:

@@ -3,22 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Container
-from typing import TYPE_CHECKING
 
 from safeify.analysis.evaluation import values as v
+from safeify.analysis.evaluation.engine import Engine
 from safeify.analysis.evaluation.values import Frame
 from safeify.analysis.facts import forms as f
 from safeify.analysis.index.modules import Scope
-
-if TYPE_CHECKING:
-    from safeify.analysis.evaluation.evaluator import Evaluator
-
 
 Counts = Container[tuple[Scope, str]]  # variables that are not zero, each with its function
 
 
 def is_skipped(
-    ev: Evaluator, clock: int, frame: Frame, on_self: bool = False, counts: Counts = ()
+    ev: Engine, clock: int, frame: Frame, on_self: bool = False, counts: Counts = ()
 ) -> bool:
     """Whether the frame surely never runs a statement. `on_self` also decides `if self.x:`."""
     blocks = frame.scope.module.blocks
@@ -37,7 +33,7 @@ def is_skipped(
 
 
 def _decide(
-    ev: Evaluator, test: f.Condition | None, frame: Frame, on_self: bool, counts: Counts
+    ev: Engine, test: f.Condition | None, frame: Frame, on_self: bool, counts: Counts
 ) -> bool | None:
     """None where it can go either way."""
     if test is None:
@@ -65,7 +61,7 @@ def _decide(
     return None if len(outcomes) > 1 or None in outcomes else outcomes.pop() == holds
 
 
-def _is_a_definition(ev: Evaluator, subject: f.Expr, frame: Frame) -> bool:
+def _is_a_definition(ev: Engine, subject: f.Expr, frame: Frame) -> bool:
     """Tells `decorate(function)` from `decorate()`, where the function is optional."""
     if _is_being_decorated(subject, frame):
         return True

@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from safeify.analysis.evaluation import values as v
+from safeify.analysis.evaluation.engine import Engine
 from safeify.analysis.evaluation.parameters import is_keyword
 from safeify.analysis.evaluation.values import Arguments, Box, Part, Values, merge
 from safeify.analysis.facts import forms as f
 from safeify.analysis.facts.forms import Expr
-
-if TYPE_CHECKING:
-    from safeify.analysis.evaluation.evaluator import Evaluator
 
 ANY_MEMBER = "__dict__[]"  # of a library's module, picked by a computed name
 _PLAIN = "len int float str bool repr range isinstance hasattr abs round print any all bytes"
@@ -25,7 +22,7 @@ _CLASS_FACTORIES = (
 
 
 class Builtins:
-    def __init__(self, evaluator: Evaluator) -> None:
+    def __init__(self, evaluator: Engine) -> None:
         self._ev = evaluator
         self._handlers: dict[str, Callable[[Arguments], Values]] = {
             **{f"builtins.{name}": lambda _: v.ONLY_PLAIN for name in _PLAIN.split()},

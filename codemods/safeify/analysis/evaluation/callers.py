@@ -1,23 +1,19 @@
-"""Finds the calls of a function, by its name and then by what each call's function resolves to."""
+"""Finds the calls of a function, by its name and then by what each callee resolves to."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from safeify import limits
 from safeify.analysis.evaluation import values as v
+from safeify.analysis.evaluation.engine import Engine
+from safeify.analysis.evaluation.forwarding import Forwarding
 from safeify.analysis.evaluation.heap import same_object
 from safeify.analysis.evaluation.nearby import nearest_first
-from safeify.analysis.evaluation.values import Arguments, Class, Frame, Instance, Value
+from safeify.analysis.evaluation.values import Arguments, Class, Frame, Instance, Sites, Value
 from safeify.analysis.facts import forms as f
-from safeify.analysis.facts.extract import ARGUMENT_TUPLES, FORWARDS_REST, FORWARDS_TUPLE
 from safeify.analysis.index.modules import Module, Scope
-
-if TYPE_CHECKING:
-    from safeify.analysis.evaluation.evaluator import Evaluator
-
-Sites = tuple[list[tuple[Arguments, int]], bool]  # with doubts; whether unseen callers remain
 
 
 class Caller(NamedTuple):
@@ -35,8 +31,9 @@ class Caller(NamedTuple):
 
 
 class Callers:
-    def __init__(self, evaluator: Evaluator) -> None:
+    def __init__(self, evaluator: Engine) -> None:
         self._ev = evaluator
+        self._forwarding = Forwarding(evaluator)
         self._found: dict[Scope, list[Caller]] = {}
 
     def of(self, scope: Scope) -> list[Caller]:
@@ -104,21 +101,7 @@ class Callers:
             return [ev.calls.shifted(arguments, caller.shift) if caller.shift else arguments]
         key = ("handed", caller.call)
         if key not in frame.memo:
-            # `spawn` passes the rank of the process first.
-            word = caller.module.word(arguments.call.callee)
-            first = int(word in ("spawn", "start_processes"))
-            parts: list[v.Part] = [
-                (
-                    v.Unpacked(first)
-                    if name not in ("kwargs", "kwds")
-                    else v.Unpacked(None, mapping=True),
-                    expr,
-                    frame,
-                )
-                for name, expr, _ in arguments.parts
-                if name in (*ARGUMENT_TUPLES, "kwargs", "kwds")
-                or (name == 1 and word in FORWARDS_TUPLE)
-            ]
+            parts = self._forwarding.unpacked(arguments)
             frame.memo[key] = Arguments(arguments.call, frame, parts)
         return [frame.memo[key]]
 
@@ -174,9 +157,9 @@ class Callers:
                 found += budget.within(limits.RECEIVER, self._match, scope, module, index)
         for module, index in self._calls_through_instances(scope):
             found += budget.within(limits.RECEIVER, self._match, scope, module, index)
-        paths = self._able_to_name(scope, ev.program.files("handed", scope.name))
+        paths = self._able_to_name(scope, self._forwarding.files_giving(scope.name))
         for module in nearest_first(ev.program, budget, paths, [owner]):
-            for index in module.calls_by_handed_word[scope.name]:
+            for index in self._forwarding.calls_giving(module, scope.name):
                 found += self._match_handed(scope, module, index)
         return list(dict.fromkeys(found))
 
@@ -279,7 +262,7 @@ class Callers:
                 v.doubt_of(origin),
                 getattr(value, "receiver", None),
                 False,
-                int(word in FORWARDS_REST),
+                self._forwarding.shift(module, index),
                 True,
             )
             for expr in call.arguments[:2] + [value for _, value in call.keywords]

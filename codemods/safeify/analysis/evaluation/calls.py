@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from safeify import limits
 from safeify.analysis.evaluation import values as v
 from safeify.analysis.evaluation.branches import is_skipped
+from safeify.analysis.evaluation.engine import Engine
 from safeify.analysis.evaluation.values import Arguments, Frame, Part, Value, Values, merge
 from safeify.analysis.facts import forms as f
 from safeify.analysis.index.modules import Scope
 
-if TYPE_CHECKING:
-    from safeify.analysis.evaluation.evaluator import Evaluator
-
 
 class Calls:
-    def __init__(self, evaluator: Evaluator) -> None:
+    def __init__(self, evaluator: Engine) -> None:
         self._ev = evaluator
 
     def arguments(self, index: int, frame: Frame) -> Arguments:

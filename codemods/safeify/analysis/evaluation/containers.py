@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from safeify.analysis.evaluation import values as v
 from safeify.analysis.evaluation.alternatives import without_substituted
 from safeify.analysis.evaluation.calls import sequence_parts
-from safeify.analysis.evaluation.values import Arguments, Box, Frame, Part, Value, Values, merge
+from safeify.analysis.evaluation.engine import Engine
+from safeify.analysis.evaluation.values import (
+    Arguments,
+    Box,
+    Frame,
+    Keys,
+    Part,
+    Value,
+    Values,
+    merge,
+)
 from safeify.analysis.facts import forms as f
 from safeify.analysis.facts.forms import Expr
 
-if TYPE_CHECKING:
-    from safeify.analysis.evaluation.evaluator import Evaluator
-
-Keys = frozenset[object] | None  # None for any key
 _TAKES_ITEM = frozenset({"get", "pop", "setdefault", "popleft", "__getitem__"})
 
 
 class Containers:
-    def __init__(self, evaluator: Evaluator) -> None:
+    def __init__(self, evaluator: Engine) -> None:
         self._ev = evaluator
 
     def evaluate(self, expr: Expr, frame: Frame) -> Values:
@@ -97,7 +101,7 @@ class Containers:
             if type(value) is v.Library and value.name.removesuffix("()") in ev.catalog.holders:
                 return True
             if type(value) is v.Instance and any(
-                base.lower().endswith(("dict", "list", "set", "sequential"))
+                base.lower().endswith(tuple(ev.catalog.words["container-ending"]))
                 for base in ev.hierarchy.library_bases(value.cls)
             ):
                 return True

@@ -4,25 +4,21 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from safeify import limits
 from safeify.analysis.evaluation import values as v
+from safeify.analysis.evaluation.engine import Engine
 from safeify.analysis.evaluation.values import Class, Frame, Values
 from safeify.analysis.facts import forms as f
 from safeify.analysis.facts.forms import Expr
 from safeify.analysis.index.modules import Scope
 from safeify.analysis.index.program import shared_folders
 
-if TYPE_CHECKING:
-    from safeify.analysis.evaluation.evaluator import Evaluator
-
-# On an unknown object, these say "list", "dict", "text", "file" or "array" before any class.
+# On an unknown object, these say "list", "dict", "text" or "file" before any class.
 _EVERYDAY = frozenset(
     {name for kind in (list, dict, str, set, int, object) for name in dir(kind)}
     | {"read", "write", "close", "open", "flush", "name", "value", "data", "args", "type", "put"}
-    | {"shape", "size", "dtype", "device", "to", "cpu", "cuda", "numpy", "item", "view", "sum"}
-    | {"mean", "max", "min", "clone", "detach", "reshape", "dim", "ndim", "float", "tolist"}
 )
 _VAGUE = frozenset({"self", "base", "get", "cls", "obj", "new", "the", "util", "utils", "data"})
 _WORD = re.compile(r"[A-Z]?[a-z]{3,}")
@@ -35,8 +31,9 @@ class Fit(NamedTuple):
 
 
 class Guesses:
-    def __init__(self, evaluator: Evaluator) -> None:
+    def __init__(self, evaluator: Engine) -> None:
         self._ev = evaluator
+        self._everyday = _EVERYDAY | evaluator.catalog.words["array-attribute"]
         self._used: dict[Scope, dict[str, set[str]]] = {}
         self._members: dict[Class, frozenset[str]] = {}
         self._guessed: dict[object, Values] = {}
@@ -44,7 +41,7 @@ class Guesses:
     def owners(self, owner: Expr, name: str, frame: Frame) -> Values:
         """Instances that the unknown object in `owner.name` may be."""
         if (
-            name in _EVERYDAY
+            name in self._everyday
             or not 0 < len(self._ev.program.files("member", name)) <= limits.GUESS_FILES
         ):
             return v.NOTHING
@@ -53,7 +50,7 @@ class Guesses:
 
     def held(self, attribute: str, method: Scope) -> Values:
         """Instances that an unknown object in `self.attribute` may be."""
-        used = self._used_in(method.parent or method).get("." + attribute, set()) - _EVERYDAY
+        used = self._used_in(method.parent or method).get("." + attribute, set()) - self._everyday
         index = self._ev.program.index("member")
         known = sorted((len(index[name]), name) for name in used if name in index)
         if not known or known[0][0] > limits.GUESS_FILES:
@@ -64,7 +61,7 @@ class Guesses:
         """Whether a store into `owner.name` may be meant for a class that reads `self.name`."""
         word, used = self._usage(owner, frame.scope)
         fit = self._fit(cls, word, used - {name}, frame.scope)
-        if fit is None or name in _EVERYDAY or name not in self._members_of(cls):
+        if fit is None or name in self._everyday or name not in self._members_of(cls):
             return False
         return fit.named_alike + fit.shared + _is_distinctive(name) >= 2
 
@@ -137,7 +134,9 @@ class Guesses:
         path = cls.scope.module.path
         labels = [c.scope.name for c in hierarchy.own_classes(cls)] + path.split("/")[-2:]
         alike = bool(_stems(word) & _stems(" ".join(labels)))
-        return Fit(alike, len(used - missing - _EVERYDAY), shared_folders(path, user.module.path))
+        return Fit(
+            alike, len(used - missing - self._everyday), shared_folders(path, user.module.path)
+        )
 
     def _members_of(self, cls: Class) -> frozenset[str]:
         if cls not in self._members:

@@ -2,21 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from safeify.analysis.evaluation import values as v
+from safeify.analysis.evaluation.engine import Engine
 from safeify.analysis.evaluation.nearby import nearest_first
 from safeify.analysis.evaluation.values import Class, Frame, Instance, Values, merge
 from safeify.analysis.facts import forms as f
 from safeify.analysis.index.modules import Scope
 from safeify.analysis.model import Place
-
-if TYPE_CHECKING:
-    from safeify.analysis.evaluation.evaluator import Evaluator
-
-_RECORD_DECORATORS = frozenset({"dataclass", "define", "frozen", "mutable", "s", "attrs"})
-_RECORD_BASES = ("NamedTuple", "BaseModel")
-_FIELD_MAKERS = frozenset({"field()", "Field()", "ib()", "attrib()", "Factory()"})
 
 
 class Stored(NamedTuple):
@@ -37,11 +31,12 @@ class Stored(NamedTuple):
 
 
 class Heap:
-    def __init__(self, evaluator: Evaluator) -> None:
+    def __init__(self, evaluator: Engine) -> None:
         self._ev = evaluator
         self._layouts: dict[Class, dict[str, list[tuple[Class, Scope, f.Store]]]] = {}
         self._fields: dict[Class, dict[str, tuple[Class, f.Field]]] = {}
         self._seen: dict[Instance, dict[tuple[int, Frame], Stored]] = {}
+        self._decorators = {name.rpartition(".")[2] for name in evaluator.catalog.class_decorators}
         self._base_calls: dict[Scope, set[str]] = {}
         self._outside: dict[object, list[Stored]] = {}
 
@@ -230,11 +225,12 @@ class Heap:
 
     def _find_fields(self, cls: Class) -> dict[str, tuple[Class, f.Field]]:
         hierarchy = self._ev.hierarchy
-        by_base = any(isinstance(b, str) and b.endswith(_RECORD_BASES) for b in hierarchy.mro(cls))
+        bases = tuple(self._ev.catalog.words["record-base"])
+        by_base = any(isinstance(b, str) and b.endswith(bases) for b in hierarchy.mro(cls))
         return {
             field.name: (owner, field)
             for owner in reversed(hierarchy.own_classes(cls))
-            if by_base or owner.scope.decorator_words & _RECORD_DECORATORS
+            if by_base or owner.scope.decorator_words & self._decorators
             for field in owner.scope.fields
         }
 
@@ -260,7 +256,7 @@ class Heap:
     def _field_default(self, expr: f.Expr, body: Frame) -> Values:
         ev = self._ev
         word = body.scope.module.word(expr)
-        if word not in _FIELD_MAKERS or expr[0] != f.CALL:
+        if word[:-2] not in ev.catalog.words["field-maker"] or expr[0] != f.CALL:
             return ev.evaluate(expr, body)
         options = ev.calls.arguments(expr[1], body)
         found: Values = {}

@@ -4,26 +4,21 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
 
 from safeify import limits
 from safeify.analysis.evaluation import values as v
-from safeify.analysis.evaluation.values import Class, Frame, Values
+from safeify.analysis.evaluation.engine import Engine
+from safeify.analysis.evaluation.values import Base, Class, Frame, Values
 from safeify.analysis.facts import forms as f
 from safeify.analysis.index.modules import Module, Scope
 
-if TYPE_CHECKING:
-    from safeify.analysis.evaluation.evaluator import Evaluator
-
 UNRESOLVED = "?"
-Base = Class | str  # a library's class goes by its canonical name
 
-_SETS_UP = ("__init__", "__post_init__", "__attrs_post_init__", "__new__", "setup")
 _NO_BEHAVIOUR = ("builtins.object", "abc.ABC", "typing.Generic", "typing.Protocol")
 
 
 class Hierarchy:
-    def __init__(self, evaluator: Evaluator) -> None:
+    def __init__(self, evaluator: Engine) -> None:
         self._ev = evaluator
         self._orders: dict[Class, list[Base]] = {}
         self._bases: dict[Class, list[Base]] = {}
@@ -114,8 +109,8 @@ class Hierarchy:
         """The names of the methods and setters that a class's constructors lead to."""
         if cls not in self._setting_up:
             owners = [owner.scope for owner in self.own_classes(cls)]
-            names = self._setting_up[cls] = set(_SETS_UP)
-            pending = list(_SETS_UP)
+            pending = ["__init__", "__new__", *self._ev.catalog.words["constructor"]]
+            names = self._setting_up[cls] = set(pending)
             for name in pending:
                 for method in (each for owner in owners for each in owner.children_named(name)):
                     fresh = {*_called_outside_modules(method), *method.own_stores_by_attribute}

@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import re
 import sys
-from typing import TYPE_CHECKING
 
 from safeify.analysis.evaluation import values as v
+from safeify.analysis.evaluation.engine import Engine
 from safeify.analysis.evaluation.mutations import added_to_self, given_later, is_chosen_earlier
 from safeify.analysis.evaluation.values import Arguments, Library, Values, maker_of, merge
 from safeify.analysis.facts import forms as f
 from safeify.analysis.facts.forms import Expr
 from safeify.catalog.entries import Holder
-
-if TYPE_CHECKING:
-    from safeify.analysis.evaluation.evaluator import Evaluator
 
 _CONTAINERS = (
     "builtins.dict",
@@ -26,7 +23,7 @@ _KEPT_KEYWORD = re.compile(r"(transforms?|_fn|^dataset)$")
 
 
 class Holders:
-    def __init__(self, evaluator: Evaluator) -> None:
+    def __init__(self, evaluator: Engine) -> None:
         self._ev = evaluator
         self._catalog = evaluator.catalog
 
@@ -116,7 +113,7 @@ class Holders:
                 elif base in _CONTAINERS and link is v.Link.CROWDED:
                     continue  # A general-purpose one: its many calls have nothing in common.
                 elif base in _CONTAINERS:
-                    given = ev.libraries.builtins.call(base, arguments) or v.NOTHING
+                    given = ev.libraries.call(ev.make(Library, base), arguments)
                 elif base in foreign:
                     given = self._callables(arguments)
                 if link is not v.Link.PASSED:

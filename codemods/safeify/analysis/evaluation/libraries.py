@@ -6,13 +6,13 @@ import itertools
 import re
 from collections.abc import Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from safeify import limits
 from safeify.analysis.evaluation import values as v
 from safeify.analysis.evaluation.alternatives import without_substituted
 from safeify.analysis.evaluation.builtins import ANY_MEMBER, Builtins
 from safeify.analysis.evaluation.callers import function_of
+from safeify.analysis.evaluation.engine import Engine
 from safeify.analysis.evaluation.holders import may_be_kept
 from safeify.analysis.evaluation.parameters import is_keyword
 from safeify.analysis.evaluation.values import (
@@ -29,9 +29,6 @@ from safeify.analysis.index.modules import Module, Scope
 from safeify.catalog.entries import Holder, Passthrough
 from safeify.catalog.handles import Handle
 
-if TYPE_CHECKING:
-    from safeify.analysis.evaluation.evaluator import Evaluator
-
 IMPORT_HELPERS = re.compile(
     r"(optional|lazy|try|safe|soft)_?(import|load|module)|import_?(module|optional|or_?skip)", re.I
 )
@@ -41,7 +38,7 @@ _LAST_WORD = re.compile(r"\w+(\(\))?$")
 
 
 class Libraries:
-    def __init__(self, evaluator: Evaluator) -> None:
+    def __init__(self, evaluator: Engine) -> None:
         self._ev = evaluator
         self._catalog = evaluator.catalog
         self._prefixes = evaluator.catalog.prefixes
@@ -98,6 +95,10 @@ class Libraries:
             yield path, is_named or is_imported or bool(receivers and path in making)
 
     @cached_property
+    def passthrough_words(self) -> set[str]:
+        return {word for name in self._catalog.passthroughs for word in self.words(name)}
+
+    @cached_property
     def _spellings(self) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {}
         for alias, name in self._catalog.aliases.items():
@@ -146,7 +147,8 @@ class Libraries:
             if given:
                 return given
         found = self._derive(owner, f"{owner.name}.{name}", owner.arguments)
-        is_data = owner.name.startswith(("json.", "yaml.")) and owner.name.endswith((")", "]"))
+        is_parsed = owner.name.partition(".")[0] in self._catalog.words["data-parser"]
+        is_data = is_parsed and owner.name.endswith((")", "]"))
         if is_data and name in ("keys", "values", "items"):
             return self._ev.attributes.of(v.OPAQUE, name)
         return self._bound(owner, found) if owner.traced and maker_of(owner) else found

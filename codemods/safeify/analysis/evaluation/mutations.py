@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
-from typing import TYPE_CHECKING
 
 from safeify.analysis.evaluation import values as v
+from safeify.analysis.evaluation.engine import Engine
 from safeify.analysis.evaluation.nearby import nearest_first
 from safeify.analysis.evaluation.values import Arguments, Frame, Library, Value, Values, merge
 from safeify.analysis.facts import forms as f
 
-if TYPE_CHECKING:
-    from safeify.analysis.evaluation.evaluator import Evaluator
 
-
-def given_later(ev: Evaluator, value: Library) -> Values:
+def given_later(ev: Engine, value: Library) -> Values:
     """What methods such as `set_transform` have made the object keep."""
     found: Values = {}
     for name, holder in ev.catalog.in_place.get(value.name, ()) if value.arguments else ():
@@ -26,7 +23,7 @@ def given_later(ev: Evaluator, value: Library) -> Values:
     return found
 
 
-def is_chosen_earlier(ev: Evaluator, value: Value | None, keyword: str) -> bool:
+def is_chosen_earlier(ev: Engine, value: Value | None, keyword: str) -> bool:
     """Whether a call in the chain that led to a library's object has `keyword=True`."""
     while type(value) is Library:
         if value.arguments:
@@ -37,7 +34,7 @@ def is_chosen_earlier(ev: Evaluator, value: Value | None, keyword: str) -> bool:
     return False
 
 
-def set_on_result(ev: Evaluator, call: Arguments, names: Collection[str] | None) -> Values:
+def set_on_result(ev: Engine, call: Arguments, names: Collection[str] | None) -> Values:
     """What `made = call(...)` is given by `made.name = ...` lines; None stands for any name."""
     scope = call.frame.scope
     found: Values = {}
@@ -51,7 +48,7 @@ def set_on_result(ev: Evaluator, call: Arguments, names: Collection[str] | None)
     return found
 
 
-def stored_below(ev: Evaluator, variable: Values, name: str, frame: Frame) -> Values:
+def stored_below(ev: Engine, variable: Values, name: str, frame: Frame) -> Values:
     """What `subset.dataset.transform = ...` leaves in the library's objects that a holder keeps."""
     found: Values = {}
     holders: Values = {
@@ -67,7 +64,7 @@ def stored_below(ev: Evaluator, variable: Values, name: str, frame: Frame) -> Va
     return found
 
 
-def with_later_value(ev: Evaluator, owner: Value, name: str, values: Values) -> Values:
+def with_later_value(ev: Engine, owner: Value, name: str, values: Values) -> Values:
     """An attribute of a module or class that starts as None or empty, with what it is given."""
     if type(owner) is v.Class and any(type(value) is v.Box for value in values):
         return values | ev.remember(ev.memo, (owner, name), v.NOTHING, _filed, ev, owner, name)
@@ -80,7 +77,7 @@ def with_later_value(ev: Evaluator, owner: Value, name: str, values: Values) -> 
     return values | ev.remember(ev.memo, (owner, name), v.NOTHING, _set_later, ev, owner, name)
 
 
-def _filed(ev: Evaluator, cls: v.Class, name: str) -> Values:
+def _filed(ev: Engine, cls: v.Class, name: str) -> Values:
     """What a class's own functions add to one of its containers: `cls.kinds[name] = kind`."""
     owner = ev.hierarchy.defining(cls, name) or cls
     found: Values = {}
@@ -96,7 +93,7 @@ def _filed(ev: Evaluator, cls: v.Class, name: str) -> Values:
     return found
 
 
-def _set_later(ev: Evaluator, owner: Value, name: str) -> Values:
+def _set_later(ev: Engine, owner: Value, name: str) -> Values:
     found: Values = {}
     home = ev.imports.file(owner.stem) if type(owner) is v.Package else None
     scope = ev.program.module(home).top if home else getattr(owner, "scope", None)
@@ -110,12 +107,12 @@ def _set_later(ev: Evaluator, owner: Value, name: str) -> Values:
     return found
 
 
-def added_to_self(ev: Evaluator, instance: v.Instance) -> Values:
+def added_to_self(ev: Engine, instance: v.Instance) -> Values:
     """What `self[key] = x`, `self.append(x)` or `self.add_module(...)` give to a library's base."""
     owners = ev.hierarchy.own_classes(instance.cls)
     found: Values = {}
     if not ev.containers.can_hold_items({instance: None}) and not any(
-        "add_module" in owner.scope.attributes for owner in owners
+        ev.catalog.words["item-adder"].intersection(owner.scope.attributes) for owner in owners
     ):
         return found
     for owner in owners:
@@ -130,7 +127,7 @@ def added_to_self(ev: Evaluator, instance: v.Instance) -> Values:
     return found
 
 
-def is_started(ev: Evaluator, call: Arguments, method: str) -> bool:
+def is_started(ev: Engine, call: Arguments, method: str) -> bool:
     """Whether the object or class that `call` is made on has `method` called, or is entered."""
     callee = call.call.callee
     if callee[0] != f.ATTR:
@@ -144,7 +141,7 @@ def is_started(ev: Evaluator, call: Arguments, method: str) -> bool:
     )
 
 
-def _method_calls(ev: Evaluator, name: str) -> Iterator[tuple[Arguments, Values]]:
+def _method_calls(ev: Engine, name: str) -> Iterator[tuple[Arguments, Values]]:
     """Each `x.name(...)`, with what `x` can be."""
     for module, index in ev.program.calls_named(name):
         callee = module.calls[index].callee
@@ -153,7 +150,7 @@ def _method_calls(ev: Evaluator, name: str) -> Iterator[tuple[Arguments, Values]
             yield ev.calls.arguments(index, frame), ev.evaluate(callee[1], frame)
 
 
-def _entered(ev: Evaluator, kinds: set[v.Class | str]) -> Iterator[Value]:
+def _entered(ev: Engine, kinds: set[v.Class | str]) -> Iterator[Value]:
     """The subjects of `with ... as`, in the functions that make an object of these classes."""
     for kind in kinds:
         for word in ev.libraries.words(kind) if isinstance(kind, str) else [kind.scope.name]:
@@ -165,7 +162,7 @@ def _entered(ev: Evaluator, kinds: set[v.Class | str]) -> Iterator[Value]:
                             yield from ev.evaluate(expr[1], ev.any_frame(scope))
 
 
-def _kinds(ev: Evaluator, value: Value) -> list[v.Class | str]:
+def _kinds(ev: Engine, value: Value) -> list[v.Class | str]:
     """The class that a value is or has, then its bases."""
     if type(value) is Library:
         return [value.name.removesuffix("()")]

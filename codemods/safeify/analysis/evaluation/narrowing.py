@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from safeify.analysis.evaluation import values as v
+from safeify.analysis.evaluation.engine import Engine
 from safeify.analysis.evaluation.values import Class, Frame, Value, Values, merge
 from safeify.analysis.facts import forms as f
 from safeify.analysis.facts.forms import Expr
-
-if TYPE_CHECKING:
-    from safeify.analysis.evaluation.evaluator import Evaluator
 
 Kind = Class | str  # a library's class goes by the last word of its name
 
@@ -18,11 +14,11 @@ _SCALARS = frozenset({"str", "bytes", "int", "float", "bool", "complex", "Number
 _SEQUENCES = frozenset({"list", "tuple", "set", "frozenset", "List", "Tuple", "Sequence"})
 _MAPPINGS = frozenset({"dict", "Dict", "Mapping", "MutableMapping"})
 _GENERATORS = frozenset({"GeneratorType", "Generator", "Iterator", "Iterable"})
-_PLAIN = _SCALARS | _SEQUENCES | _MAPPINGS | {"Tensor", "ndarray"}
+_PLAIN = _SCALARS | _SEQUENCES | _MAPPINGS
 _CALLABLES = (v.Function, v.Method, v.Partial, Class)
 
 
-def narrowed(ev: Evaluator, values: Values, name: Expr, frame: Frame) -> Values:
+def narrowed(ev: Engine, values: Values, name: Expr, frame: Frame) -> Values:
     """`values` are all that the variable's bindings give at this use of it."""
     _, variable, clock = name
     scope = frame.scope
@@ -52,7 +48,7 @@ def _takes_away(block: f.Block, index: int, bindings: list[f.Binding]) -> bool:
     return block.resume == f.NEVER or any(b.block == index and not b.adds for b in bindings)
 
 
-def _kinds(ev: Evaluator, classes: Expr, frame: Frame) -> list[Kind] | None:
+def _kinds(ev: Engine, classes: Expr, frame: Frame) -> list[Kind] | None:
     kinds: list[Kind] = []
     for option in classes[1]:
         found = ev.briefly(ev.evaluate, option, frame)
@@ -66,7 +62,7 @@ def _kinds(ev: Evaluator, classes: Expr, frame: Frame) -> list[Kind] | None:
     return kinds or None
 
 
-def _is_a(ev: Evaluator, value: Value, kinds: list[Kind]) -> bool | None:
+def _is_a(ev: Engine, value: Value, kinds: list[Kind]) -> bool | None:
     """None where it can be either."""
     if not value.traced:
         return None
@@ -82,38 +78,39 @@ def _is_a(ev: Evaluator, value: Value, kinds: list[Kind]) -> bool | None:
     return True if True in answers else None if None in answers else False
 
 
-def _is_one(ev: Evaluator, value: Value, kind: Kind) -> bool | None:
+def _is_one(ev: Engine, value: Value, kind: Kind) -> bool | None:
     if isinstance(kind, Class):
         if type(value) is v.Instance and ev.hierarchy.inherits(value.cls, kind.scope):
             return True
         return None if _takes_strangers(kind) or type(value) is v.Library else False
+    is_plain = kind in _PLAIN or kind in ev.catalog.words["array-type"]
     if kind == "callable":
         return isinstance(value, _CALLABLES) or (False if type(value) is v.Box else None)
     if isinstance(value, _CALLABLES):
-        return type(value) is Class if kind == "type" else False if kind in _PLAIN else None
+        return type(value) is Class if kind == "type" else False if is_plain else None
     if type(value) is v.Instance:
         bases = [base.rpartition(".")[2] for base in ev.hierarchy.library_bases(value.cls)]
-        return True if kind in bases else False if kind in _PLAIN and not bases else None
+        return True if kind in bases else False if is_plain and not bases else None
     if type(value) is v.Box:
-        return _is_box_a(value, kind)
+        return _is_box_a(value, kind, is_plain)
     entry = ev.libraries.resource(value) if type(value) is v.Library else None
     if entry and kind in (name.rpartition(".")[2] for name in (*entry.types, *entry.call)):
         return True
-    return False if kind in _PLAIN and (entry or type(value) is v.Package) else None
+    return False if is_plain and (entry or type(value) is v.Package) else None
 
 
-def _is_box_a(box: v.Box, kind: str) -> bool | None:
+def _is_box_a(box: v.Box, kind: str, is_plain: bool) -> bool | None:
     if box.kind == "mapping":
         if kind in _MAPPINGS or (kind == "defaultdict" and box.keeps):
             return True
-        return False if kind in _PLAIN else None
+        return False if is_plain else None
     if box.kind == "sequence":
-        return False if kind in _PLAIN - _SEQUENCES else None
+        return False if is_plain and kind not in _SEQUENCES else None
     if box.kind == "fields":
         return False if kind in _SCALARS else None
     if box.kind == "generator" and kind in _GENERATORS:
         return True
-    return False if kind in _PLAIN or (kind == "Sized" and box.kind != "view") else None
+    return False if is_plain or (kind == "Sized" and box.kind != "view") else None
 
 
 def _takes_strangers(cls: Class) -> bool:

@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from safeify.analysis.evaluation import values as v
 from safeify.analysis.evaluation.calls import shift_parts
+from safeify.analysis.evaluation.engine import Engine
 from safeify.analysis.evaluation.values import Arguments, Frame, Part, Values, merge
 from safeify.analysis.facts import forms as f
 from safeify.analysis.facts.forms import Expr
 from safeify.analysis.index.modules import Scope
 
-if TYPE_CHECKING:
-    from safeify.analysis.evaluation.evaluator import Evaluator
-
 
 class Parameters:
-    def __init__(self, evaluator: Evaluator) -> None:
+    def __init__(self, evaluator: Engine) -> None:
         self._ev = evaluator
 
     def argument(self, arguments: Arguments, position: int, keyword: str) -> tuple[Values, bool]:

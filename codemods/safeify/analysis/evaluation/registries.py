@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Container, Iterator
-from typing import TYPE_CHECKING
 
 from safeify import limits
 from safeify.analysis.evaluation import values as v
 from safeify.analysis.evaluation.containers import named_among
+from safeify.analysis.evaluation.engine import Engine
 from safeify.analysis.evaluation.values import Arguments, Class, Frame, Values, merge
 from safeify.analysis.facts import forms as f
 from safeify.analysis.facts.extract import registry_word
@@ -17,18 +17,14 @@ from safeify.analysis.index.modules import Module, Scope
 from safeify.analysis.index.program import shared_folders
 from safeify.sources.configs import Target
 
-if TYPE_CHECKING:
-    from safeify.analysis.evaluation.evaluator import Evaluator
-
 _BUILDS = re.compile(
     r"build|construct|instantiate|create|make|from_c(onfig|fg)|by_name|^call$", re.I
 )
 _NO_KIND = frozenset({"class", "cls", "module"})
-_TYPE_KEYS = frozenset({"type", "_target_", "target", "class_name", "class_path", "name"})
 
 
 class Registries:
-    def __init__(self, evaluator: Evaluator, targets: tuple[Target, ...]) -> None:
+    def __init__(self, evaluator: Engine, targets: tuple[Target, ...]) -> None:
         self._ev = evaluator
         self._targets = targets
         self._members: dict[object, Values] = {}
@@ -94,7 +90,8 @@ class Registries:
         ev = self._ev
         named = [(ev.catalog.canonical(target.name), target.keys) for target in self._targets]
         named = [(name, keys) for name, keys in named if name in boundaries]
-        for module, index in ev.program.calls_named("instantiate") if named else ():
+        builders = sorted(ev.catalog.words["config-builder"]) if named else ()
+        for module, index in (call for word in builders for call in ev.program.calls_named(word)):
             arguments = ev.calls.arguments(index, ev.any_frame(module.scope_of_call(index)))
             key = _config_key(arguments)
             for name in dict.fromkeys(name for name, keys in named if key in keys):
@@ -230,7 +227,7 @@ class Registries:
         keywords = [part for part in arguments.parts if type(part[0]) is not int]
         found: Values = {}
         for parts in [*configs, keywords]:
-            names = ev.containers.look_up(parts, _TYPE_KEYS)
+            names = ev.containers.look_up(parts, ev.catalog.words["type-key"])
             is_complete &= parts is keywords or v.constants(names) is not None
             key = ("config", id(parts) if parts is not keywords else arguments)
             given = arguments.frame.memo.setdefault(

@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from safeify import limits
 from safeify.analysis.evaluation import values as v
+from safeify.analysis.evaluation.engine import Engine
 from safeify.analysis.evaluation.values import Frame, Values, merge
 from safeify.analysis.facts import forms as f
 from safeify.analysis.facts.forms import Expr
 from safeify.analysis.index.modules import Scope
 
-if TYPE_CHECKING:
-    from safeify.analysis.evaluation.evaluator import Evaluator
-
 
 class SideEffects:
-    def __init__(self, evaluator: Evaluator) -> None:
+    def __init__(self, evaluator: Engine) -> None:
         self._ev = evaluator
         self._passed: dict[Scope, dict[str, list[tuple[int, int | str]]]] = {}
 

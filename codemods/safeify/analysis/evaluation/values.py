@@ -250,6 +250,12 @@ class BoxMethod(Value):
     traced = False
 
 
+Base: TypeAlias = Class | str  # a library's class goes by its canonical name
+Keys: TypeAlias = frozenset[object] | None  # None for any key
+# The calls of a function, each with its doubt, and whether unseen callers remain.
+Sites: TypeAlias = tuple[list[tuple[Arguments, int]], bool]
+
+
 def maker_of(value: Library) -> Library | None:
     """What was called to make the value, unless it is an attribute or item of something."""
     source = value.source

@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 import builtins
-from typing import TYPE_CHECKING
 
 from safeify import limits
 from safeify.analysis.evaluation import values as v
 from safeify.analysis.evaluation.alternatives import without_fallbacks
 from safeify.analysis.evaluation.branches import is_skipped
+from safeify.analysis.evaluation.engine import Engine
 from safeify.analysis.evaluation.mutations import stored_below
 from safeify.analysis.evaluation.values import Frame, Values, merge
 from safeify.analysis.facts import forms as f
 from safeify.analysis.index.imports import stem_of
 from safeify.analysis.index.modules import Module, Scope
-
-if TYPE_CHECKING:
-    from safeify.analysis.evaluation.evaluator import Evaluator
 
 _BUILTINS = frozenset(dir(builtins))
 _END = f.NEVER - 1
@@ -24,7 +21,7 @@ _Addition = tuple[f.Binding | f.Store, Frame]
 
 
 class Variables:
-    def __init__(self, evaluator: Evaluator) -> None:
+    def __init__(self, evaluator: Engine) -> None:
         self._ev = evaluator
 
     def read(self, name: str, clock: int, frame: Frame) -> Values:

@@ -7,10 +7,11 @@ from typing import Any
 
 from safeify.analysis.facts import forms as f
 from safeify.analysis.facts.forms import Expr
+from safeify.catalog.conventions import built_in
 
 _UNIONS = frozenset({"Optional", "Union"})
 _SCALARS = frozenset({"int", "str", "bool"})
-_NUMBERS = frozenset({"float", "complex", "bytes", "dtype", "device", "Size", "NDArray", "ndarray"})
+_NUMBERS = built_in("array-type") | {"float", "complex", "bytes"}
 # Not mappings, which may have a default factory; not strings, for which people pass `keys()`.
 _SEQUENCES = frozenset({"Sequence", "Tuple", "tuple", "List", "list"})
 
@@ -28,7 +29,7 @@ def data_kind(node: Any) -> str:
     if kind is ast.BinOp:
         return _of_union([node.left, node.right])
     name = last_name(node.value if kind is ast.Subscript else node)
-    if name in _NUMBERS or name.endswith("Tensor"):
+    if name in _NUMBERS:
         return f.NUMERIC
     if kind is not ast.Subscript:
         return f.SCALAR if name in _SCALARS else ""

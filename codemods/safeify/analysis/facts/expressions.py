@@ -9,9 +9,10 @@ from safeify import limits
 from safeify.analysis.facts import forms as f
 from safeify.analysis.facts.forms import ATTR, CALL, CONST, NAME, Expr
 from safeify.analysis.facts.summary import OPERATOR_METHODS, Notes
+from safeify.catalog.conventions import built_in
 
 _OPERATORS = {ast.Add: "+", ast.BitOr: "|", ast.Mult: "*", ast.Div: "/", ast.Mod: "%"}
-_ADDS_ITEM = frozenset({"append", "add", "appendleft", "insert", "setdefault", "add_module"})
+_ADDS_ITEM = built_in("item-adder") | {"append", "add", "appendleft", "insert", "setdefault"}
 _ADDS_ITEMS = frozenset({"extend", "update"})
 _STORES = _ADDS_ITEM | _ADDS_ITEMS | {"setattr", "__setattr__"}
 _FUNCTION_ATTRIBUTES = frozenset(

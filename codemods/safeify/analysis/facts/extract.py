@@ -12,10 +12,8 @@ from safeify.analysis.facts import parts
 from safeify.analysis.facts.forms import Expr, last_word
 from safeify.analysis.facts.statements import Lowering
 
-# Calls that run a function with arguments given beside it, as `partial(function, x)` does.
-FORWARDS_REST = frozenset({"partial", "submit"})
+# The usual keywords for the arguments of a function that is handed over, as to a thread.
 ARGUMENT_TUPLES = frozenset({"args", "initargs"})
-FORWARDS_TUPLE = frozenset({"apply", "apply_async", "spawn", "start_processes"})
 
 
 class Facts(NamedTuple):
@@ -85,12 +83,10 @@ def handed_words(call: f.Call, calls: f.Calls) -> list[str]:
         if keyword in ARGUMENT_TUPLES:
             return [last_word(value, calls) for value in arguments[:2] + [v for _, v in keywords]]
     callee = call.callee
-    if arguments and callee and callee[0] == f.ATTR:
-        word = callee[2]
-        if word in FORWARDS_REST or word in FORWARDS_TUPLE or "register" in word:
+    if arguments and callee and f.NAME <= callee[0] <= f.ATTR:
+        word = callee[callee[0]]
+        if word == "partial" or (callee[0] == f.ATTR and "register" in word):
             return [last_word(arguments[0], calls)]
-    elif arguments and last_word(callee, calls) in FORWARDS_REST:
-        return [last_word(arguments[0], calls)]
     return []
 
 

@@ -22,8 +22,10 @@ from safeify.analysis.facts.guard import is_main_test
 from safeify.analysis.facts.parts import Marks
 from safeify.analysis.facts.pickling import summarise_pickling
 from safeify.analysis.facts.summary import Notes
+from safeify.catalog.conventions import built_in
 
 _LEAVES_FUNCTION = (ast.Return, ast.Raise)
+_FIELD_MAKERS = {word + "()" for word in built_in("field-maker")}
 _TESTS = (ast.BoolOp, ast.Compare)
 _Known = tuple[str, Expr, bool]  # a variable, some classes, and whether it is of one of them
 _NESTED_STATEMENTS = ("body", "orelse", "handlers", "finalbody", "cases")
@@ -60,7 +62,7 @@ class Lowering(ExpressionLowering):
                 if type(node.value) in _TESTS and type(target) is ast.Name and self.parameters:
                     self.flags[self.scope, target.id] = node.value, self.clock
                 if self.class_name and not self.self_name:
-                    self._attrs_field(target, value)
+                    self._unannotated_field(target, value)
             elif kind is ast.Expr:
                 if type(node.value) is not ast.Constant:
                     self.lower(node.value)
@@ -252,8 +254,8 @@ class Lowering(ExpressionLowering):
             field = f.Field(node.target.id, bool(node.value), value, annotation, span(node.target))
             self.scopes[self.scope].setdefault("fields", []).append(field)
 
-    def _attrs_field(self, target: ast.expr, value: Expr) -> None:
-        is_field = f.last_word(value, self.calls) in ("ib()", "attrib()")
+    def _unannotated_field(self, target: ast.expr, value: Expr) -> None:
+        is_field = f.last_word(value, self.calls) in _FIELD_MAKERS
         if is_field and type(target) is ast.Name and self.scopes[self.scope]["kind"] == "class":
             field = f.Field(target.id, True, value, None, span(target))
             self.scopes[self.scope].setdefault("fields", []).append(field)

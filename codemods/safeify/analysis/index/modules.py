@@ -217,6 +217,8 @@ class Module:
         self.records, self.calls, self.blocks = parts.scopes, parts.calls, parts.blocks
         self._scopes: dict[int, Scope] = {}
         self._calls: dict[int, dict[int, list[int]]] = {}
+        self._calls_by_span: dict[int, dict[tuple[int, ...], int]] = {}  # by part
+        self._scopes_by_start: dict[int, dict[tuple[int, ...], int]] = {}
         self.top = self.scope(0)
         self.star_imports = self.top.record["stars"]
         self.calls_by_word = ByWord(parts, self._called)
@@ -272,11 +274,13 @@ class Module:
 
     def call_at(self, place: Place) -> int | None:
         """The call that is written at a place; or else, the applying of a decorator there."""
-        span = [place.line, place.column, *place.end]
+        span = place.line, place.column, *place.end
         for part in (self._parts.from_line(place.line), TOP):
-            for index in self._parts.indexes(part)[CALLS]:
-                if self.calls[index].span == span:
-                    return index  # type: ignore[no-any-return]
+            if part not in self._calls_by_span:
+                indexes = reversed(self._parts.indexes(part)[CALLS])
+                self._calls_by_span[part] = {tuple(self.calls[i].span): i for i in indexes}
+            if span in self._calls_by_span[part]:
+                return self._calls_by_span[part][span]
         return None
 
     def chained_calls(self, index: int) -> list[f.Call]:
@@ -301,9 +305,12 @@ class Module:
     def scope_at(self, line: int, column: int) -> Scope:
         """The function, lambda or class that starts at a position."""
         for part in (self._parts.from_line(line), TOP):
-            for index in self._parts.indexes(part)[SCOPES]:
-                if index and self.records[index]["span"][:2] == [line, column]:
-                    return self.scope(index)
+            if part not in self._scopes_by_start:
+                indexes = filter(None, reversed(self._parts.indexes(part)[SCOPES]))
+                starts = {tuple(self.records[i]["span"][:2]): i for i in indexes}
+                self._scopes_by_start[part] = starts
+            if index := self._scopes_by_start[part].get((line, column)):
+                return self.scope(index)
         raise KeyError(f"{self.path}:{line}:{column}")
 
     def function_at(self, line: int) -> Scope:

@@ -9,14 +9,14 @@ from safeify.analysis.facts import forms as f
 from safeify.analysis.facts.forms import Expr
 from safeify.analysis.index.modules import Scope
 
-_ONLY_READ = frozenset({"len", "enumerate", "tqdm", "print", "isinstance"})
+_ONLY_READ = frozenset({"len", "enumerate", "print", "isinstance"})
 
 
 def is_only_applied(ev: Evaluator, factory: Scope) -> bool:
     """Whether a function has callers, which all just call what it returns: `make()(image)`."""
     callers = [caller for caller in ev.callers.of(factory) if not caller.module.is_test]
     return bool(callers) and not any(
-        caller.handed or (_lets_go(caller.scope, caller.call) and not _is_only_called(caller))
+        caller.handed or (_lets_go(ev, caller.scope, caller.call) and not _is_only_called(caller))
         for caller in callers
     )
 
@@ -38,7 +38,7 @@ def _is_only_called(caller: Caller) -> bool:
     return is_called and not is_dataset and names.isdisjoint(map(module.word, given))
 
 
-def _lets_go(scope: Scope, call: int) -> bool:
+def _lets_go(ev: Evaluator, scope: Scope, call: int) -> bool:
     """Whether a function does more with a call's result than to name it, call it and read it."""
     module, result = scope.module, [f.CALL, call]
     names = {name for name, bound in scope.names.items() for b in bound if b.value == result}
@@ -58,7 +58,12 @@ def _lets_go(scope: Scope, call: int) -> bool:
     kept += (b.value for bound in scope.names.values() for b in bound if b.value != result)
     for index, word in zip(scope.calls, scope.called_words, strict=True):
         callee, arguments, keywords = module.calls[index][:3]
-        if word not in _ONLY_READ:
+        # A wrapper such as a progress bar is only read, if its own result goes nowhere.
+        is_wrapper = index > call and word in ev.libraries.passthrough_words
+        is_read = word in _ONLY_READ or (
+            is_wrapper and any(map(carries, arguments)) and not _lets_go(ev, scope, index)
+        )
+        if not is_read:
             kept += [*arguments, *(value for _, value in keywords)]
             kept += [callee[1]] if callee and callee[0] == f.ATTR else []
     return any(map(carries, kept))
@@ -70,7 +75,7 @@ def not_kept_at_home(ev: Evaluator, cls: v.Class, values: v.Values) -> v.Values:
     at_home = {
         (caller.module.path, caller.module.calls[caller.call].span[0])
         for caller in (ev.callers.of(cls.scope) if given else ())
-        if not (caller.handed or _lets_go(caller.scope, caller.call))
+        if not (caller.handed or _lets_go(ev, caller.scope, caller.call))
     }
     return {x: origin for x, origin in values.items() if at_home.isdisjoint(given.get(x, ()))}
 

@@ -1,0 +1,42 @@
+"""Catalog entries for the words by which libraries' conventions show in code that uses them."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+Role = Literal[
+    "array-type",  # a class whose instances are mere numbers
+    "array-attribute",  # is read from arrays so often that it is no clue to an object's class
+    "record-base",  # gives a class a constructor from its annotated fields
+    "field-maker",  # declares such a field, with its default
+    "constructor",  # a method that sets an object up
+    "item-adder",  # a method that keeps its last argument in its object
+    "container-ending",  # ends the name, in lower case, of a base class that keeps items
+    "data-parser",  # a module whose functions return plain dicts and lists
+    "config-builder",  # a function that makes what its config names
+    "type-key",  # the key under which a config names a class
+]
+
+
+@dataclass(frozen=True)
+class Convention:
+    role: Role
+    words: tuple[str, ...]
+    source: str = ""
+
+
+@functools.cache
+def built_in(role: Role) -> frozenset[str]:
+    """The words of safeify's own entries. A file's facts are cached, so they read no others."""
+    text = (Path(__file__).parent / "data" / "conventions.toml").read_text(encoding="utf-8")
+    entries = tomllib.loads(text)["convention"]
+    return frozenset(word for entry in entries if entry["role"] == role for word in entry["words"])
