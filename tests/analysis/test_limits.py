@@ -16,14 +16,10 @@ from support import make_project, rewrite
 from support.cases import cases
 from support.golden import CASES, contents
 
-UNRELATED = b"""
-def main(item):
-    item.transform = work
-    return item.map(work).run()
-
-def work(value):
-    return lambda: value
-"""
+PLAIN = b"def main():\n    return lambda: 1\n\nmain()\n"
+# More of these than a search enters use the names that the cases use.
+LOOK_ALIKE = b"def work(item):\n    item.transform = work\n    return item.map(work).run()\n"
+UNRELATED = {f"extra/m{n}.py": PLAIN if n % 100 else LOOK_ALIKE for n in range(2000)}
 each_golden_case = pytest.mark.parametrize("case", CASES, ids=[case.name for case in CASES])
 
 
@@ -47,7 +43,7 @@ def summary(outcome):
 @each_golden_case
 def test_unrelated_files_change_nothing(case):
     sources = sources_of(case.folder / "before")
-    outcome = run(case, sources | {f"extra/m{n}.py": UNRELATED for n in range(2000)})
+    outcome = run(case, sources | UNRELATED)
     assert summary(outcome) == sorted(case.findings)
     written = {change.path: change.after for change in outcome.changes}
     assert sources | written == sources_of(case.expected())

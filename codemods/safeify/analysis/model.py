@@ -126,16 +126,6 @@ class WorkerStart:
 
 
 @dataclass(frozen=True)
-class Use:
-    """A place that would notice if a function became a partial, or one shared function."""
-
-    kind: Literal["attribute", "attribute-store", "inspected", "identity", "deepcopy", "method"]
-    detail: str  # the attribute's or the inspecting function's name
-    path: str
-    line: int
-
-
-@dataclass(frozen=True)
 class Resolved:
     """All that an expression may be."""
 

@@ -14,14 +14,13 @@ from safeify.analysis.index.imports import Imports
 from safeify.analysis.index.modules import is_test_path
 from safeify.analysis.index.program import Program
 from safeify.analysis.loading import Progress, facts_of, load_facts
-from safeify.analysis.model import Call, Crossings, Definition, Place, Resolved, Sighting, Use
+from safeify.analysis.model import Call, Crossings, Definition, Place, Resolved, Sighting
 from safeify.analysis.questions import Questions
 from safeify.analysis.routes.search import Search
 from safeify.analysis.routes.sightings import following_calls
 from safeify.analysis.stack import with_deep_stack
 from safeify.analysis.summaries import Summaries, Summary
 from safeify.analysis.syntax import Syntax
-from safeify.analysis.uses import Uses
 from safeify.catalog.loading import load_catalog
 from safeify.sources.configs import Target
 from safeify.sources.parsed import ParsedFile
@@ -91,7 +90,6 @@ class Project:
         self._evaluator = Evaluator(program, self._imports, self.catalog, self.settings, targets)
         self._syntax = Syntax(program, self.file)
         self._questions = Questions(self._evaluator, self._syntax)
-        self._uses = Uses(self._evaluator)
         self._summaries = Summaries(self._evaluator, self._syntax)
 
     def with_texts(self, texts: Mapping[str, str]) -> Project:
@@ -185,14 +183,6 @@ class Project:
         anywhere but in a local or a plain attribute of `self`."""
         return self._questions.may_outlive_caller(call)
 
-    def stores(self, method: Definition) -> list[tuple[str, str, bool]]:
-        """The attributes and literal keys that it sets: each with its value's last word, such as
-        `Lock()`, and whether it is an attribute of `self`."""
-        return list(self._questions.stores(method))
-
-    def binds_self_outside_methods(self, path: str) -> bool:
-        return self._questions.binds_self_outside_methods(path)
-
     def summary(self, definition: Definition) -> Summary:
         """What the own code of a function, class body or module mentions. Nothing is parsed."""
         return self._summaries.of(definition)
@@ -211,10 +201,6 @@ class Project:
 
     def module(self, path: str) -> Definition:
         return self._program.module(path).top.definition
-
-    def properties(self, path: str) -> list[Definition]:
-        scopes = self._program.module(path).scopes()
-        return [s.definition for s in scopes if s.decorators and s.is_property]
 
     def is_decorated(self, definition: Definition) -> bool:
         return bool(self._syntax.scope(definition).decorators)
@@ -301,11 +287,3 @@ class Project:
     def calls_to(self, *names: str, outliving: bool = False) -> list[Call]:
         """With `outliving`, only those of which `may_outlive_caller` holds."""
         return self._questions.calls_to(names, outliving)
-
-    @_searches
-    def uses(self, function: Definition) -> list[Use]:
-        if function.kind == "factory":
-            return []
-        sent = [s for s in self.crossings.definitions if s.definition == function]
-        on_route = {step.path for one in sent for step in one.passage.route}
-        return self._uses.of(self._syntax.scope(function), on_route)

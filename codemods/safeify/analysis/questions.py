@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from safeify import limits
 from safeify.analysis.evaluation import values as v
@@ -117,31 +117,6 @@ class Questions:
     def may_outlive_caller(self, place: Place) -> bool:
         found = self._written_call(place)
         return found is None or _may_outlive(*found)
-
-    def stores(self, method: Definition) -> Iterator[tuple[str, str, bool]]:
-        scope = self._syntax.scope(method)
-        module, own = scope.module, set(map(id, scope.own_stores))
-        bindings = [binding for bound in scope.names.values() for binding in bound]
-        pairs = [pair for index in scope.calls for pair in _dict_keywords(module, index)]
-        for store in scope.stores:
-            if not store.adds:
-                yield store.attribute, module.word(store.value), id(store) in own
-        values = [store.value for store in scope.stores] + [b.value for b in bindings]
-        values += [argument for i in scope.calls for argument in module.calls[i].arguments]
-        for value in values:
-            for key, item in value[1] if value and value[0] == f.MAPPING else ():
-                if key == f.STAR:
-                    values.append(item)
-                elif key and key[0] == f.CONST:
-                    pairs.append((str(key[1]), item))
-        yield from ((key, module.word(item), False) for key, item in pairs)
-
-    def binds_self_outside_methods(self, path: str) -> bool:
-        return any(
-            not (scope.is_method and scope.parameters and scope.parameters[0].name == "self")
-            for scope in self._ev.program.module(path).scopes()
-            if "self" in scope.names
-        )
 
     def modules_named(self, path: str, words: tuple[str, ...]) -> tuple[str, ...]:
         chain: f.Expr = [f.NAME, words[0], f.NEVER - 1]
@@ -318,12 +293,6 @@ def _may_outlive(scope: Scope, index: int) -> bool:
         kept += each.returns
         kept += [s for s in each.stores if s.adds or not _is_self(s.owner)]
     return any(carries(record.value) for record in kept)
-
-
-def _dict_keywords(module: Module, index: int) -> list[tuple[str, f.Expr]]:
-    call = module.calls[index]
-    is_dict = module.word(call.callee) == "dict"
-    return [(key, value) for key, value in call.keywords if key and is_dict]
 
 
 def _is_self(expr: f.Expr) -> bool:

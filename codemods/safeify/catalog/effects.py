@@ -160,10 +160,6 @@ class Effects:
     def calls(self, does: Does) -> list[str]:
         return [name for entry in self._entries.get(does, ()) for name in entry.call]
 
-    def method_pattern(self, does: Does) -> str:
-        """A regular expression for the methods' names."""
-        return "|".join(_pattern(e.method).pattern for e in self._entries[does] if e.method)
-
 
 def matches(patterns: tuple[str, ...], names: Iterable[str]) -> bool:
     """Whether any of some canonical names fits a pattern with `*` and `**`."""

@@ -15,10 +15,6 @@ _OPERATORS = {ast.Add: "+", ast.BitOr: "|", ast.Mult: "*", ast.Div: "/", ast.Mod
 _ADDS_ITEM = built_in("item-adder") | {"append", "add", "appendleft", "insert", "setdefault"}
 _ADDS_ITEMS = frozenset({"extend", "update"})
 _STORES = _ADDS_ITEM | _ADDS_ITEMS | {"setattr", "__setattr__"}
-_FUNCTION_ATTRIBUTES = frozenset(
-    {"__name__", "__qualname__", "__doc__", "__module__", "__code__", "__defaults__"}
-    | {"__kwdefaults__", "__annotations__", "__closure__", "__globals__", "__get__", "__wrapped__"}
-)
 
 
 Keywords = list[tuple[str | None, Expr]]
@@ -35,7 +31,6 @@ class ExpressionLowering:
     def __init__(self) -> None:
         self.scopes: list[f.ScopeFacts] = []
         self.calls: list[f.Call] = []
-        self.inspections: list[list[Any]] = []  # [expression, attribute or "is", line, scope]
         self.mentions: set[str] = set()
         self.edits_path = False
         self.scope = 0
@@ -63,8 +58,6 @@ class ExpressionLowering:
             if name == "path" and owner and owner[:2] == [NAME, "sys"]:
                 self.edits_path = True
             elif name[0] == "_":
-                if name in _FUNCTION_ATTRIBUTES:
-                    self.inspections.append([owner, name, node.lineno, self.scope])
                 name = f.mangle(name, self.class_name)
             self.mentions.add(name)
             self.notes.attributes.add(name)
@@ -156,8 +149,6 @@ class ExpressionLowering:
             self.notes.tests_identity = True
         if type(node.ops[0]) in (ast.In, ast.NotIn):
             self.notes.operate("__contains__", operands[1], node.lineno)
-        if type(node.ops[0]) in (ast.Is, ast.IsNot) and not any(map(_is_plain, operands)):
-            self.inspections += ([side, "is", node.lineno, self.scope] for side in operands)
 
     def _operation(self, node: Any) -> Expr:
         # Generated sums run to thousands of terms, so the left spine is a loop.

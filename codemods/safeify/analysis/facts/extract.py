@@ -46,7 +46,7 @@ def extract(tree: ast.Module) -> Facts:
         words["trait"].add("script")
     index = {kind: " ".join(sorted(found - {""})) for kind, found in words.items() if found}
     tables: list[list[Any]] = [scopes, calls, lowering.blocks]
-    return Facts(index, parts.dump(tables, lowering.extents, lowering.inspections))
+    return Facts(index, parts.dump(tables, lowering.extents))
 
 
 def _folders(tree: ast.Module) -> set[str]:

@@ -46,15 +46,13 @@ def typed(kind: type[T], records: list[T] | None) -> list[T]:
     return [new(kind, record) for record in records] if records else []
 
 
-def dump(
-    tables: list[list[Any]], extents: list[tuple[Marks, Marks]], inspections: list[Any]
-) -> bytes:
+def dump(tables: list[list[Any]], extents: list[tuple[Marks, Marks]]) -> bytes:
     scopes, calls, blocks = tables
     sizes = [len(table) for table in tables]
     starts, ends = ([[extent[side][t] for extent in extents] for t in TABLES] for side in (0, 1))
     top = [[tables[t][i] for i in _outside(starts[t], ends[t], sizes[t])] for t in TABLES]
     parts = ([scopes[a:x], calls[b:y], blocks[c:z]] for (a, b, c), (x, y, z) in extents)
-    texts = list(map(_encode, [top, *parts, inspections]))
+    texts = list(map(_encode, [top, *parts]))
     offsets = [0, *itertools.accumulate(len(text) + 1 for text in texts)]
     lines = [scopes[index]["span"][0] for index in starts[SCOPES]]
     return b"\n".join([_encode([starts, ends, sizes, lines, offsets]), *texts])
@@ -97,9 +95,6 @@ class Parts:
     def _read(self, part: int) -> Any:
         return _decode(self._text[self._offsets[part] : self._offsets[part + 1]])
 
-    def inspections(self) -> list[Any]:
-        return self._read(len(self._lines) + 1)  # type: ignore[no-any-return]
-
     def holding(self, table: int, index: int) -> int:
         part = bisect.bisect_right(self._starts[table], index)
         return part if part and index < self._ends[table][part - 1] else TOP
@@ -112,7 +107,7 @@ class Parts:
         quoted, offsets = _encode(word.partition("(")[0].partition("[")[0]), self._offsets
         found: list[int] = []
         position = 0
-        while (position := self._text.find(quoted, position, offsets[-2])) >= 0:
+        while (position := self._text.find(quoted, position)) >= 0:
             found.append(bisect.bisect_right(offsets, position) - 1)
             position = offsets[found[-1] + 1]
         return found

@@ -6,7 +6,7 @@ import functools
 import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from safeify.analysis.facts import forms as f
 from safeify.analysis.facts.extract import Facts, handed_words
@@ -242,10 +242,6 @@ class Module:
 
     def all_calls(self) -> Iterator[tuple[int, f.Call]]:
         return ((index, self.calls[index]) for index in range(self._parts.sizes[CALLS]))
-
-    @cached_property
-    def inspections(self) -> list[list[Any]]:
-        return self._parts.inspections()
 
     @cached_property
     def classes(self) -> list[Scope]:

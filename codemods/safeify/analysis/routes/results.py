@@ -56,6 +56,7 @@ class Entry:
 
 class Results:
     def __init__(self) -> None:
+        self.public: set[Definition] = set()  # the library's classes that its users send too
         self._tables: dict[str, dict[Hashable, Entry]] = defaultdict(dict)
 
     def _enter(
@@ -131,6 +132,8 @@ class Results:
         local = self._tables["definitions"]
         for entry in sorted(self._tables["resources"].values(), key=lambda entry: entry.about[1]):
             handle, made_at, made_in, owner = entry.about
+            if owner and owner.scope.definition in self.public and not made_in.module.is_test:
+                entry.from_test = False
             resource = Resource(handle, made_at, entry.passage())
             if owner and owner.stored:
                 holdings.setdefault(owner.scope.definition, []).append(_holding(owner, resource))
@@ -145,6 +148,7 @@ class Results:
                 SentDefinition(definition, entry.passage(), blocked, entry.about)
             )
         for definition, entry in self._sorted("classes"):
+            entry.from_test &= definition not in self.public
             held = sorted(holdings.get(definition, ()), key=lambda holding: holding.stored_at)
             found.classes.append(SentClass(definition, entry.passage(), tuple(held)))
         found.replaced = [

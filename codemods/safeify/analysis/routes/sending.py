@@ -396,6 +396,9 @@ class Sender:
             return
         if not route.mode.definitions_only:
             self.results.instance(cls.scope, route)
+        is_dataset = any(base in ev.catalog.sent for base in ev.hierarchy.library_bases(cls))
+        if is_dataset and not cls.scope.module.is_test:
+            self.results.public.add(cls.scope.definition)
         if not state.reduces:
             self._class(cls, route)
         for builder in state.builders if route.mode.pickled else ():
