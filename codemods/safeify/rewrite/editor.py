@@ -11,6 +11,7 @@ from collections.abc import Callable
 from safeify.rewrite import names
 from safeify.rewrite.annotations import needs_quotes, oldest_python, postpones_annotations
 from safeify.rewrite.edits import REFERENCE_MARK
+from safeify.rewrite.indentation import reindent
 from safeify.rewrite.ranges import Block, Import, RangeEdit, Replace
 from safeify.rewrite.style import indent_unit, quote_mark
 from safeify.rewrite.text import (
@@ -19,7 +20,6 @@ from safeify.rewrite.text import (
     comments_in,
     first_line,
     last_line,
-    reindent,
     shares_line,
     siblings,
     starts_definition,

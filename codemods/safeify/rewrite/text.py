@@ -19,8 +19,6 @@ Position = tuple[int, int]  # a line from 1, and a column in characters
 
 _CODING = re.compile(r"#.*?coding[:=]")
 _CELL_MARKER = re.compile(r"#\s*(%%|In\[)")
-# The last line of a `def` or `class` header, and not the key of a dictionary.
-_HEADER_END = re.compile(r"(^\s*class \w+|\)(\s*->[^#]*)?):\s*(#.*)?$")
 
 
 class Token(NamedTuple):
@@ -59,22 +57,6 @@ def comments_in(source: str) -> list[str]:
     return [token.text.rstrip() for token in strings_and_comments(source) if token.is_comment]
 
 
-def lines_inside_strings(source: str, *, docstrings: bool = True) -> set[int]:
-    """The lines, from 1, that begin in the middle of a string."""
-    lines = source.split("\n")
-    inside: set[int] = set()
-    for token in strings_and_comments(source):
-        if docstrings or not _is_docstring(token, lines):
-            inside.update(range(token.start[0] + 1, token.end[0] + 1))
-    return inside
-
-
-def _is_docstring(token: Token, lines: list[str]) -> bool:
-    line, column = token.start
-    alone = not lines[line - 1][:column].strip() and lines[token.end[0] - 1][token.end[1] :] == ""
-    return alone and line > 1 and bool(_HEADER_END.search(lines[line - 2]))
-
-
 def too_large(text: str) -> str | None:
     """A clause that says so, if a file is too large to be rewritten."""
     if len(text) <= limits.CHARACTERS_TO_REWRITE:
@@ -92,19 +74,6 @@ def leading_space(line: str) -> str:
 
 def width(line: str) -> int:
     return len(line.expandtabs(4))
-
-
-def reindent(source: str, old: str, new: str, *, docstrings: bool = False) -> str:
-    """Put `new` for the `old` that starts each line. Strings keep their contents.
-
-    With `docstrings`, the lines of docstrings move too.
-    """
-    fixed = lines_inside_strings(source, docstrings=not docstrings)
-    lines = source.split("\n")
-    for index, line in enumerate(lines):
-        if index + 1 not in fixed and line.strip() and line.startswith(old):
-            lines[index] = new + line[len(old) :]
-    return "\n".join(lines)
 
 
 def code_line(file: ParsedFile, statement: ast.stmt) -> int:

@@ -52,7 +52,7 @@ def _can_move(source: Source, decorator: ast.expr, node: Def, captures: bool, na
         return False
     if function := _project_function(source, decorator):
         other, definition = function
-        if not _only_wraps(definition):
+        if not _only_wraps(definition) or _hands_on(other, definition):
             return False
         return not captures or (not named and _only_forwards(other, definition))
     names = source.resolve(callee).library
@@ -60,6 +60,17 @@ def _can_move(source: Source, decorator: ast.expr, node: Def, captures: bool, na
         return not captures and source.runs_once(node)
     is_compiled = source.effects.find("compiles", names) and not captures
     return bool(is_compiled or source.effects.find("only-wraps", names))
+
+
+def _hands_on(source: Source, decorator: Def) -> bool:
+    """Whether its wrapper gives the function away, which pickle would then not find by name."""
+    (wrapper,) = _wrappers(decorator)
+    wrapped = wrapped_function(source, wrapper)
+    loads = (
+        [n for n in wrapped.loads if source.file.function_around(n) is wrapper] if wrapped else []
+    )
+    uses = (use for load in loads for use in source.uses(load, parts=False))
+    return any(use.kind == "send" for use in uses)
 
 
 def _project_function(source: Source, decorator: ast.expr) -> tuple[Source, Def] | None:
