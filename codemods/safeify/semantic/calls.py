@@ -95,8 +95,10 @@ class Calls:
         self._files = classes.files
         self._project = classes.files.project
         self.callees = cache(self._callees)
+        self.edges_to = cache(self._edges_to)
         self.callers = cache(self._callers)
         self._edges_by_line = cache(self._sort_edges)
+        self._unwritten_in = cache(self._find_unwritten)
         self.below = cache(self._below)
         self.runs_in = cache(self._runs_in)
 
@@ -271,13 +273,21 @@ class Calls:
     # --- Upwards
 
     def _callers(self, function: Definition) -> Found[Edge]:
-        """The places that run a function. Incomplete if it may be called where none is seen."""
+        """As `edges_to`, and incomplete if the function may be called where none is seen."""
+        project, name = self._project, function.name
+        is_open = nodes.is_dunder(name) and name not in CONSTRUCTORS  # Libraries call these too.
+        is_known = function.kind == "class" or function in project.properties_named(name)
+        complete = is_known or not (is_open or project.has_unknown_callers(function))
+        return Found(self.edges_to(function), complete)
+
+    def _edges_to(self, function: Definition) -> tuple[Edge, ...]:
+        """The places that are seen to run a function."""
         project = self._project
         if function.kind in ("module", "factory"):
-            return Found()
+            return ()
         outer = project.enclosing(function)
         if function.kind == "class" and outer:
-            return Found((Edge("implicit", outer, function.place, function),))
+            return (Edge("implicit", outer, function.place, function),)
         is_special = nodes.is_dunder(function.name)
         edges = [
             Edge("call", call.inside, call.place, function, call.guessed)
@@ -285,37 +295,38 @@ class Calls:
             # Any object has `__len__`, so a guess at one says nothing.
             if not (is_special and call.guessed)
         ]
-        called = {edge.caller for edge in edges}
-        for code in self._may_run_unwritten(function):
-            found = self._unwritten_calls(code, None, {function} if code in called else set())
-            edges += [edge for edge in found if edge.callee == function]
+        edges += self._unwritten_callers(function, {edge.caller for edge in edges})
         if function.name in CONSTRUCTORS and function.name != "__init__" and outer:
             made = (
                 call for cls in (outer, *project.subclasses(outer)) for call in project.callers(cls)
             )
             edges += [Edge("implicit", c.inside, c.place, function, c.guessed) for c in made]
-        is_open = is_special and function.name not in CONSTRUCTORS  # Libraries call these too.
-        is_property = function in project.properties_named(function.name)
-        complete = is_property or not (is_open or project.has_unknown_callers(function))
-        return Found(tuple(dict.fromkeys(edges)), complete)
+        return tuple(dict.fromkeys(edges))
 
-    def _may_run_unwritten(self, function: Definition) -> Iterator[Definition]:
-        """The code whose summary allows that it runs a function with no call in sight."""
-        project, name, home = self._project, function.name, function.place.path
+    def _unwritten_callers(self, function: Definition, calling: set[Definition]) -> list[Edge]:
+        """The edges to a function with no call in sight. `calling` is the code that has one."""
+        project, name = self._project, function.name
         outer = project.enclosing(function)
         if outer and (outer.kind in ("function", "lambda") or function.kind == "lambda"):
-            yield outer
-        elif outer and nodes.is_dunder(name):
-            paths = self._paths_near(outer) if name not in CONSTRUCTORS else []
-            yield from (code for path in paths for code in self._files.code_in(path))
+            found = self._unwritten_calls(outer, None, {function} if outer in calling else set())
+            return [edge for edge in found if edge.callee == function]
+        if outer and nodes.is_dunder(name):
+            paths, word = self._paths_near(outer) if name not in CONSTRUCTORS else [], None
         else:
-            is_property = bool(project.properties_named(name))
-            for path in dict.fromkeys([home, *project.files_using(name)]):
-                for code in self._files.code_in(path):
-                    summary = project.summary(code)
-                    is_read = is_property and name in summary.attributes | summary.changed
-                    if is_read or any(words[-1] == name for words, _ in summary.passed):
-                        yield code
+            paths, word = [*dict.fromkeys([function.place.path, *project.files_using(name)])], name
+        return [edge for path in paths for edge in self._unwritten_in(path, word).get(function, ())]
+
+    def _find_unwritten(self, path: str, name: str | None) -> dict[Definition, list[Edge]]:
+        """A file's unwritten calls by their callees, from the code that may make one of a name."""
+        found: dict[Definition, list[Edge]] = {}
+        is_property = name is not None and bool(self._project.properties_named(name))
+        for code in self._files.code_in(path):
+            summary = self._project.summary(code)
+            is_read = is_property and name in summary.attributes | summary.changed
+            if not name or is_read or any(words[-1] == name for words, _ in summary.passed):
+                for edge in self._unwritten_calls(code, None, set()):
+                    found.setdefault(edge.callee, []).append(edge)
+        return found
 
     def _paths_near(self, definition: Definition) -> list[str]:
         """The files of a class and its subclasses, their importers, and those on their routes."""
@@ -362,7 +373,7 @@ class Calls:
 
     def outwards(self, caller: Caller) -> Iterator[Caller]:
         """One step of `above`: the places that run the code which a caller is in."""
-        for edge in self.callers(caller.inside):
+        for edge in self.edges_to(caller.inside):
             route, guessed = (edge.step, *caller.route), caller.guessed or edge.guessed
             yield Caller(self._files, edge.caller, edge.place, route, guessed)
 
@@ -390,7 +401,7 @@ class Calls:
         for current in queue:
             if len(pending) > limits.FUNCTIONS_ABOVE:
                 return Found(tuple(roots), complete=False)
-            edges = [edge for edge in self.callers(current) if edge.caller != current]
+            edges = [edge for edge in self.edges_to(current) if edge.caller != current]
             if not edges or self.is_entry(current) or self._hook(current):
                 roots.append(current)
             for edge in edges:

@@ -69,6 +69,7 @@ class Globals:
         self.writes = cache(self._writes)
         self.may_be_written = cache(self._may_be_written)
         self.reads_written = cache(self._reads_written)
+        self._changed_in = cache(self._find_changed)
         self.root = cache(self._root)
         self._computed_stores = cache(self._find_computed_stores)
 
@@ -273,10 +274,16 @@ class Globals:
             return True
         words = {variable.name, *(["cls"] if kind == "class" else [])}
         return any(
-            not (words if path == variable.path else {variable.name}).isdisjoint(summary.changed)
+            not self._changed_in(path).isdisjoint(
+                words if path == variable.path else [variable.name]
+            )
             for path in self.references.paths_naming(variable)
-            for summary in map(self._project.summary, self._files.code_in(path))
         )
+
+    def _find_changed(self, path: str) -> set[str]:
+        """The words of all the code in a file that stores into something."""
+        summaries = map(self._project.summary, self._files.code_in(path))
+        return {word for summary in summaries for word in summary.changed}
 
     def _reads_written(self, function: Definition) -> bool:
         """False only if no global that its own code names may be written."""

@@ -106,7 +106,9 @@ class Origins:
         taker = nodes.receiving_call(function.file, function.node)
         for items in taker.args if taker else ():  # as in `map(lambda path: ..., paths)`
             yield from [origin.at(items)] if items is not function.node else ()
-        edges = () if origin.calls else self._calls.callers(function.file.definition(function.node))
+        edges = (
+            () if origin.calls else self._calls.edges_to(function.file.definition(function.node))
+        )
         written = (edge.place for edge in edges if edge.kind == "call" and not edge.guessed)
         for call in origin.calls[-1:] or map(self._files.site, written):
             if isinstance(call.node, ast.Call):

@@ -122,7 +122,7 @@ def _goes_to_a_loader(attribute: HandleAttribute) -> bool:
 
 def _is_made_only_by_workers(model: Model, constructor: Definition) -> bool:
     """Whether each instance is kept on another object, by a method that only workers run."""
-    edges = model.calls.callers(constructor)
+    edges = model.calls.edges_to(constructor)
     for edge in edges:
         site = model.files.site_near(edge.place)
         targets = nodes.targets_of(site.file, site.node)

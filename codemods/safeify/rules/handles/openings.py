@@ -82,7 +82,7 @@ class Opening:
             case ast.arg() if source.node is getattr(source.parent, "kwarg", None):
                 function = self.site.inside
                 calls = [
-                    model.files.site_near(edge.place) for edge in model.calls.callers(function)
+                    model.files.site_near(edge.place) for edge in model.calls.edges_to(function)
                 ]
                 bound = (
                     (c, model.bind(c, function) if isinstance(c.node, ast.Call) else None)

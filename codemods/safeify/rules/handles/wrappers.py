@@ -49,7 +49,7 @@ def reading_holders(attribute: HandleAttribute) -> Iterator[tuple[Method, ast.ex
         modes = [
             name for name in nodes.parameter_names(constructor.node) if name in _MODE_PARAMETERS
         ]
-        for edge in model.calls.callers(constructor.definition) if modes else ():
+        for edge in model.calls.edges_to(constructor.definition) if modes else ():
             call = model.files.site_near(edge.place)
             if edge.guessed or not isinstance(call.node, ast.Call):
                 continue

@@ -72,7 +72,7 @@ def caches_of(opening: Opening) -> Iterator[Cache]:
                     continue
                 places = (
                     e.place
-                    for e in model.calls.callers(site.inside)
+                    for e in model.calls.edges_to(site.inside)
                     if e.kind == "call" and not e.guessed
                 )
                 calls = [

@@ -104,7 +104,7 @@ def _is_shared_reader(cache: Cache) -> bool:
     )
     sites = [cache.site, *cache.mentions]
     if cache.kind == "memoised":  # Its callers may pass it the process.
-        edges = opening.model.calls.callers(cache.site.inside)
+        edges = opening.model.calls.edges_to(cache.site.inside)
         sites += (
             opening.model.files.site_near(e.place) for e in edges if e.place.path == file.path
         )

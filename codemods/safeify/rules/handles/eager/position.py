@@ -136,7 +136,7 @@ def _effect_of_passing(model: Model, site: Site, position: Position) -> Effect:
 def _serves_only(
     model: Model, helper: Definition, opener: Definition, seen: tuple[Definition, ...]
 ) -> bool:
-    callers = {edge.caller for edge in model.calls.callers(helper)} - {helper, *seen}
+    callers = {edge.caller for edge in model.calls.edges_to(helper)} - {helper, *seen}
     is_private = callers and not (model.calls.is_entry(helper) or nodes.is_dunder(helper.name))
     return bool(is_private) and all(
         caller == opener or _serves_only(model, caller, opener, (*seen, helper))
@@ -153,7 +153,7 @@ def _is_anchored(
     function = sites[-1].inside
     if function in seen or model.calls.is_entry(function):
         return function in seen
-    callers = [model.files.site_near(edge.place) for edge in model.calls.callers(function)]
+    callers = [model.files.site_near(edge.place) for edge in model.calls.edges_to(function)]
     return bool(callers) and all(
         model.classes.method_around(caller)
         and _is_anchored(model, [caller], anchors, (*seen, function))

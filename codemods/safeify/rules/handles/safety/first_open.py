@@ -73,7 +73,7 @@ def _is_closed_in_sight(members: list[HandleAttribute]) -> bool:
         return is_written and not any(close.file.flow.may_follow(n, close.node) for n in later)
 
     def is_tidy(closer: Method | None) -> bool:
-        edges = model.calls.callers(closer.definition) if closer else ()
+        edges = model.calls.edges_to(closer.definition) if closer else ()
         return bool(closer) and all(is_last(model.files.site_near(edge.place)) for edge in edges)
 
     closers = (method for member in members for method, _ in closing.closing_calls(member))
