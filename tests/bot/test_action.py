@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -10,9 +11,11 @@ import sys
 import time
 
 import pytest
+import yaml
 
 from bot.fake_github import READ_ONLY_TOKEN, TOKEN, Fault, basic, git
-from bot.workflow import BRANCH, BROKEN, SOUND, write
+from bot.workflow import BRANCH, BROKEN, ROOT, SOUND, write
+from support.notebooks import code, notebook
 
 PUSH = "POST git-receive-pack"
 
@@ -298,3 +301,45 @@ def test_a_workflow_and_a_pull_request_of_the_first_release_still_work(repositor
     tree, parent = git(github.bare, "show", "-s", "--format=%T %P", "fixes").split()
     seal = hashlib.sha256(f"{tree} {parent}".encode()).hexdigest()[:16]
     assert git(github.bare, "show", "-s", "--format=%B", "fixes").endswith(f"Safeify-Id: {seal}")
+
+
+NOTEBOOK = notebook(
+    code("from multiprocessing import Pool"),
+    code("def double(number):\n    return number * 2"),
+    code("with Pool(2) as pool:\n    print(pool.map(double, [1]))"),
+).decode()
+DEFINITION = 1 + next(i for i, row in enumerate(NOTEBOOK.splitlines()) if "def double" in row)
+
+
+def test_a_notebooks_new_module_is_committed_with_it(repository, github):
+    repository.push({"train.py": SOUND, "study.ipynb": NOTEBOOK})
+    workspace = repository.checkout()
+    write(workspace, {"untracked.ipynb": NOTEBOOK})
+    run = repository.run(workspace, verify="test -f study_workers.py")
+    assert run.passed, run.log
+    assert files_of_branch(github) == ["study.ipynb", "study_workers.py"]
+    assert "def double" in git(github.bare, "show", f"{BRANCH}:study_workers.py")
+    text = github.pulls[0]["body"]
+    assert "It added `study_workers.py`" in text
+    assert re.search(rf"\[`study.ipynb:cell 2`]\(\S+/study.ipynb\?plain=1#L{DEFINITION}\b", text)
+    assert not (workspace / "study_workers.py").exists()
+    assert (workspace / "study.ipynb").read_text() == NOTEBOOK
+
+
+def test_check_points_into_a_notebooks_file(repository):
+    repository.push({"train.py": SOUND, "study.ipynb": NOTEBOOK})
+    workspace = repository.checkout()
+    run = repository.run(workspace, mode="check", sarif_file="out.sarif")
+    assert f"file=study.ipynb,line={DEFINITION}::Cell 2: " in run.annotations("error")[0]
+    (found,) = json.loads((workspace / "out.sarif").read_text())["runs"][0]["results"]
+    assert found["locations"][0]["physicalLocation"]["region"]["startLine"] == DEFINITION
+
+
+def test_the_pre_commit_hook_takes_a_notebook(tmp_path):
+    (hook,) = yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text())
+    assert "jupyter" in hook["types_or"]
+    write(tmp_path, {"study.ipynb": NOTEBOOK})
+    command = [sys.executable, "-m", hook["entry"], "study.ipynb"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert "study_workers.py" in done.stdout  # the person has to add it to the commit
+    assert "def double" in (tmp_path / "study_workers.py").read_text()
