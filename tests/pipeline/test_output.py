@@ -4,6 +4,8 @@ import pytest
 
 from safeify.pipeline.verify.output import Output, missing_line, other_difference
 
+REPORT = "__ test_a __;-- Captured log call --;DEBUG a;-- Captured stdout call --;5;== 1 passed =="
+
 
 def output(text):
     """Lines are parted by `;`. A run that ends in `...` was stopped."""
@@ -19,6 +21,8 @@ def output(text):
         ("3 passed in 0.1s", "3 passed in 0.1s", "3 passed in 2.5s", None),
         ("loss 5 time: 1", "loss 5 time: 2", "loss 6 time: 1", "it printed `loss 6 time: 1` in"),
         ("ForkPoolWorker-1", "ForkPoolWorker-1", "SpawnPoolWorker-1", None),
+        (REPORT, REPORT, "-- Captured stdout call --;5;== 1 passed ==", None),
+        (REPORT, REPORT, "-- Captured stdout call --;== 1 passed ==", "it did not print `5`"),
         ("n 1;n 2;n 3...", "n 1;n 2...", "n 1...", None),
         ("n 1;n 2...", "n 1;n 2;n 3...", "n 1;n 2;n 3;n 4...", None),
         ("a;b;c", "a;b;c", "a;c...", "it did not print `b`"),

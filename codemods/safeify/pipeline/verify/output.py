@@ -20,13 +20,18 @@ _INCIDENTAL = re.compile(
 _ABOUT_TIME = re.compile(
     r"\b((?:time|elapsed|took|duration|speed|eta)\b\D{0,20})\d+(?:\.\d+)?", re.IGNORECASE
 )
+# Standard error is not compared, also where pytest repeats it or its log, under a test's name.
+_RELAYED = re.compile(
+    r"^-+ Captured (?:stderr|log) \w+ -+$(?:\n(?![-_=]+ .* [-_=]+$).*)*|^_+ \S+ _+$", re.MULTILINE
+)
 _LONGEST_QUOTE = 60
 
 
 class Output:
     def __init__(self, text: str, is_whole: bool) -> None:
         self.is_whole = is_whole  # false if the run was stopped
-        printed = [line.rstrip() for line in text.splitlines() if line.strip()]
+        own = _RELAYED.sub("", "\n".join(text.splitlines()))
+        printed = [line.rstrip() for line in own.split("\n") if line.strip()]
         self.lines = [_ABOUT_TIME.sub(r"\1#", _INCIDENTAL.sub("#", line)) for line in printed]
         self._as_printed = dict(zip(self.lines, printed, strict=True))
 
