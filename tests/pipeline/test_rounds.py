@@ -47,6 +47,8 @@ def toy_diagnosis(context, path, node):
         edits += (Block("other.py", 1, "# touched"),)
     if word.startswith("bad-module"):
         edits += (CreateModule("made.py", f"VALUE = {word.endswith('other')}"),)
+    if word == "bad-move":
+        edits = (Block(path, line, "", replaces=2), CreateModule("made.py", "x = 'bad-doubt'"))
     if word == "bad-unfinished":
         context.unexamined(path, line, "the search ended")
     doubt = "it may matter" if word == "bad-doubt" else None
@@ -198,6 +200,13 @@ def test_fixes_share_the_module_that_they_create(tmp_path):
     assert result.texts["made.py"] == "VALUE = False\n"
     assert result.texts["main.py"] == lines("good", "good", "bad-module-other")
     assert result.groups == [{"made.py", "main.py"}]
+
+
+def test_a_hazard_that_moves_to_a_new_module_does_not_pass_for_cured(tmp_path):
+    result = rewrite(tmp_path, "y = 1\n" + lines("bad-move", "bad-doubt"))
+    assert "bad-doubt" in result.texts["made.py"]
+    placed = [(found.path, found.line, found.fixed) for found in result.findings]
+    assert placed == [("main.py", 2, True), ("main.py", 3, False)]
 
 
 def test_a_fix_never_overwrites_a_file(tmp_path):

@@ -41,8 +41,7 @@ class History:
         origins = self._ledger.origins
         earlier = {p: (old[p], origins.lines[p]) if p in self.texts else None for p in new}
         self._rounds.append(_Round(fixes, earlier))
-        for path, text in new.items():
-            origins.record(path, old[path], text)
+        origins.record_round(old, new)
         self.texts.update(new)
         for applied in fixes:
             for entry in applied.entries:

@@ -106,11 +106,15 @@ class Ledger:
         route = self.origins.route(diagnosis.passage.route)
         return dataclasses.replace(
             diagnosis,
+            path=self.origins.path(diagnosis.path),
             line=line,
             end_line=max(line, origin(diagnosis.path, diagnosis.end_line)),
             passage=dataclasses.replace(diagnosis.passage, route=route),
             hidden_by=tuple(
-                Span(span.path, *sorted(origin(span.path, end) for end in (span.first, span.last)))
+                Span(
+                    self.origins.path(span.path),
+                    *sorted(origin(span.path, end) for end in (span.first, span.last)),
+                )
                 for span in diagnosis.hidden_by
             ),
         )

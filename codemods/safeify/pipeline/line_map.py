@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from safeify.findings import Route
@@ -19,16 +19,43 @@ class LineMap:
 
     def __init__(self) -> None:
         self.lines: dict[str, list[int]] = {}
+        self._homes: dict[str, str] = {}  # for a new module, the file that its code came from
+
+    def path(self, path: str) -> str:
+        """The original file that a file's lines count in."""
+        return self._homes.get(path, path)
 
     def line(self, path: str, line: int) -> int:
         lines = self.lines.get(path)
         return lines[min(max(line, 1), len(lines)) - 1] if lines else line
 
     def route(self, route: Route) -> Route:
-        return tuple(replace(step, line=self.line(step.path, step.line)) for step in route)
+        return tuple(
+            replace(step, path=self.path(step.path), line=self.line(step.path, step.line))
+            for step in route
+        )
+
+    def record_round(self, old: Mapping[str, str], new: Mapping[str, str]) -> None:
+        """Record several files at once. A new one, with no old text, may hold moved code."""
+        created = [path for path in new if not old[path]]
+        edited = [path for path in new if old[path]]
+        lost = {path: _counted(old[path]) - _counted(new[path]) for path in edited if created}
+        for path in created:
+            gained = _counted(new[path])
+            shared = {source: (gained & lines).total() for source, lines in lost.items()}
+            home = max(shared, key=shared.__getitem__) if any(shared.values()) else path
+            self._homes[path] = self.path(home) if home != path else path
+            self.lines[path] = [self.line(home, i + 1) for i in _sources(old[home], new[path])]
+        for path in edited:
+            self.record(path, old[path], new[path])
 
     def record(self, path: str, before: str, after: str) -> None:
         self.lines[path] = [self.line(path, index + 1) for index in _sources(before, after)]
+
+
+def _counted(text: str) -> Counter[str]:
+    """A text's lines by their words alone, since moved code may be formatted anew."""
+    return Counter(filter(None, (" ".join(_WORD.findall(line)) for line in text.split("\n"))))
 
 
 def _sources(before: str, after: str) -> list[int]:

@@ -30,7 +30,8 @@ def select(project: Project, diagnoses: Iterable[Diagnosis]) -> Selection:
     selection = Selection()
     for diagnosis in diagnoses:
         path = diagnosis.path
-        is_target = path in project.workspace.targets
+        # A path that is not among the files is a module that a fix has created.
+        is_target = path in project.workspace.targets or path not in project.workspace.files
         if not is_target and not diagnosis.hidden_by:
             continue
         ignored = comments(path) and _is_ignored(diagnosis, project.file(path), comments(path))

@@ -59,6 +59,7 @@ class _Verification:
         self._originals: list[Execution] = []  # under fork; none if any of them failed
         self._references: list[Execution] = []  # the same, unless a shared handle was mended
         self._accepted: set[FindingKey] = set()  # the fixes that the references ran with
+        self._earlier: dict[Execution, Execution] = {}  # for a repeated run, the one before
         self._double_checked: set[str] = set()
         self._taken_back: list[TakenBack] = []
         self._rounds = 0
@@ -118,7 +119,7 @@ class _Verification:
                 self._double_check(outcome, method)
                 continue
             guilty, trial = self._bisect(outcome, method)
-            result = self._judge(trial.changes, method, self._references)
+            result = self._judge(trial.changes, method, self._references_for(trial.changes))
             if result.state == "differs" and self._has_mended_shared_handle(guilty, outcome):
                 self._accept_new_output(guilty, trial, result)
             else:
@@ -151,8 +152,16 @@ class _Verification:
 
     def _does_harm(self, outcome: Outcome, method: str, what: str = _REWRITTEN) -> bool:
         before = self._judge([], method, self._originals)
-        after = self._judge(outcome.changes, method, self._references, what)
+        after = self._judge(outcome.changes, method, self._references_for(outcome.changes), what)
         return bool(outcome.changes) and after.is_worse_than(before)
+
+    def _references_for(self, changes: Sequence[FileChange]) -> list[Execution]:
+        """The runs whose output must be repeated. With no original to go by, these files' own."""
+        if not changes or self._references:
+            return self._references if changes else self._originals
+        if "fork" not in START_METHODS or not self._judge(changes, "fork", ()).passed:
+            return []
+        return self._twice_under_fork(changes)
 
     def _double_check(self, outcome: Outcome, method: str) -> None:
         """Run the original once more before a fix is blamed: the command may be unsteady."""
@@ -184,7 +193,7 @@ class _Verification:
         """Whether the output changed because the original was wrong, and all methods now agree."""
         if guilty.rule not in _HANDLE_RULES or guilty.key in self._accepted:
             return False
-        if not self._agree(outcome.changes):
+        if not self._originals or not self._agree(outcome.changes):
             return False
         if guilty.rule == "shared-handle":
             return True
@@ -199,8 +208,11 @@ class _Verification:
         return all(self._judge(changes, method, references).passed for method in START_METHODS)
 
     def _twice_under_fork(self, changes: Sequence[FileChange]) -> list[Execution]:
-        first = self._runner.result(changes, "fork", _REWRITTEN)
-        return [first, self._runner.run(changes, "fork", f"{_REWRITTEN} again")]
+        latest = self._runner.result(changes, "fork", _REWRITTEN)
+        if latest not in self._earlier:
+            again = self._runner.run(changes, "fork", f"{_REWRITTEN} again")
+            self._earlier[again], latest = latest, again
+        return [self._earlier[latest], latest]
 
     def _accept_new_output(self, guilty: Finding, trial: Outcome, result: RunResult) -> None:
         self._references = self._twice_under_fork(trial.changes)
@@ -222,13 +234,8 @@ class _Verification:
             self._references, self._accepted = self._originals, set()
 
     def verdict(self, outcome: Outcome, check_only: bool) -> Verdict:
-        changes, references = outcome.changes, self._references
+        changes, references = outcome.changes, self._references_for(outcome.changes)
         before = {method: self._judge([], method, self._originals) for method in START_METHODS}
-        # With no original to go by, the start methods must at least agree with each other.
-        has_fork = "fork" in START_METHODS
-        if has_fork and changes and not references and self._judge(changes, "fork", ()).passed:
-            references = self._twice_under_fork(changes)
-        references = references if changes else self._originals
         runs = {method: self._runner.result(changes, method, _REWRITTEN) for method in before}
         observations = self._fixer.observations
         left = [each for each in outcome.findings if not each.fixed]
