@@ -38,7 +38,7 @@ def plan_move(model: Model, file: File, roots: list[ast.stmt], destination: Dest
             "write that line in plain Python, and run again",
         )
     plan = _Plan(selection, destination)
-    edits = (*plan.module_edits(), *plan.imports_back(), *plan.sharing_edits())
+    edits = (*plan.module_edits(), *plan.sharing_edits(), *plan.imports_back())
     doubt = next(doubts(selection, plan.first_import()), None)
     return Fix(plan.summary(), edits, frozenset([destination.path]), doubt)
 
