@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import yaml
 
 from safeify.sources import filesystem, walking
 from support import write_files
@@ -64,14 +65,10 @@ def test_a_path_in_another_case_is_found(root, caseless, safeify):
     assert reported(safeify, "Src", "MAIN.PY") == ["main.py", "src/old/a.py"]
 
 
-def test_a_name_is_respelt_as_its_folder_lists_it(root):
-    """A second name that the folder does not list stands for one in another case, as on macOS."""
-    os.link(root / "main.py", root / "typed.py")
-
-    def names_in(folder):
-        return set(os.listdir(folder)) - {"typed.py"}
-
-    assert filesystem.spelt_as_stored(root / "typed.py", names_in) == root / "main.py"
+def test_a_name_is_respelt_as_its_folder_lists_it(project):
+    root = project({"src/cafe\u0301.py": ""})
+    stored = filesystem.spelt_as_stored(root / "Src/CAF\u00c9.py", os.listdir)
+    assert str(stored) == str(root / "src/cafe\u0301.py")
 
 
 @windows
@@ -111,3 +108,11 @@ def test_a_missing_git_is_named(project, safeify, monkeypatch):
     project({".git/HEAD": "", ".gitignore": "data/", "data/loader.py": FIXABLE})
     monkeypatch.setenv("PATH", "")
     assert "warning: git is not installed" in safeify("--check").err
+
+
+def test_the_workflow_runs_the_tests_on_three_systems():
+    workflow = Path(__file__).parents[2] / ".github/workflows/tests.yml"
+    job = yaml.safe_load(workflow.read_bytes())["jobs"]["tests"]
+    systems = {name.partition("-")[0] for name in job["strategy"]["matrix"]["os"]}
+    assert systems == {"ubuntu", "macos", "windows"}
+    assert "pytest" in job["steps"][-1]["run"]

@@ -6,6 +6,7 @@ import contextlib
 import os
 import stat
 import sys
+import unicodedata
 from collections.abc import Callable, Collection
 from pathlib import Path
 
@@ -26,11 +27,14 @@ def spelt_as_stored(path: Path, names_in: Callable[[Path], Collection[str]]) -> 
     for name in path.parts[1:]:
         with contextlib.suppress(OSError):  # a folder that may be entered, but not listed
             if name not in (names := names_in(stored)):
-                wanted = os.lstat(stored / name)
-                same = (each for each in names if os.path.samestat(os.lstat(stored / each), wanted))
-                name = next(same, name)
+                name = next((each for each in names if _folded(each) == _folded(name)), name)
         stored /= name
     return stored
+
+
+def _folded(name: str) -> str:
+    """macOS also takes `é` and an `e` with a combining accent for one letter."""
+    return unicodedata.normalize("NFC", name).casefold()
 
 
 def is_junction(entry: os.DirEntry[str]) -> bool:
