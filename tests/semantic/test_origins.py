@@ -29,6 +29,7 @@ def origins(program, code):
         "def f(a=make()):; \tuse(a); f()",
         "for x in [make()]:; \tuse(pathlib.Path(x).resolve())",
         "use(other.ROOT)",
+        "class A:; \tdef __init__(s):; \t\ts.x = make(); use(A().x)",
         "xs = []; xs.append(make()); use(xs[0])",
         "map(lambda x: [use(x)], [make()])",
         "def f():; \tyield make(); with f() as x:; \tuse(x)",

@@ -12,7 +12,7 @@ from safeify.semantic import nodes
 from safeify.semantic.arguments import bind
 from safeify.semantic.attributes import Attributes
 from safeify.semantic.calls import Calls
-from safeify.semantic.classes import Classes
+from safeify.semantic.classes import Class, Classes
 from safeify.semantic.effects import CallEffects
 from safeify.semantic.files import Site
 from safeify.semantic.found import Found
@@ -47,7 +47,7 @@ class Origins:
     def _of(self, site: Site) -> Found[Origin]:
         """An expression, and all that its value is made from. Incomplete only at the limit.
 
-        A field of another object, such as `args.folder`, is not followed any further.
+        A field of a library's object, such as `args.folder`, is not followed any further.
         """
         found, seen = [Origin(site)], {Origin(site)}
         for origin in found:
@@ -120,14 +120,18 @@ class Origins:
     def _of_attribute(self, origin: Origin, node: ast.Attribute) -> Iterator[Origin]:
         method, root = self._classes.method_around(origin.site), nodes.root_of(node)
         if method and (name := method.attribute(node)):
-            for store in self._attributes.of(method.owner, name).own_stores:
-                yield from (
-                    [Origin(store.site.at(store.value), origin.is_whole)] if store.value else ()
-                )
+            yield from self._stored(origin, method.owner, name)
         elif isinstance(root, ast.Name) and origin.site.file.variable(root).is_import:
             yield from self._of_global(origin, origin.site.at(root))
+        elif instances := origin.site.file.resolve(node.value).instances:
+            for cls in self._classes.all_of(instances):
+                yield from self._stored(origin, cls, node.attr)
         elif origin.site.resolve().library:  # such as the `name` of a temporary file
             yield origin.at(node.value)
+
+    def _stored(self, origin: Origin, cls: Class, name: str) -> Iterator[Origin]:
+        stores = self._attributes.of(cls, name).own_stores
+        return (Origin(each.site.at(each.value), origin.is_whole) for each in stores if each.value)
 
     def _of_call(self, origin: Origin, node: ast.Call) -> Iterator[Origin]:
         call = CallEffects(origin.site.file, node)

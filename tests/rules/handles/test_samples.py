@@ -1,4 +1,4 @@
-"""The samples define `build()`, as `support.readers` describes, but for those in programs.txt."""
+"""Most samples define `build()`, as `support.readers` describes. The rest are whole programs."""
 
 import pickle
 from pathlib import Path
@@ -33,7 +33,7 @@ def test_finds_nothing_in_sound_code(case, tmp_path):
     assert rewrite(tmp_path, program(case.files["main.py"])).findings == []
 
 
-@cases(SAMPLES / "programs.txt")
+@cases(SAMPLES / "programs.txt", SAMPLES / "surroundings.txt")
 def test_whole_programs(case, tmp_path):
     case.check(tmp_path)
 

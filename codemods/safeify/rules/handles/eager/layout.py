@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterator
 
 from safeify.rules.diagnosis import Refused
 from safeify.rules.handles.attributes import HandleAttribute
 from safeify.rules.handles.openings import is_empty_container
 from safeify.semantic import nodes
 from safeify.semantic.classes import COPYING_METHODS, Class, Method
+from safeify.semantic.files import Site
 
 _BY_HAND = "make it a property that opens the handle once in each process"
 
@@ -68,21 +70,31 @@ def needs_plain_attribute(attribute: HandleAttribute) -> str | None:
             return (
                 f"`{name}` is looked up in `__dict__` ({access.site.where}), which has no property"
             )
-    for method in (m for each in cls.relatives for m in each.own_methods):
-        for node in () if method.name in COPYING_METHODS else nodes.own_nodes(method.node):
-            if nodes.is_instance_dict(node, method.self_name) and _reads_any_key(method, node):
-                return f"`{name}` may be looked up in `__dict__` ({method.site.at(node).where})"
+    for site in _instance_dicts(attribute):
+        if site.inside.name not in COPYING_METHODS and _reads_any_key(site):
+            return f"`{name}` may be looked up in `__dict__` ({site.where})"
     return None
 
 
-def _reads_any_key(method: Method, mapping: ast.AST) -> bool:
-    parent, call = method.file.parent(mapping), nodes.method_call(method.file, mapping)
+def _instance_dicts(attribute: HandleAttribute) -> Iterator[Site]:
+    """Each `__dict__` or `vars()` of an instance, in the class's files and on its route."""
+    model, cls = attribute.model, attribute.cls
+    family = {each.definition for each in (cls, *cls.subclasses)}
+    paths = {each.path for each in cls.relatives} | {step.path for step in attribute.passage.route}
+    for file in (model.file(path) for path in sorted(paths) if path in model.project.paths):
+        for node in file.parsed.walk_naming("vars", "__dict__"):
+            match node:
+                case ast.Attribute(owner, "__dict__") | ast.Call(ast.Name("vars"), [owner]):
+                    if not family.isdisjoint(file.resolve(owner).instances):
+                        yield file.site(node)
+
+
+def _reads_any_key(mapping: Site) -> bool:
+    parent, call = mapping.parent, nodes.method_call(mapping.file, mapping.node)
     key = getattr(parent, "slice", None) or next(iter(getattr(call, "args", ())), None)
     key = parent.left if isinstance(parent, ast.Compare) else key
-    is_write = (
-        isinstance(getattr(parent, "ctx", None), ast.Store) or nodes.last_name(call) == "update"
-    )
-    return not is_write and nodes.string(key) is None
+    is_write = isinstance(getattr(parent, "ctx", None), ast.Store)
+    return not (is_write or nodes.last_name(call) == "update" or nodes.string(key))
 
 
 def is_read_by_computed_name(attribute: HandleAttribute) -> bool:

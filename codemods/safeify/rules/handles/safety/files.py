@@ -70,8 +70,11 @@ class FileEvents:
 
     def removals(self, openings: list[Opening]) -> list[Removal]:
         """The calls that concern the same paths as some opens, whenever they run."""
-        found = []
-        for path in filter(None, (each.path for each in openings if not each.entry.remote)):
+        found: list[Removal] = []
+        for opening in openings:
+            if opening.entry.remote or not (path := opening.path):
+                continue
+            found += self._rewrites(opening)
             origins = self.model.origins(path)
             for call in (o.site for o in origins if isinstance(o.site.node, ast.Call)):
                 effects = self.model.effects(call)
@@ -80,13 +83,28 @@ class FileEvents:
             for call in self.calls_that("removes"):
                 effects = self.model.effects(call)
                 is_file = effects.word in ("remove", "unlink", "mkfifo")
-                likenesses = {self._likeness(call.at(n), path, is_file) for n in effects.operands}
+                likenesses = {
+                    self._likeness(call.at(n), opening, is_file) for n in effects.operands
+                }
                 found += [Removal(call, "same" in likenesses)] if likenesses - {None} else []
         return list(dict.fromkeys(found))
 
-    def _likeness(self, removed: Site, opened: Site, is_file: bool) -> Likeness:
+    def _rewrites(self, opening: Opening) -> Iterator[Removal]:
+        """The opens that write the same archive, whose index a reader took in as it opened."""
+        entry, model = opening.entry, self.model
+        if entry.position or entry.statements or entry.creates or not entry.mode:
+            return
+        for call in model.project.calls_to(*entry.call):
+            other = Opening(model, model.site(call.place), entry)
+            writes = other != opening and other.known_values(entry.mode) - set(entry.mode.reads)
+            if writes and other.path and self._likeness(other.path, opening, True) == "same":
+                yield Removal(other.site, is_sure=False)
+
+    def _likeness(self, removed: Site, opening: Opening, is_file: bool) -> Likeness:
         """Whether a path is the one that is opened or, unless it `is_file`, a folder above it."""
-        gone, kept = self.model.origins(removed), self.model.origins(opened)
+        gone, kept = self.model.origins(removed), self.model.origins(opening.path or opening.site)
+        if any(origin.is_whole and origin.site == opening.site for origin in gone):
+            return "same"  # The handle was asked for its name.
         pairs = [(one, other) for one in gone for other in kept if _are_alike(one, other, is_file)]
         if any(one.is_whole and (other.is_whole or not is_file) for one, other in pairs):
             return "same"
@@ -101,6 +119,10 @@ class FileEvents:
         is_longer = any(other.is_whole for _, other in pairs)
         shared = (one for one, _ in pairs if not one.is_whole and not nodes.string(one.site.node))
         is_open = not (gone.complete and kept.complete)
+        # A pattern that is written out, such as "*.tmp", and that the file's name fits.
+        is_pattern = any("*" in (nodes.string(origin.site.node) or "") for origin in gone)
+        is_literal = not any(isinstance(o.site.node, ast.arg | ast.Attribute) for o in gone)
+        is_open |= bool(is_pattern and is_literal and names and others)
         return "maybe" if is_open or (any(shared) and not is_longer) else None
 
     def check(self, opened: Site, openings: list[Opening], cls: Class | None) -> Iterator[str]:
@@ -128,7 +150,10 @@ class FileEvents:
         if not meetings.complete:
             return True
         if not meetings.items:
-            return is_own or model.calls.runs_in(removal.call.inside).worker
+            is_removal = not model.effects(
+                removal.call
+            ).handles  # A writer may have run long before.
+            return is_removal and (is_own or model.calls.runs_in(removal.call.inside).worker)
         for first, second in meetings:
             start, end = first.site, second.site
             if start.node is end.node or self._is_test_without_workers(first.inside):

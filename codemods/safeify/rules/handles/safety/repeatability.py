@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 from safeify.catalog.effects import Does
 from safeify.rules.handles.attributes import HandleAttribute
@@ -13,10 +14,11 @@ from safeify.rules.handles.safety.files import FileEvents
 from safeify.rules.handles.sharing import is_shared_opener
 from safeify.semantic import nodes
 from safeify.semantic.attributes import accesses_in
-from safeify.semantic.classes import Method
+from safeify.semantic.classes import CONSTRUCTORS, COPYING_METHODS, Class, Method
 from safeify.semantic.effects import is_bookkeeping
 from safeify.semantic.files import Site
 from safeify.semantic.globals import Access
+from safeify.semantic.values import overlap
 
 _VARYING: tuple[Does, ...] = ("varies", "drifts", "draws", "seeds", "makes-generator")
 _REPEATING: tuple[Does, ...] = ("computes", "repeats", "reads-file", "makes-immutable", "sets-up")
@@ -35,9 +37,8 @@ def is_settled(attribute: HandleAttribute, key: str, method: Method, before: ast
     """Whether another attribute gets its only value in a constructor, ahead of a node."""
     cls = attribute.cls
     writes = attribute.model.attribute(cls, key).writes
-    if not writes.complete or any(
-        isinstance(each.member(key), nodes.Def) for each in cls.relatives
-    ):
+    is_method = any(isinstance(each.member(key), nodes.Def) for each in cls.relatives)
+    if is_method or not writes.complete or sets_any_attribute(cls):
         return False
     for write in writes:
         if write.method == method and method.is_constructor:
@@ -52,6 +53,23 @@ def is_settled(attribute: HandleAttribute, key: str, method: Method, before: ast
         elif write.method and _is_run_before(attribute, method, write.site):
             return False
     return True
+
+
+def sets_any_attribute(cls: Class) -> bool:
+    """Whether a method may set attributes by computed names, once the object is made."""
+    for method in (m for each in cls.relatives for m in each.own_methods):
+        for load in () if method.name in (*CONSTRUCTORS, *COPYING_METHODS) else method.self_loads:
+            user = method.file.parent(load)
+            if isinstance(user, ast.Call) and nodes.called_name(user) == "setattr":
+                if not any(map(nodes.string, user.args[1:2])):
+                    return True
+            elif (
+                user
+                and nodes.is_instance_dict(user, method.self_name)
+                and method.file.added_to(user)
+            ):
+                return True
+    return False
 
 
 def _is_run_before(attribute: HandleAttribute, method: Method, write: Site) -> bool:
@@ -116,11 +134,12 @@ class Repetition:
         for site in sites:
             if isinstance(site.node, ast.Call):
                 yield from self._in_call(site, site.node)
-            if word := self._field_read(site):
-                change = next(self._stores_to(word), None)
-                clause = (
-                    f"its opening reads `{word}` ({site.where}), which may have changed by then"
-                )
+            if read := self._part_read(site):
+                owner, word = read
+                stores = self._stores_to(word) if word else ()
+                change = next(chain(stores, self._changes_to_object(owner, word)), None)
+                name = word or ast.unparse(owner.node)
+                clause = f"its opening reads `{name}` ({owner.where}), which may change"
                 yield Gap(f"{clause} ({change.where})") if change else Gap(clause, False)
 
     def _in_call(self, site: Site, node: ast.Call) -> Iterator[Gap]:
@@ -142,26 +161,45 @@ class Repetition:
             is_foreign = self._attribute.is_pointer or bool(self._attribute.wrappers)
             yield Gap(f"its opening runs {name}, which may not do the same again", not is_foreign)
 
-    def _field_read(self, site: Site) -> str | None:
-        """`split`, for `cfg.split`, `cfg["split"]` or `cfg.get("split")`."""
+    def _part_read(self, site: Site) -> tuple[Site, str | None] | None:
+        """The object and the key, for `cfg.split`, `cfg["split"]`, `cfg.get("split")` or a loop."""
+        word: str | None
         match node := site.node:
             case ast.Subscript(owner, key, ast.Load()):
                 word = nodes.string(key)
-            case ast.Call(owner, [key, *_]) if nodes.called_name(node) in ("get", "getenv"):
+            case ast.Call(ast.Attribute(owner, "get" | "getenv"), [key, *_]):
                 word = nodes.string(key)
+            case ast.For(_, owner) | ast.comprehension(_, owner):
+                word = None
             case ast.Attribute(owner, word, ast.Load()) if not nodes.call_of(site.file, node):
-                method, resolved = self._model.classes.method_around(site), site.file.resolve(owner)
+                method = self._model.classes.method_around(site)
+                resolved = site.file.resolve(owner)
                 is_library = bool(resolved.modules) or any("(" not in n for n in resolved.library)
                 if is_library or (method and method.attribute(node)):
                     return None
             case _:
                 return None
+        is_saved = site.inside == self._opened.inside and word is None  # It is saved as a copy.
+        holders = (site.at(each) for each in (owner, nodes.root_of(owner)))
+        is_handle = any(map(self._attribute.carries, holders))
         return (
             None
-            if self._attribute.carries(site.at(nodes.root_of(owner)))
-            or self._attribute.carries(site.at(owner))
-            else word
+            if is_handle or (is_saved and not isinstance(node, ast.Subscript))
+            else (site.at(owner), word)
         )
+
+    def _changes_to_object(self, owner: Site, word: str | None) -> Iterator[Site]:
+        """What may change a part of an object, under any of its names, after the open."""
+        model = self._model
+        made = (origin.site for origin in model.origins(owner) if origin.is_whole)
+        for site in (
+            s for s in made if isinstance(s.node, ast.Call | ast.Dict | ast.List | ast.ListComp)
+        ):
+            for use in model.uses(site):
+                is_changed = use.changes and overlap(use.part, (word,)) and not use.value.in_worker
+                is_own = use.site.inside == site.inside == owner.inside != self._opened.inside
+                if is_changed and not is_own and self._events.may_follow(use.when, self._opened):
+                    yield use.site
 
     def _stores_to(self, word: str) -> Iterator[Site]:
         """The stores to a field of that name, of any object, that may follow the open."""
