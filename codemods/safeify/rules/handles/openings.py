@@ -152,7 +152,9 @@ class Opening:
     def is_surely_a_handle(self) -> bool:
         """Some calls give plain data as often as they give a handle."""
         suffix = self.entry.only_with
-        wraps_one = self.path is not None and bool(handle_kinds(self.path))
+        wraps_one = self.path is not None and any(
+            e.kind == "handle" for e in handle_kinds(self.path)
+        )
         return suffix is None or bool(suffix and (self.has_suffix(suffix) or wraps_one))
 
 

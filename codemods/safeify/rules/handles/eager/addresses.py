@@ -40,10 +40,15 @@ class Address:
 
 def address_of(attribute: HandleAttribute, value: Site) -> Address | None:
     """None unless every handle that a value may be is opened in the same way, but for its path."""
-    model, resolved, kinds = attribute.model, value.resolve(), handle_kinds(value)
-    ways = {(entry.path_attribute, entry.key_attribute) for entry in kinds}
-    is_known = len(kinds) == len(resolved.library) and not (resolved.unknown or resolved.instances)
-    if len(ways) != 1 or not is_known or resolved.constants or not kinds[0].path_attribute:
+    model, ways = attribute.model, set[tuple[str, str]]()
+    assert isinstance(value.node, ast.expr)
+    for option in map(value.at, value.file.alternatives(value.node)):
+        resolved, kinds = option.resolve(), handle_kinds(option)
+        is_other = resolved.unknown or resolved.instances or resolved.constants
+        if is_other or not kinds or len(kinds) != len(resolved.library):
+            return None
+        ways.update((entry.path_attribute, entry.key_attribute) for entry in kinds)
+    if len(ways) != 1 or not min(ways)[0]:
         return None
     made = (origin.site for each in attribute.found for origin in model.origins(each.site))
     roots = [
