@@ -12,15 +12,17 @@ questions cost, and a search that meets one says that its answer is incomplete.
 STEP = 10
 STRAIGHT_STEPS = 2_000
 QUESTION = 1_000  # what a rule asks about one expression
+CALLEE = 120  # what one call or operator runs: a call graph asks this of thousands
 CALLERS = 4_000  # the calls of one function
 BOUNDARY = 2_000  # whether a call starts workers, and what it gives them
 ATTRIBUTE = 2_000  # one attribute of an object that a boundary sends
-ASSUMED_ATTRIBUTE = 400  # the same where only users or tests send it: libraries have hundreds
+ASSUMED_ATTRIBUTE = 400  # the same where only its users send it: libraries have hundreds
+TESTED_ATTRIBUTE = 150  # where only a test does, which mostly makes its own objects
 # What is saved to a file or sent back from a worker. It is mostly bulk data, and a hazard there
 # fails on every platform, so it seldom lasts.
 BULK_DATA = 200
 PICKLABLE_ATTRIBUTE = 60  # where nothing sends it, so only what its own class makes counts
-# Those four are halved for each guess on the route, and for each object that it passes through.
+# Those five are halved for each guess on the route, and for each object that it passes through.
 CONSTANT = 60  # whether something is a constant, which is plain at once or not at all
 STRUCTURE = 300  # one class's bases, or one name in a module
 RECEIVER = 500  # what one call is made on

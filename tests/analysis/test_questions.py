@@ -51,3 +51,13 @@ def test_a_route_that_only_a_test_takes_is_marked(tmp_path):
     assert sent.passage.from_test
     [sent] = make_project(tmp_path, {"main.py": send}).crossings.definitions
     assert not sent.passage.from_test
+
+
+def test_a_step_that_a_library_keeps_runs_in_the_workers(tmp_path):
+    source = """
+        import webdataset
+        def decode(sample): pass
+        webdataset.WebLoader(webdataset.WebDataset("a.tar").map(decode), num_workers=2)
+    """
+    workers = make_project(tmp_path, source).crossings.workers
+    assert [entry.function.name for entry in workers] == ["decode"]

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from safeify.catalog.handles import Handle
 from safeify.findings import Confidence, Notice, Route, Unexamined
 
 
-@dataclass(frozen=True, order=True)
-class Place:
+class Place(NamedTuple):
     """Where an `ast` node starts. `Project.node_at` gives the node."""
 
     path: str
@@ -20,8 +19,7 @@ class Place:
     end: tuple[int, int] = (0, 0)
 
 
-@dataclass(frozen=True, order=True)
-class Definition:
+class Definition(NamedTuple):
     """A module body, `def`, lambda or `class`; or, as a `factory`, a call that makes a class."""
 
     place: Place

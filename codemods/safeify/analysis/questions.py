@@ -109,6 +109,8 @@ class Questions:
             return Resolved()
         scope, index = found
         call = scope.module.calls[index]
+        if part is None:
+            self._ev.budget.renew(self._budget_for_callee(scope.module, index))
         parts: dict[int | str | None, f.Expr] = {None: call.callee}
         parts.update(enumerate(call.arguments))
         parts.update(pair for pair in call.keywords if pair[0])
@@ -251,9 +253,16 @@ class Questions:
         calls = [self._call(m, index, ev.any_frame(m.scope_of_call(index))) for m, index in sites]
         return sorted((c for c in calls if wanted.intersection(c.library)), key=lambda c: c.place)
 
+    def _budget_for_callee(self, module: Module, index: int) -> int:
+        """Less for a method that none of the project's classes has, such as an array's."""
+        callee = module.calls[index].callee
+        is_method = callee and callee[0] == f.ATTR
+        is_foreign = is_method and not self._ev.program.files("member", callee[2])
+        return limits.UNLIKELY_RECEIVER if is_foreign else limits.CALLEE
+
     def _call(self, module: Module, index: int, frame: Frame) -> Call:
         ev = self._ev
-        ev.budget.renew()
+        ev.budget.renew(self._budget_for_callee(module, index))
         callees = ev.calls.callees(index, frame)
         frames = self._workers.frames(callees)
         sure = [callee for callee, doubt in frames.items() if not doubt]

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from safeify import limits
 from safeify.analysis.evaluation import values as v
 from safeify.analysis.evaluation.evaluator import Evaluator
 from safeify.analysis.facts import forms as f
@@ -65,7 +66,7 @@ class Summaries:
             names = (method, *_COMPANIONS.get(method, ()))
             if not any(ev.program.files("member", name) for name in names):
                 continue
-            ev.budget.renew()
+            ev.budget.renew(limits.CALLEE)
             classes = (x.cls for x in ev.evaluate(operand, frame) if type(x) is v.Instance)
             callees = {
                 each.definition

@@ -44,8 +44,11 @@ class Holdings:
 
     def of(self, instance: Instance, name: str, route: CandidateRoute) -> Iterator[AttributeValues]:
         ev = self._ev
-        find = ev.heap.own_stores if route.mode.is_only_picklable else ev.heap.stores
-        stores = find(instance, name)
+        stores = ev.heap.own_stores(instance, name) if route.mode.is_only_picklable else None
+        if stores is None:
+            can_look_afar = route.budget_inside >= limits.CONSTANT
+            stores = ev.heap.stores(instance, name, outside=can_look_afar)
+            ev.budget.cuts += not can_look_afar and name in ev.program.index("store")
         if all(map(brings_nothing, stores)):
             return
         timing = Timing(ev, self._workers, route)

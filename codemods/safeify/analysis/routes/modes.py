@@ -40,7 +40,9 @@ class Mode(NamedTuple):
             return limits.PICKLABLE_ATTRIBUTE
         if self.is_result or not self.for_workers:
             return limits.BULK_DATA
-        return limits.ASSUMED_ATTRIBUTE if self.is_assumed or self.in_test else limits.ATTRIBUTE
+        if self.in_test:
+            return limits.TESTED_ATTRIBUTE
+        return limits.ASSUMED_ATTRIBUTE if self.is_assumed else limits.ATTRIBUTE
 
 
 class CandidateRoute(NamedTuple):

@@ -192,6 +192,8 @@ class Roots:
                         found[ev.frame(method.scope, method.outer, value)] = v.doubt_of(origin)
             elif type(value) is v.Library and value not in around:
                 found |= self.methods_run(ev.holders.kept(value), names, (*around, value))
+            elif around and type(value) in (v.Function, v.Method, v.Partial):
+                found |= self._workers.frames({value: origin})  # a step of a library's dataset
         return found
 
     def assumed(self, launchers: set[Scope]) -> Iterator[Root]:

@@ -93,9 +93,10 @@ class Workers:
         return v.NOTHING
 
     def caught(self, error: v.Caught) -> Values:
+        raised = self._ev.budget.within(limits.RECEIVER, self.raised, error.frame, error.block)
         return {
             value: origin
-            for value, origin in self.raised(error.frame, error.block).items()
+            for value, origin in raised.items()
             if type(value) is v.Instance and error.kind in self._error_names(value.cls)
         }
 
