@@ -288,13 +288,7 @@ class Calls:
         outer = project.enclosing(function)
         if function.kind == "class" and outer:
             return (Edge("implicit", outer, function.place, function),)
-        is_special = nodes.is_dunder(function.name)
-        edges = [
-            Edge("call", call.inside, call.place, function, call.guessed)
-            for call in project.callers(function)
-            # Any object has `__len__`, so a guess at one says nothing.
-            if not (is_special and call.guessed)
-        ]
+        edges = list(self.calls_of(function))
         edges += self._unwritten_callers(function, {edge.caller for edge in edges})
         if function.name in CONSTRUCTORS and function.name != "__init__" and outer:
             made = (
@@ -302,6 +296,15 @@ class Calls:
             )
             edges += [Edge("implicit", c.inside, c.place, function, c.guessed) for c in made]
         return tuple(dict.fromkeys(edges))
+
+    def calls_of(self, function: Definition) -> tuple[Edge, ...]:
+        """The calls of a function that are written out."""
+        return tuple(
+            Edge("call", call.inside, call.place, function, call.guessed)
+            for call in self._project.callers(function)
+            # Any object has `__len__`, so a guess at one says nothing.
+            if not (call.guessed and nodes.is_dunder(function.name))
+        )
 
     def _unwritten_callers(self, function: Definition, calling: set[Definition]) -> list[Edge]:
         """The edges to a function with no call in sight. `calling` is the code that has one."""

@@ -85,17 +85,34 @@ class Globals:
 
     # --- What some code does
 
-    def _in_function(self, function: Definition) -> list[Access]:
-        """The accesses in a function's own body, and in the callees that it gives a global to."""
-        site = self._files.site(function)
-        return self.in_nodes(site.path, nodes.body_of(site.node))
+    def _in_function(self, function: Definition, *, only_written: bool = False) -> list[Access]:
+        """The accesses in a function's own body, and in the callees that it gives a global to.
 
-    def in_nodes(self, path: str, roots: Iterable[ast.AST]) -> list[Access]:
+        With `only_written`, a global that nothing may write after its import is passed over.
+        """
+        if only_written and not self.reads_written(function):
+            return []
+        site = self._files.site(function)
+        return self.in_nodes(site.path, nodes.body_of(site.node), only_written=only_written)
+
+    def in_nodes(
+        self, path: str, roots: Iterable[ast.AST], *, only_written: bool = False
+    ) -> list[Access]:
         """The accesses that some statements make as they run."""
         file = self._files.get(path)
         sites = (file.site(node) for node in nodes.executed(roots))
         references = filter(None, map(self.references.at, sites))
-        return list(dict.fromkeys(a for reference in references for a in self._through(reference)))
+        wanted = (each for each in references if not only_written or self._is_to_written(each))
+        return list(dict.fromkeys(a for reference in wanted for a in self._through(reference)))
+
+    def _is_to_written(self, reference: Reference) -> bool:
+        node = reference.site.node
+        if reference.kind != "load" or not isinstance(node, ast.expr):
+            return True
+        start = Global(reference.site.path, nodes.last_name(nodes.root_of(node)))
+        return self.kind(start) == "late" or any(
+            map(self.may_be_written, (reference.binding, reference.origin))
+        )
 
     def _through(self, reference: Reference) -> Iterator[Access]:
         site, binding, origin = reference.site, reference.binding, reference.origin

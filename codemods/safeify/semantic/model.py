@@ -37,7 +37,7 @@ class Model:
         self.calls = Calls(self.classes)
         references = References(self.classes, self.attributes)
         uses = Uses(self.classes, self.attributes, references, self.calls)
-        self.uses = uses.of
+        self.uses, self.uses_of_all = uses.of, uses.of_all
         self.origins = Origins(self.classes, self.attributes, references, self.calls).of
         self.globals = Globals(self.files, references, uses)
         self.copies = Copies(self.files).of

@@ -11,6 +11,7 @@ from safeify.semantic import nodes
 from safeify.semantic.arguments import bind
 from safeify.semantic.effects import CallEffects
 from safeify.semantic.files import Site
+from safeify.semantic.found import Found
 from safeify.semantic.library_calls import LibraryCall
 from safeify.semantic.nodes import Function
 from safeify.semantic.storing import Search, Storing
@@ -210,7 +211,11 @@ class Passing:
             return
         yield Use("send" if calls.is_entry(function) else "return", value)
         if self._search.is_wide:
-            callers = calls.callers(function)
+            # Where syntax runs a special method, its result is not followed.
+            is_special = nodes.is_dunder(function.name)
+            callers = (
+                Found(calls.calls_of(function), False) if is_special else calls.callers(function)
+            )
             written = [edge for edge in callers if edge.kind != "callback" and any(edge.place.end)]
             for edge in written:
                 yield from self._result(value.jumped(self._search.files.site(edge.place)), function)

@@ -142,8 +142,8 @@ class Storing:
         if not variable.parameter or not (self._search.is_wide or value.calls):
             return
         function = file.site(variable.scope.node)
-        callers = self._search.calls.callers(file.definition(function.node))
-        written = (self._search.files.site(edge.place) for edge in callers if edge.kind == "call")
+        callers = self._search.calls.calls_of(file.definition(function.node))
+        written = (self._search.files.site(edge.place) for edge in callers)
         for call in value.calls[-1:] or written:
             given = (
                 bind(call, function).given.get(name.id) if isinstance(call.node, ast.Call) else None

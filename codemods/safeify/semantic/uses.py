@@ -56,7 +56,18 @@ class Uses:
         methods return. Incomplete at the limit, or if the value itself escapes; a part or a
         holder that escapes is only listed.
         """
-        key = site, reach, parts, results
+        return self.of_all((site,), reach, parts=parts, results=results)
+
+    def of_all(
+        self,
+        sites: tuple[Site, ...],
+        reach: Reach = "everywhere",
+        *,
+        parts: bool = True,
+        results: bool = False,
+    ) -> Found[Use]:
+        """As `of`, for one value that several expressions give."""
+        key = sites, reach, parts, results
         if key not in self._known:
             self._known[key] = Found(complete=False)  # for a search that comes back to itself
             search = replace(
@@ -64,9 +75,9 @@ class Uses:
                 is_wide=reach == "everywhere",
                 follows_parts=parts,
                 follows_results=results,
-                is_of_function=isinstance(site.node, Function),
+                is_of_function=any(isinstance(site.node, Function) for site in sites),
             )
-            self._known[key] = _Follower(search).run(site)
+            self._known[key] = _Follower(search).run(sites)
         return self._known[key]
 
     def _of_function(self, function: Definition) -> Found[Use]:
@@ -81,8 +92,8 @@ class _Follower:
         self._stores = Storing(search)
         self._passing = Passing(search, self._stores)
 
-    def run(self, site: Site) -> Found[Use]:
-        pending: list[Outcome] = list(self._origin(Tracked(site)))
+    def run(self, sites: tuple[Site, ...]) -> Found[Use]:
+        pending = [outcome for site in sites for outcome in self._origin(Tracked(site))]
         uses, seen, complete = [], set(), True
         for outcome in pending:
             if outcome in seen:

@@ -196,7 +196,7 @@ class HandleAttribute:
         made = [each for s in self.stores for each in self._handles_in(s.site.at(s.value))]
         origins = made or [opening.site for opening in self.found]
         origins += [] if self.nested else [read.site for read in self.reads if not read.by_name]
-        return [self.model.uses(origin, parts=False) for origin in dict.fromkeys(origins)]
+        return [self.model.uses_of_all(tuple(dict.fromkeys(origins)), parts=False)]
 
     @cached_property
     def uses(self) -> list[Use]:

@@ -199,12 +199,11 @@ class Workers:
     # --- What they read and write
 
     def _reads(self, launch: Launch, every: bool = False) -> list[tuple[Access, Run]]:
-        """Their reads of globals. Unless `every`, only in code that names a written one."""
+        """Their reads of globals. Unless `every`, only of those that may be written."""
         variables, found = self.model.globals, []
         for run in self.runs(launch):
-            if every or variables.reads_written(run.function):
-                accesses = variables.in_function(run.function)
-                found += [(access, run) for access in accesses if access.kind == "read"]
+            accesses = variables.in_function(run.function, only_written=not every)
+            found += [(access, run) for access in accesses if access.kind == "read"]
         return [*found, *self._class_reads(launch, [read.origin for read, _ in found])]
 
     def _class_reads(self, launch: Launch, named: list[Global]) -> Iterator[tuple[Access, Run]]:
