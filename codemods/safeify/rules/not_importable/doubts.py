@@ -19,6 +19,7 @@ from safeify.sources.notebooks.script import tool_reading, written_files
 def doubts(selection: Selection, first: ast.stmt) -> Iterator[str]:
     """Each condition that cannot be shown. The module is first imported at `first`."""
     yield from _knows_its_module(selection)
+    yield from _runs_unseen(selection)
     yield from _computes_on_import(selection)
     yield from _imports_too_early(selection, first)
     if is_notebook(selection.file.path):
@@ -45,6 +46,23 @@ def _namespace_calls(selection: Selection) -> list[ast.Call]:
     calls = (nodes.call_of(file, load) for load in file.global_named("globals").loads)
     readers = (call for call in file.scope_readers if nodes.called_name(call) in ("eval", "exec"))
     return [*filter(None, calls), *readers]
+
+
+def _runs_unseen(selection: Selection) -> Iterator[str]:
+    """Shared values are handed over only to the code that a worker is seen to run."""
+    model, file = selection.model, selection.file
+    for root in selection.roots if selection.shared else ():
+        methods = (each for each in nodes.body_of(root) if nodes.bound_name(each) == "__call__")
+        called = root if isinstance(root, nodes.Def) else next(methods, None)
+        if (
+            isinstance(called, nodes.Def)
+            and not model.calls.runs_in(file.definition(called)).worker
+        ):
+            for variable in Selection(model, file, [root]).shared[:1]:
+                yield (
+                    f"it is not seen what calls `{nodes.bound_name(root)}` in a worker, "
+                    f"so `{variable.name}` could not be handed over"
+                )
 
 
 def _computes_on_import(selection: Selection) -> Iterator[str]:

@@ -39,7 +39,8 @@ class Selection:
 
     def __init__(self, model: Model, file: File, roots: Iterable[ast.stmt]) -> None:
         self.model, self.file = model, file
-        self._moved = set(roots)
+        self.roots = list(roots)
+        self._moved = set(self.roots)
         while extra := set(filter(None, map(self._source, self._needed()))) - self._moved:
             # Definitions first: a list is a constant only if all that changes it moves too.
             self._moved |= {each for each in extra if isinstance(each, Definition)} or extra
