@@ -67,11 +67,20 @@ def would_uncover(diagnosis: Diagnosis, faults: Iterable[Diagnosis]) -> Refusal 
             for span in fault.hidden_by
             for step in (route if whole else route[-1:])
         ):
-            return Refusal(
-                f"the workers would then start, and silently use the wrong `{fault.symbol}`",
-                f"mend the {fault.rule} fault at {fault.path}:{fault.line}, and run again",
-            )
+            return _uncovering(fault)
     return None
+
+
+def _uncovering(fault: Diagnosis) -> Refusal:
+    """Says why the fault stays too, since it may show only once the withheld fix is made."""
+    reason = f"the workers would then start, and silently use the wrong `{fault.symbol}`"
+    advice = f"mend the {fault.rule} fault at {fault.path}:{fault.line}, and run again"
+    if isinstance(fault.remedy, Refusal) and fault.remedy.reason:
+        reason += f", which has no fix: {fault.remedy.reason}"
+    elif isinstance(fault.remedy, Fix) and fault.remedy.doubt:
+        reason += f", whose fix is unsafe: {fault.remedy.doubt}"
+        advice += ", or apply both fixes with --unsafe-fixes"
+    return Refusal(reason, advice)
 
 
 def _graded(project: Project, fix: Fix, cured: Iterable[Diagnosis]) -> Fix:

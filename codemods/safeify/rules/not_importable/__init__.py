@@ -15,6 +15,7 @@ from safeify.rules.context import Context
 from safeify.rules.diagnosis import Diagnosis, Fix, Refusal, Refused
 from safeify.rules.not_importable.destination import Destination, find_destination
 from safeify.rules.not_importable.plan import plan_move
+from safeify.rules.startup.workers import Workers
 from safeify.semantic.files import File
 from safeify.sources.entry_points import is_notebook
 
@@ -24,13 +25,14 @@ def diagnose(context: Context) -> Iterator[Diagnosis]:
     for sent in context.project.crossings.unimportable:
         by_path[sent.definition.place.path].append(sent)
     reserved: set[str] = set()
+    workers = Workers(context)
     for path, hazards in by_path.items():
         with context.isolated(path):
             file = context.model.file(path)
             roots = [file.statement(context.model.site(each.definition).node) for each in hazards]
             try:
                 destination = find_destination(context.model, file, reserved)
-                remedies = _remedies(context, file, roots, destination)
+                remedies = _remedies(workers, file, roots, destination)
             except Refused as refused:
                 remedies = dict.fromkeys(roots, refused.refusal)
             for sent, root in zip(hazards, roots, strict=True):
@@ -38,13 +40,13 @@ def diagnose(context: Context) -> Iterator[Diagnosis]:
 
 
 def _remedies(
-    context: Context, file: File, roots: list[ast.stmt], destination: Destination
+    workers: Workers, file: File, roots: list[ast.stmt], destination: Destination
 ) -> dict[ast.stmt, Fix | Refusal]:
     """All that can safely move shares one fix, so that one doubt or refusal holds back no other."""
 
     def plan(statements: list[ast.stmt]) -> Fix | Refusal:
         try:
-            return plan_move(context.model, file, statements, destination)
+            return plan_move(workers, file, statements, destination)
         except Refused as refused:
             return refused.refusal
 

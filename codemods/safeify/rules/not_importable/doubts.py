@@ -10,16 +10,17 @@ from collections.abc import Iterator
 
 from safeify.rules.not_importable.imports import as_edit
 from safeify.rules.not_importable.selection import Selection
+from safeify.rules.startup.workers import Workers
 from safeify.semantic import nodes
 from safeify.sources.entry_points import is_notebook
 from safeify.sources.notebooks.magics import Effect, magic_effect
 from safeify.sources.notebooks.script import tool_reading, written_files
 
 
-def doubts(selection: Selection, first: ast.stmt) -> Iterator[str]:
+def doubts(selection: Selection, workers: Workers, first: ast.stmt) -> Iterator[str]:
     """Each condition that cannot be shown. The module is first imported at `first`."""
     yield from _knows_its_module(selection)
-    yield from _runs_unseen(selection)
+    yield from _runs_unseen(selection, workers)
     yield from _computes_on_import(selection)
     yield from _imports_too_early(selection, first)
     if is_notebook(selection.file.path):
@@ -48,17 +49,15 @@ def _namespace_calls(selection: Selection) -> list[ast.Call]:
     return [*filter(None, calls), *readers]
 
 
-def _runs_unseen(selection: Selection) -> Iterator[str]:
+def _runs_unseen(selection: Selection, workers: Workers) -> Iterator[str]:
     """Shared values are handed over only to the code that a worker is seen to run."""
-    model, file = selection.model, selection.file
+    file = selection.file
     for root in selection.roots if selection.shared else ():
         methods = (each for each in nodes.body_of(root) if nodes.bound_name(each) == "__call__")
         called = root if isinstance(root, nodes.Def) else next(methods, None)
-        if (
-            isinstance(called, nodes.Def)
-            and not model.calls.runs_in(file.definition(called)).worker
-        ):
-            for variable in Selection(model, file, [root]).shared[:1]:
+        seen = (run.function for launch in workers.launches for run in workers.runs(launch))
+        if isinstance(called, nodes.Def) and file.definition(called) not in seen:
+            for variable in Selection(selection.model, file, [root]).shared[:1]:
                 yield (
                     f"it is not seen what calls `{nodes.bound_name(root)}` in a worker, "
                     f"so `{variable.name}` could not be handed over"

@@ -18,10 +18,10 @@ from safeify.rules.not_importable.destination import Destination
 from safeify.rules.not_importable.doubts import doubts
 from safeify.rules.not_importable.imports import as_edit, bound_object, imports_for
 from safeify.rules.not_importable.selection import Definition, Selection
+from safeify.rules.startup.workers import Workers
 from safeify.rules.wording import listed
 from safeify.semantic import nodes
 from safeify.semantic.files import File
-from safeify.semantic.model import Model
 from safeify.semantic.scopes import Variable
 from safeify.semantic.types import Types
 from safeify.sources.entry_points import WORKER_MODULE_MARK, is_notebook
@@ -29,9 +29,9 @@ from safeify.sources.notebooks.magics import has_magic
 from safeify.sources.notebooks.script import cell_at
 
 
-def plan_move(model: Model, file: File, roots: list[ast.stmt], destination: Destination) -> Fix:
+def plan_move(workers: Workers, file: File, roots: list[ast.stmt], destination: Destination) -> Fix:
     """Raises `Refused`."""
-    selection = Selection(model, file, roots)
+    selection = Selection(workers.model, file, roots)
     if any(has_magic(_lines(file, statement)) for statement in selection.statements):
         raise Refused(
             "the code that would move has a magic or a shell line, which a module cannot run",
@@ -39,7 +39,7 @@ def plan_move(model: Model, file: File, roots: list[ast.stmt], destination: Dest
         )
     plan = _Plan(selection, destination)
     edits = (*plan.module_edits(), *plan.sharing_edits(), *plan.imports_back())
-    doubt = next(doubts(selection, plan.first_import()), None)
+    doubt = next(doubts(selection, workers, plan.first_import()), None)
     return Fix(plan.summary(), edits, frozenset([destination.path]), doubt)
 
 
