@@ -20,11 +20,13 @@ PLAIN = b"def main():\n    return lambda: 1\n\nmain()\n"
 # More of these than a search enters use the names that the cases use.
 LOOK_ALIKE = b"def work(item):\n    item.transform = work\n    return item.map(work).run()\n"
 UNRELATED = {f"extra/m{n}.py": PLAIN if n % 100 else LOOK_ALIKE for n in range(2000)}
-each_golden_case = pytest.mark.parametrize("case", CASES, ids=[case.name for case in CASES])
+# A notebook is turned into a script as it is read from disk, and these tests work in memory.
+SCRIPTS = [case for case in CASES if not any(case.folder.rglob("*.ipynb"))]
+each_golden_case = pytest.mark.parametrize("case", SCRIPTS, ids=[case.name for case in SCRIPTS])
 
 
 def sources_of(folder):
-    return {path: raw for path, raw in contents(folder).items() if path.endswith((".py", ".ipynb"))}
+    return {path: raw for path, raw in contents(folder).items() if path.endswith(".py")}
 
 
 def run(case, sources):
