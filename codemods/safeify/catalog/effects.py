@@ -82,6 +82,7 @@ Does = Literal[
     "makes-folder",  # and fails if it is there, unless it is given `exist_ok`
     "redone-by-fork",  # seeds a generator that each forked process seeds afresh
     "imports",  # runs the module that its first argument names
+    "discards",  # names a file that throws away what is written to it
     "sets-start-method",
     "gets-start-method",
     "wears",  # makes an object that reading changes, as an iterator or a `defaultdict`

@@ -63,6 +63,7 @@ class Container:
     """How an object is given the contents of its pickled copy. Subclasses count too."""
 
     call: tuple[str, ...]
-    refill: Literal["slice", "update", "clear-update", "clear-extend", "attributes"]
+    # `overwrite` is `slice`, for an object that may refuse even its own items.
+    refill: Literal["slice", "overwrite", "update", "clear-update", "clear-extend", "attributes"]
     copy: str = ""  # a builtin that takes out the contents, where the whole may not pickle
     source: str = ""

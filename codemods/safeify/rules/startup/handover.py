@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
-from safeify.catalog.entries import Arguments
 from safeify.catalog.startup import Launcher
 from safeify.rewrite.edits import Edit, InsertAfter, InsertBefore, ref
 from safeify.rewrite.edits.startup import (
@@ -19,6 +18,7 @@ from safeify.rewrite.edits.startup import (
 )
 from safeify.rules.context import Context
 from safeify.rules.diagnosis import Fix, Refused
+from safeify.rules.startup.launch_calls import doubt_about_call, given, room_for_arguments
 from safeify.rules.startup.spelling import Speller
 from safeify.rules.startup.transfers import Transfer, Transfers
 from safeify.rules.startup.workers import Launch, Workers
@@ -77,49 +77,12 @@ class Planner:
 
     def doubt(self, launch: Launch) -> str | None:
         """What cannot be shown about giving a function to this launch, whatever it hands over."""
-        launcher, site = launch.launcher, self._workers.site(launch)
-        assert launcher
-        if run := self._run_method(launch):
-            if any(cls.has("__getstate__", "__reduce__") for cls in run.owner.relatives):
-                return f"`{run.owner.name}` chooses what it pickles, and may leave the values out"
-            return None
-        assert isinstance(site.node, ast.Call)
-        keyword, function = next(iter(launcher.function)), _given(site.node, launcher.function)
-        if launcher.per_task:
-            return "the values would be pickled with each task, under fork too"
-        if function is None and self._may_hide(site, {**launcher.function, **launcher.arguments}):
-            return f"what is unpacked at {site.where} may hold `{keyword}` already"
-        for name, option in launcher.filled_by.items() if function is None else ():
-            for call in self._context.project.calls_to(name):
-                node = self._model.site(call.place).node
-                if isinstance(node, ast.Call) and nodes.keyword(node, option):
-                    return f"`{name}` supplies a `{keyword}` only where there is none"
+        run = self._run_method(launch)
+        if run is None:
+            return doubt_about_call(self._model, launch)
+        if any(cls.has("__getstate__", "__reduce__") for cls in run.owner.relatives):
+            return f"`{run.owner.name}` chooses what it pickles, and may leave the values out"
         return None
-
-    def _may_hide(self, site: Site, slots: Arguments) -> bool:
-        """Whether `*args` or `**options` in a call may fill one of some parameters."""
-        assert isinstance(site.node, ast.Call)
-        if any(isinstance(node, ast.Starred) for node in site.node.args):
-            return True
-        unpacked = [keyword.value for keyword in site.node.keywords if keyword.arg is None]
-        return not all(self._lacks_keys(site.at(node), set(slots)) for node in unpacked)
-
-    def _lacks_keys(self, site: Site, names: set[str]) -> bool:
-        node = site.node
-        if isinstance(node, ast.IfExp):
-            return all(self._lacks_keys(site.at(part), names) for part in (node.body, node.orelse))
-        if isinstance(node, ast.Name):
-            values = site.file.values_at(node)
-            changes = (u for v in values for u in self._model.uses(site.at(v), "here") if u.changes)
-            is_clean = all(use.keys and use.keys[0] not in (None, *names) for use in changes)
-            is_own = (value for value in values if not isinstance(value, ast.Name))
-            is_shown = values.complete and is_clean and len([*is_own]) == len(values)
-            return is_shown and all(self._lacks_keys(site.at(value), names) for value in values)
-        if isinstance(node, ast.Call) and site.file.is_builtin(node.func, "dict") and not node.args:
-            return all(keyword.arg not in (None, *names) for keyword in node.keywords)
-        return isinstance(node, ast.Dict) and all(
-            nodes.string(key) not in (None, *names) for key in node.keys
-        )
 
     # --- The whole
 
@@ -164,9 +127,14 @@ class Planner:
         assert launcher and isinstance(site.node, ast.Call)
         if self._run_method(launch):
             return any(spelling.local_import for spelling in transfer.spellings)
-        restarts = _given(site.node, launcher.restarts_with) is not None
-        if transfer.is_late or not (launcher.lazy or restarts):
-            return transfer.is_late
+        restarts = given(site.node, launcher.restarts_with) is not None
+        # The call's own arguments may be worked out after the values are.
+        callers = (c for each in transfer.spoilers for c in order.frames(each).get(site.inside, ()))
+        inner = (caller.site.node for caller in callers if caller.site != site)
+        if transfer.is_late or any(site.file.flow.contains(site.node, node) for node in inner):
+            return True
+        if not (launcher.lazy or restarts):
+            return False
         starts = order.starts_of(site, launcher)
         return any(order.may_run_between(each, site, starts) for each in transfer.spoilers)
 
@@ -225,12 +193,12 @@ class Planner:
             if module.top_import or module.local_import:
                 raise Refused(f"{site.path} does not import {definition.path}", _AS_ARGUMENT)
             prefix = f"{module.code}."
-        given = [v.code for v in definition.values if v.is_local or not definition.collector]
-        given[:0] = [f"{prefix}{definition.collector}()"] if definition.collector else []
+        codes = [v.code for v in definition.values if v.is_local or not definition.collector]
+        codes[:0] = [f"{prefix}{definition.collector}()"] if definition.collector else []
         passes_old = bool(then and then.is_parameter)
-        arguments = None if passes_old else _room_for_arguments(call, launcher)
+        arguments = None if passes_old else room_for_arguments(call, launcher)
         passing = PassInitializer(
-            site.path, call, prefix + definition.name, tuple(given), function, arguments, passes_old
+            site.path, call, prefix + definition.name, tuple(codes), function, arguments, passes_old
         )
         return [definition, passing]
 
@@ -238,16 +206,16 @@ class Planner:
         self, site: Site, launcher: Launcher, planner: Transfers
     ) -> Continuation | None:
         assert isinstance(site.node, ast.Call)
-        function, is_unpacked = _given(site.node, launcher.function), nodes.has_unpacking(site.node)
+        function, is_unpacked = given(site.node, launcher.function), nodes.has_unpacking(site.node)
         if function is None:
             return Continuation(ref(launcher.default)) if launcher.default else None
-        has_arguments = _given(site.node, launcher.arguments) is not None
+        has_arguments = given(site.node, launcher.arguments) is not None
         has_room = bool(launcher.arguments)
         then = Continuation(
             nodes.dotted(function),
             takes_arguments=has_arguments or (is_unpacked if has_room else launcher.is_task),
             takes_keywords=bool(launcher.keywords)
-            and (is_unpacked or _given(site.node, launcher.keywords) is not None),
+            and (is_unpacked or given(site.node, launcher.keywords) is not None),
             gives_result=launcher.per_task,
         )
         if planner.speller.file is site.file and self._is_fixed_name(site.at(function)):
@@ -279,7 +247,7 @@ class Planner:
     ) -> None:
         """The task's keyword arguments pass through the initializer, beside its parameters."""
         assert isinstance(site.node, ast.Call) and definition.then
-        function = _given(site.node, launcher.function)
+        function = given(site.node, launcher.function)
         names = {definition.then.name, *(value.parameter for value in definition.values)}
         for task in site.file.resolve(function).functions if function else ():
             node = self._model.site(task).node
@@ -334,25 +302,12 @@ class Planner:
         yield InsertBefore(path, nodes.code_of(run.node)[0], put)
 
 
-def _given(call: ast.Call, slot: Arguments) -> ast.expr | None:
-    """The argument in a slot, unless it is a plain None."""
-    node = first_argument(call, slot)
-    return None if nodes.is_none(node) else node
-
-
-def _room_for_arguments(call: ast.Call, launcher: Launcher) -> Slot | None:
-    """The call's own tuple of arguments, if the values can be put at its front."""
-    node = first_argument(call, launcher.arguments)
-    is_free = node is None and not nodes.has_unpacking(call)
-    has_room = launcher.arguments and (is_free or isinstance(node, ast.Tuple | ast.List))
-    return Slot(next(iter(launcher.arguments)), node) if has_room else None
-
-
 def as_fix(handovers: Sequence[HandOver], summary: str = "") -> Fix:
     """One fix for the hand-overs of several launches."""
     edits = tuple(dict.fromkeys(edit for each in handovers for edit in each.edits))
-    names = ", ".join(dict.fromkeys(f"`{each.name}`" for each in handovers))
-    summary += f"Hand the parent's values to each worker as it starts, with {names}."
+    name, *others = dict.fromkeys(each.name for each in handovers)
+    means = "an initializer for each place where they start" if others else f"`{name}`"
+    summary += f"Hand the parent's values to the workers, with {means}."
     if any(each.may_be_large for each in handovers):
         summary += " Unless it is forked, each worker gets a copy of its own."
     return Fix(summary, edits, doubt=next(filter(None, (h.doubt for h in handovers)), None))

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import ast
 import builtins
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 
-from safeify.analysis.model import WorkerEntry
+from safeify.analysis.model import Definition, WorkerEntry
 from safeify.rules.context import Context
 from safeify.rules.startup.order import Prelude
-from safeify.rules.startup.workers import Launch, Run, Workers, written_variable
+from safeify.rules.startup.workers import Launch, Run, Workers, is_definition, written_variable
 from safeify.semantic import nodes
 from safeify.semantic.files import Site
 from safeify.semantic.globals import ANY_NAME, NAME_ONLY, Access
+from safeify.semantic.model import Model
 from safeify.semantic.references import Global
 from safeify.semantic.values import WHOLE, first_key
 from safeify.sources.entry_points import is_unimportable
@@ -44,6 +45,7 @@ class Lacks:
         self._globals = workers.model.globals
         self._order = workers.order
         self._prelude = cache(self._find_prelude)
+        self._writes_before_import = cache(self._find_writes_before_import)
         self._writes = cache(self._find_writes)
 
     def of(self, launch: Launch) -> list[Lack]:
@@ -78,6 +80,34 @@ class Lacks:
                 prelude = self._prelude(write, launch)
                 if prelude and not self.is_provided(launch, run.entry, write, read):
                     yield Lack(write, read, run, prelude)
+        for write in self._writes_before_import(read.binding):
+            prelude = self._prelude(write, launch)
+            if prelude and not self.is_provided(launch, run.entry, write, read):
+                yield Lack(write, read, run, prelude)
+
+    def _find_writes_before_import(self, variable: Global) -> list[Access]:
+        """The writes that decide its value, because its module is first imported after them."""
+        file, sources = self._model.file(variable.path), []
+        for binder in filter(file.runs_on_import, self._globals.binders(variable)):
+            origin = self._globals.references.origin(variable)
+            if origin != variable:
+                sources.append(Access("read", origin, origin, NAME_ONLY, file.site(binder)))
+            elif not is_definition(binder):
+                sources += self._globals.in_nodes(file.path, [file.statement(binder)])
+        writes = [
+            write
+            for source in sources
+            if source.kind == "read" and source.origin.path != variable.path
+            for each in dict.fromkeys([source.binding, source.origin])
+            for write in self._writes(each)
+            if write.affects(source) and (write.kind == "bind" or source.part != NAME_ONLY)
+        ]
+        imports = self._order.late_imports(variable.path) if writes else []
+        return [
+            Access("bind", variable, variable, WHOLE, write.site)
+            for write in writes
+            if any(self._order.precedes(write.site, site) for site in imports)
+        ]
 
     def _find_writes(self, variable: Global) -> list[Access]:
         """Those that may leave the parent with another value than a fresh import gives."""
@@ -158,7 +188,7 @@ class Lacks:
         if own.site != write.site and self._only_adds(own):
             return False
         if own.kind == "bind":
-            return True
+            return not self._is_only_sometimes(own)
         if own.kind == "remove":  # It takes out what the parent put in.
             return write.kind == "remove"
         mine, theirs = first_key(own.part), first_key(write.part)
@@ -167,6 +197,20 @@ class Lacks:
         # The parent built a table, and the worker fills its own.
         is_table = mine is None and not self._shared_objects.get(write.binding)
         return is_table and self.exists_on_import(write.binding)
+
+    def _is_only_sometimes(self, own: Access) -> bool:
+        """Whether a task sets it to a literal on some paths, and leaves the old value on others."""
+        file, function = own.site.file, own.site.file.function_around(own.node)
+        if not (function and isinstance(own.node, ast.Name)):
+            return False
+        variable = file.variable(own.node)
+        tests = [test for test, _ in file.flow.conditions(own.node)]
+        return (
+            nodes.is_literal(nodes.assigned_value(file, own.node))
+            and variable not in file.scopes.mentions(tests)
+            and own.site.inside not in self._workers.initializing
+            and not file.flow.always_runs(variable.bindings, function)
+        )
 
     def _only_adds(self, own: Access) -> bool:
         """Whether a task does `+=` or `append`, which builds on the parent's value."""
@@ -186,13 +230,22 @@ class Lacks:
         if not any(ast.dump(node) == loaded and nodes.is_tested(file, node) for node in asked):
             return False
         setter = own.site.inside
-        if setter == write.site.inside or nodes.is_none(theirs.value):
-            return False
         mentioned = file.scopes.mentions([file.parent(statement) or statement])
+        if setter == write.site.inside:
+            return self._is_asked_in_two_ways(setter, [v.name for v in mentioned if v.parameter])
+        if nodes.is_none(theirs.value):
+            return False
         if self._model.calls.is_entry(setter) and any(each.parameter for each in mentioned):
             return False  # It makes the value again, from what the parent passes.
         mine, other = (ast.dump(getattr(s.value, "func", s.value)) for s in (statement, theirs))
         return mine != other and nodes.called_name(theirs.value) != setter.name
+
+    def _is_asked_in_two_ways(self, getter: Definition, parameters: list[str]) -> bool:
+        """Whether some calls say how to fill it in, and others count on that having been done."""
+        edges = [e for e in self._model.calls.callers(getter) if e.kind == "call" and not e.guessed]
+        calls = [self._model.site(edge.place) for edge in edges] if parameters else []
+        given = [self._model.bind(c, getter).given for c in calls if isinstance(c.node, ast.Call)]
+        return any(len({name in each for each in given}) > 1 for name in parameters)
 
     def exists_on_import(self, variable: Global) -> bool:
         """Whether a fresh worker finds something under the name, and so raises no error."""
@@ -216,6 +269,25 @@ class Lacks:
                     for write in _holders(caller.site):
                         found.setdefault(write.origin, []).append(write)
         return found
+
+
+def only_silences(model: Model, writes: Sequence[Access]) -> bool:
+    """Whether they switch a stream to the null device and back. Workers then only say more."""
+    if not writes or any(write.kind != "bind" for write in writes):
+        return False
+    home = model.file(writes[0].binding.path)
+    early = filter(home.runs_on_import, model.globals.binders(writes[0].binding))
+    defaults = {nodes.dotted(nodes.assigned_value(home, node)) for node in early} - {"?"}
+    silencing = []
+    for write in writes:
+        file = write.site.file
+        value = nodes.assigned_value(file, write.node)
+        if isinstance(value, ast.Call):
+            names = tuple(name for node in value.args[:1] for name in file.resolve(node).library)
+            silencing.append(model.catalog.effects.find("discards", names) is not None)
+        elif nodes.dotted(value) not in defaults:
+            return False
+    return bool(defaults and silencing) and all(silencing)
 
 
 def _holders(made: Site) -> Iterator[Access]:

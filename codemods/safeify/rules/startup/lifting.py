@@ -130,7 +130,8 @@ def _obstacle(workers: Workers, file: File, statement: ast.stmt) -> str | None:
     statements = Statements(workers, file)
     if not isinstance(statement, _Import):
         obstacle = statements.read(statement).obstacle
-        is_seen = obstacle is not None and obstacle.grade == "harm"
+        is_imported = bool(workers.project.importers(file.path))
+        is_seen = obstacle is not None and (obstacle.grade == "harm" or is_imported)
         return (
             f"each worker would run line {line}, {obstacle.reason}"
             if obstacle and is_seen

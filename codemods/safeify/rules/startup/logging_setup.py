@@ -110,6 +110,8 @@ def _calls_run_by(model: Model, site: Site) -> Iterator[CallEffects]:
 
 def _obstacle(call: CallEffects) -> str | None:
     where = call.site.where
+    if any(isinstance(node, ast.ExceptHandler) for node in call.file.ancestors(call.node)):
+        return None  # The parent has got through the set-up, and so will a worker.
     if call.overwrites_a_file():
         return f"each worker would empty the file that {where} opens"
     is_timed = call.does("measures") and not is_bookkeeping(call.file, call.node)

@@ -16,10 +16,10 @@ from safeify.catalog.effects import matches
 from safeify.rules.diagnosis import Refused
 from safeify.rules.startup import lifting
 from safeify.rules.startup.handover import Planner
-from safeify.rules.startup.lacks import Lacks
+from safeify.rules.startup.lacks import Lacks, only_silences
 from safeify.rules.startup.repeats import GRADES, Grade, Obstacle
 from safeify.rules.startup.script import Script, Write
-from safeify.rules.startup.statements import Statement
+from safeify.rules.startup.statements import Statement, state_of
 from safeify.rules.startup.transfers import Need, Transfer, Transfers
 from safeify.rules.startup.workers import Launch, Run, is_definition
 from safeify.semantic import nodes
@@ -68,6 +68,7 @@ class Partition:
         self._serve_workers()
         self.barred |= self._replaced - self.kept
         self._keep_the_rest()
+        self._check_function_state()
 
     # --- Keeping a statement, with all that it rests on
 
@@ -171,8 +172,19 @@ class Partition:
             found.setdefault(read.binding, _Demand(read.binding)).reads.append((launch, run, read))
         for demand in found.values():
             self._find_writes(demand)
-        demands = [demand for demand in found.values() if demand.writes or demand.late]
+        demands = [
+            demand
+            for demand in found.values()
+            if (demand.writes or demand.late)
+            and not (demand.staging and self._only_silences(demand))
+        ]
         return sorted(demands, key=lambda d: max((s.index for s in d.writers), default=0))
+
+    def _only_silences(self, demand: _Demand) -> bool:
+        """Whether all that stands in the way is a switch for messages. The default is kept."""
+        late = [write for each, write in demand.writes if each.starts and write.kind != "doubt"]
+        early = [statement for statement in demand.writers if not statement.starts]
+        return only_silences(self._model, late) and not self._keep(early)
 
     def _find_writes(self, demand: _Demand) -> None:
         script = self._script
@@ -180,11 +192,13 @@ class Partition:
         whole = [script.first_start, script.last_start]
         spans = [[s.index for s in script.launches[each]] or whole for each in launches]
         first, last = min(span[0] for span in spans), max(span[-1] for span in spans)
+        seen: set[Write] = set()
         for read in {(r.origin, r.part): r for _, _, r in demand.reads}.values():
             demand.writes += script.writes_before(read, first)
             for statement, write in [*script.binds(read.binding), *script.changes(read)]:
-                if statement.index < first or (statement, write) in demand.writes:
+                if statement.index < first or (statement, write) in seen:
                     continue
+                seen.add((statement, write))
                 is_first = not demand.writes and read.binding.path == script.file.path
                 is_early = statement.index < last or (
                     statement.index == last and self._is_early(write, launches)
@@ -301,6 +315,17 @@ class Partition:
                 and read.site.node in script.file.global_named(read.binding.name).bindings
             ):
                 reason = f"workers look globals up by name, and may want `{read.binding.name}`"
+                self.doubt = self.doubt or reason
+
+    def _check_function_state(self) -> None:
+        """A closure's variables and a function's defaults cannot be handed over."""
+        script = self._script
+        runs = (run for launch in script.launches for run in self._workers.runs(launch))
+        states = {state_of(run.function): run.function for run in runs}
+        for statement in script.statements[: script.last_start]:
+            skipped = () if statement in self.kept or statement.starts else statement.writes
+            for function in filter(None, (states.get(write.binding) for write in skipped)):
+                reason = f"line {statement.line} changes what `{function.name}` keeps between calls"
                 self.doubt = self.doubt or reason
 
     def _defines(self, statement: Statement) -> bool:

@@ -36,12 +36,19 @@ def check_sendable(
         elif not entry.pickles:
             is_open = entry.kind in ("handle", "derived", "stream")
             what = f"a `{entry.types[0]}` object" if entry.types else "an object"
+            what = "an open handle" if is_open else what
             raise Refused(
                 f"`{name}` holds {what} from {where}, which cannot be pickled",
                 _OPEN_ITS_OWN if is_open else _MAKE_ITS_OWN,
             )
-    _check_not_a_view(workers, variable)
-    if not any(resource.entry.kind == "shared" for resource in resources):
+    effects, kinds = workers.project.catalog.effects, _library_kinds(workers, variable)
+    if effects.find("views", kinds):
+        raise Refused(
+            f"`{variable.name}` is a view of shared memory, which pickle turns into a copy",
+            "send the shared buffer, and make the view again in an initializer",
+        )
+    is_shared = any(resource.entry.kind == "shared" for resource in resources)
+    if not (is_shared or effects.find("shares", kinds)):
         _check_no_results(workers, launch, variable)
 
 
@@ -86,15 +93,11 @@ def _start_method_of(made: Site) -> str | None:
     return next(filter(None, (nodes.string(argument(call, "method", 0)) for call in calls)), None)
 
 
-def _check_not_a_view(workers: Workers, variable: Global) -> None:
-    for write in workers.model.globals.writes(variable):
-        value = nodes.assigned_value(write.site.file, write.node) if write.kind == "bind" else None
-        names = write.site.file.resolve(value).library if value else ()
-        if workers.project.catalog.effects.find("views", names):
-            raise Refused(
-                f"`{variable.name}` is a view of shared memory, which pickle turns into a copy",
-                "send the shared buffer, and make the view again in an initializer",
-            )
+def _library_kinds(workers: Workers, variable: Global) -> tuple[str, ...]:
+    """The libraries' objects that it may be bound to."""
+    binds = (each.site for each in workers.model.globals.writes(variable) if each.kind == "bind")
+    pairs = ((site.file, nodes.assigned_value(site.file, site.node)) for site in binds)
+    return tuple(name for file, value in pairs if value for name in file.resolve(value).library)
 
 
 def _check_no_results(workers: Workers, launch: Launch, variable: Global) -> None:

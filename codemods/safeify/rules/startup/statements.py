@@ -16,8 +16,10 @@ from safeify.rules.startup.workers import Workers, is_definition
 from safeify.semantic import nodes
 from safeify.semantic.calls import Edge
 from safeify.semantic.effects import CallEffects
-from safeify.semantic.files import File
+from safeify.semantic.files import File, Site
 from safeify.semantic.globals import Access
+from safeify.semantic.references import Global
+from safeify.semantic.values import WHOLE
 
 # The name of a setting that fresh workers inherit, as the environment, and a key in it or None.
 Inherited = tuple[str, str | None]
@@ -126,7 +128,25 @@ class Statements:
 
     def _of_function(self, function: Definition) -> Behaviour:
         site = self._model.site(function)
-        return self._of_nodes(site.file, nodes.body_of(site.node))
+        found = self._of_nodes(site.file, nodes.body_of(site.node))
+        if self._keeps_state(site):
+            state = state_of(function)
+            found.accesses.append(Access("read", state, state, WHOLE, site))
+            found.accesses.append(Access("change", state, state, WHOLE, site))
+        return found
+
+    def _keeps_state(self, function: Site) -> bool:
+        """Whether it changes a variable of the function around it, or one of its own defaults."""
+        file, node = function.file, function.node
+        assert isinstance(node, nodes.Function)
+        if any(isinstance(part, ast.Nonlocal) for part in nodes.own_nodes(node)):
+            return True
+        lasting = [file.variable(arg) for arg, value in nodes.defaults(node) if _is_mutable(value)]
+        lasting += [
+            each for each in file.free_variables(node, nodes.body_of(node)) if not each.is_global
+        ]
+        loads = (n for each in lasting for n in each.loads if file.flow.contains(node, n))
+        return any(use.changes for n in loads for use in self._model.uses(file.site(n), "here"))
 
     def _of_nodes(self, file: File, roots: list[ast.AST]) -> Behaviour:
         found = Behaviour(self._model.globals.in_nodes(file.path, roots))
@@ -148,6 +168,9 @@ class Statements:
             for state in self._inherited
             for target in _note_inherited(state, file, parts, found)
         }
+        # To set the environment is not to change the module that holds it.
+        setters = {node for each in inherited for node in nodes.chain(each)}
+        found.accesses = [a for a in found.accesses if a.kind == "read" or a.node not in setters]
         found.patches = [
             name
             for node in parts
@@ -173,10 +196,19 @@ class Statements:
                     yield of_callback(base.file.site(factory))
 
 
+def state_of(function: Definition) -> Global:
+    """Stands for what a function keeps from call to call. Its closures share one."""
+    return Global(function.place.path, f"<{function.symbol.partition('.<locals>')[0]}>")
+
+
+def _is_mutable(default: ast.expr) -> bool:
+    return isinstance(default, ast.List | ast.Dict | ast.Set | ast.Call)
+
+
 def _note_inherited(
     state: ProcessState, file: File, parts: list[ast.AST], found: Behaviour
 ) -> list[ast.expr]:
-    """Note some code's uses of the environment or the like. Returns the targets that set it."""
+    """Note some code's uses of the environment or the like. Returns the expressions that set it."""
     words = {name.rpartition(".")[2] for name in state.stored_in}
     targets = stores_into(file, parts, state)
     for target in targets:
@@ -189,6 +221,7 @@ def _note_inherited(
         is_set = not set(state.set_by).isdisjoint(call.names)
         if is_set:
             found.inherited_writes.add(key)
+            targets.append(call.node)
         is_idempotent = is_set and call.is_for_effect and call.word in ("setdefault", "update")
         if matches(state.read_by, call.names) and not is_idempotent:
             found.inherited_reads.add(key)

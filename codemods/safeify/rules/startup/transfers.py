@@ -112,7 +112,7 @@ class Transfers:
             self._rebind_other_names(transfer, need, every=True)
         else:
             self._rebind_other_names(transfer, need, every=False)
-        doubts = (spelling.doubt for spelling in transfer.spellings)
+        doubts = [*(spelling.doubt for spelling in transfer.spellings), _identity_doubt(need)]
         transfer.doubt = transfer.doubt or next(filter(None, doubts), None)
         return transfer
 
@@ -199,7 +199,6 @@ class Transfers:
         code = f'{tuple_of([target])} if "{name}" in {namespace} else ()'
         parameter = self._send(transfer, code, f"maybe_{name.strip('_')}")
         transfer.body.append(f"if {parameter}:\n    {target} = {parameter}[0]")
-        transfer.is_late = True
 
     def _type_of(self, variable: Global) -> str | None:
         """Its annotation or evident type, if the initializer's module can write that."""
@@ -264,15 +263,16 @@ class Transfers:
             transfer.spoilers += [read.site for read in self._mentions(need.variable)]
         else:
             parameter = self._send(transfer, target, name, self._type_of(need.variable))
-        fill = f"{target}.{refill.removeprefix('clear-')}({parameter})"
-        if refill == "slice":
-            transfer.body.append(f"{target}[:] = {parameter}")
-        elif refill == "update" and not removes:
-            transfer.body.append(fill)
+        if refill in ("slice", "overwrite"):
+            steps = [f"{target}[:] = {parameter}"]
         else:
-            transfer.body.append(
-                f"if {parameter} is not {target}:\n    {target}.clear()\n    {fill}"
-            )
+            steps = [f"{target}.clear()"] if removes or refill != "update" else []
+            steps.append(f"{target}.{refill.removeprefix('clear-')}({parameter})")
+        if (cls := self._class_of(need.variable)) and cls.has_dict:
+            steps.append(f"vars({target}).update(vars({parameter}))")
+        if cls or len(steps) > 1 or refill == "overwrite":
+            steps = ["\n    ".join([f"if {parameter} is not {target}:", *steps])]
+        transfer.body += steps
 
     def _mentions(self, variable: Global) -> list[Access]:
         references = self._globals.references.to(variable)
@@ -359,3 +359,23 @@ class Transfers:
             classes = {cls for each in values if each for cls in each.resolve().instances}
         found = self._model.classes.all_of(classes)
         return found[0] if len(found) == 1 else None
+
+
+def _identity_doubt(need: Need) -> str | None:
+    """A copy is not the object that it was made from, unless pickle finds that by its name."""
+    for read in need.reads:
+        file, node = read.site.file, read.node
+        while isinstance(outer := file.parent(node), ast.Attribute | ast.Subscript):
+            node = outer
+        is_replaced = node is not read.node or not need.in_place
+        if not (isinstance(outer, ast.Compare) and isinstance(outer.ops[0], ast.Is | ast.IsNot)):
+            continue
+        other = outer.comparators[0] if outer.left is node else outer.left
+        resolved = file.resolve(other)
+        is_named = resolved.classes or resolved.functions or isinstance(other, ast.Attribute)
+        is_single = isinstance(other, ast.Constant) and nodes.string(other) is None
+        if is_replaced and not (is_named or is_single):
+            return (
+                f"{read.site.where} compares `{need.variable.name}` by identity, which a copy loses"
+            )
+    return None

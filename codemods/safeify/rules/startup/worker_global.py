@@ -12,7 +12,7 @@ from safeify.rules.context import Context
 from safeify.rules.diagnosis import Diagnosis, Fix, Refusal, Refused, Span
 from safeify.rules.startup import lifting
 from safeify.rules.startup.handover import HandOver, Planner, as_fix
-from safeify.rules.startup.lacks import Lack, Lacks
+from safeify.rules.startup.lacks import Lack, Lacks, only_silences
 from safeify.rules.startup.order import Prelude
 from safeify.rules.startup.process_state import ProcessStates, StateLack
 from safeify.rules.startup.transfers import Need, Transfer, Transfers, public_name
@@ -165,7 +165,8 @@ class _Rule:
             *_calls_up(lack.prelude),
             Step(read.path, read.line, f"`{reader}` reads it"),
         )
-        spans = self._spans(item.launch, lack.run, lack.prelude) if is_silent else ()
+        is_wrong = is_silent and not only_silences(self._model, [e.write for e in item.lacks])
+        spans = self._spans(item.launch, lack.run, lack.prelude) if is_wrong else ()
         return _diagnosis(
             item, write.site, variable.name, f"`{shown}` {problem}.", error, route, lack.run, spans
         )

@@ -109,6 +109,25 @@ class Workers:
 
     def _runs(self, launch: Launch) -> list[Run]:
         """The functions that its workers surely run, and whose globals they import afresh."""
+        found = self._own_runs(launch)
+        # A worker that starts workers of its own must have what those read.
+        seen = {launch}
+        for run in found:
+            for inner in self._launches_in.get(run.function, ()):
+                if inner not in seen:
+                    seen.add(inner)
+                    own = (each for each in self._own_runs(inner) if not each.entry.initializer)
+                    found += [replace(each, entry=run.entry) for each in own]
+        return found
+
+    @cached_property
+    def _launches_in(self) -> dict[Definition | None, list[Launch]]:
+        found: dict[Definition | None, list[Launch]] = {}
+        for launch in self.launches:
+            found.setdefault(self.project.around_call(launch.place), []).append(launch)
+        return found
+
+    def _own_runs(self, launch: Launch) -> list[Run]:
         is_test, found = self.project.is_test, []
         for entry in [*launch.entries, *self._passengers(launch)]:
             visits = self.model.calls.run_by(entry)

@@ -11,20 +11,10 @@ def bill(parcels):
     print("billed", total * options.rate)
 
 
-class _ParentValues:
-    """The values for `_run_worker`, as they are when each worker starts."""
-
-    def __iter__(self):
-        return iter((options, (total,) if "total" in globals() else ()))
-
-    def __reduce__(self):
-        return tuple, (tuple(self),)
-
-
-def _run_worker(parent_values, target, *args):
+def _run_worker(parent_options, maybe_total, target, *args):
     """Give a worker that was not forked what the parent has set up."""
     global options, total
-    options, maybe_total = parent_values
+    options = parent_options
     if maybe_total:
         total = maybe_total[0]
     target(*args)
@@ -32,7 +22,10 @@ def _run_worker(parent_values, target, *args):
 
 def run_stage(stage, parcels):
     worker = Process(
-        target=functools.partial(_run_worker, _ParentValues(), stage), args=(parcels,)
+        target=functools.partial(
+            _run_worker, options, (total,) if "total" in globals() else (), stage
+        ),
+        args=(parcels,),
     )
     worker.start()
     worker.join()
