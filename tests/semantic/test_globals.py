@@ -65,6 +65,8 @@ def model_of(program, code):
             ("b",),
         ),
         ("from pkg.settings import _O; _O['a'] = 1", "OPTIONS", "change", ("a",)),
+        ("from pkg.settings import Config; type(Config()).w = 2", "Config", "change", ("w",)),
+        ("from pkg.settings import Config; Config().__class__.w += 2", "Config", "change", ("w",)),
         ("from pkg.settings import Config; Config.width = 2", "Config", "change", ("width",)),
     ],
 )

@@ -39,7 +39,8 @@ class Launcher:
 class ProcessState:
     """A library's own setting, which a forked worker inherits and a fresh one lacks.
 
-    In code, `{a.b}` stands for a library's name, and `$` for the value that `save` gave.
+    In code, `{a.b}` stands for a library's name, and `$` for the value that `save` gave. A colon
+    says where the module ends, as in `{a:b.c}`.
     """
 
     name: str  # the symbol of its findings
@@ -47,6 +48,7 @@ class ProcessState:
     stored_in: tuple[str, ...] = ()  # objects whose attributes or items are assigned to
     # Calls and objects through which a worker depends on it. These names take `*`.
     read_by: tuple[str, ...] = ()
+    pervasive: bool = False  # operators depend on it too, so any code may
     save: str = ""  # without this, the call that set it is repeated
     restore: str = ""
     type: str = ""  # of what `save` gives

@@ -70,6 +70,7 @@ class Globals:
         self.may_be_written = cache(self._may_be_written)
         self.reads_written = cache(self._reads_written)
         self._changed_in = cache(self._find_changed)
+        self._through_instances = cache(self._find_through_instances)
         self.root = cache(self._root)
         self._computed_stores = cache(self._find_computed_stores)
 
@@ -244,10 +245,37 @@ class Globals:
                 complete &= uses.complete or any(use.kind == "escape" for use in uses)
                 in_parent = tuple(use for use in uses if not use.value.in_worker)
                 found += self._of_object(reference, Found(in_parent))
+        found += self._through_instances(variable)
         for twin in self._bound_with(variable):
             found += [write for write in self.writes(twin) if write.kind != "bind"]
         writes = (access for access in found if access.kind not in ("read", "doubt"))
         return Found(tuple(dict.fromkeys(writes)), complete)
+
+    def _find_through_instances(self, variable: Global) -> list[Access]:
+        """Stores into a class as `type(x).size = 1` and `self.__class__.size += 1`."""
+        project, found = self._project, []
+        for path in (
+            self.references.paths_naming(variable) if self.kind(variable) == "class" else ()
+        ):
+            summaries = map(project.summary, self._files.code_in(path))
+            if not any(
+                "__class__" in s.changed or (s.changed and "type" in s.names) for s in summaries
+            ):
+                continue
+            file = self._files.get(path)
+            for node in file.parsed.walk_naming("__class__", "type("):
+                match node:
+                    case ast.Attribute(
+                        ast.Attribute(owner, "__class__") | ast.Call(ast.Name("type"), [owner]),
+                        name,
+                        ast.Store(),
+                    ):
+                        lineages = map(project.mro, file.resolve(owner).instances)
+                        bases = (b for each in lineages for b in each if not isinstance(b, str))
+                        if any((base.place.path, base.symbol) == variable for base in bases):
+                            site = file.site(node.value)
+                            found.append(Access("change", variable, variable, (name,), site))
+        return found
 
     def _bound_with(self, variable: Global) -> list[Global]:
         """`_C`, for the `cfg` of `cfg = _C = Config()`."""
@@ -288,6 +316,8 @@ class Globals:
         if kind == "import":
             return False
         if kind in ("late", "object", "data") or self._computed_stores(variable.path):
+            return True
+        if self._through_instances(variable):
             return True
         words = {variable.name, *(["cls"] if kind == "class" else [])}
         return any(

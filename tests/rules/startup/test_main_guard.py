@@ -227,7 +227,7 @@ def test_unrelated_files_hide_no_start(tmp_path):
 
 
 def test_the_main_module_of_a_package_is_not_imported_again(tmp_path):
-    assert rewrite(tmp_path, {"app/__main__.py": f"{HEAD}X = 1\n{TASK}{START}"}).findings == []
+    assert rewrite(tmp_path, {"app/__main__.py": f"{HEAD}mp.Pool(2).map(abs, [1])"}).findings == []
 
 
 def test_a_start_method_set_on_import_joins_the_guard(tmp_path):

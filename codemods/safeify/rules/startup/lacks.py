@@ -52,7 +52,7 @@ class Lacks:
         found: list[Lack] = []
         judged: set[object] = set()
         for read, run in self._workers.reads(launch):
-            key = read.binding, read.origin, read.part, run.entry
+            key = read.binding, read.origin, read.part, run.entry, run.function
             if key not in judged and not self._is_for_another_rule(read, run):
                 judged.add(key)
                 found += self._of_read(launch, read, run)

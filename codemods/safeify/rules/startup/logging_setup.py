@@ -51,6 +51,12 @@ def is_lost(model: Model, set_up: Site, run: Run, line: int) -> bool:
     return "level" in options and level >= _LEVELS.get(str(word).lower(), logging.INFO)
 
 
+def is_output(set_up: Site) -> bool:
+    """Whether the call itself sends records to standard output, where the results go."""
+    given = (n for n in nodes.descendants(set_up.node) if nodes.last_name(n) == "stdout")
+    return any("sys.stdout" in set_up.file.resolve(node).library for node in given)
+
+
 def _reaches(set_up: Site, run: Run) -> bool:
     """A handler on a named logger is known to serve only the module that has that logger."""
     logger = getattr(getattr(set_up.node, "func", None), "value", set_up.node)
@@ -61,7 +67,7 @@ def _reaches(set_up: Site, run: Run) -> bool:
 
 def _is_lost_without_handler(set_up: Site, level: int) -> bool:
     handlers = [set_up.file.resolve(node).library for node in getattr(set_up.node, "args", [])]
-    is_console = handlers == [("logging.StreamHandler()",)]
+    is_console = handlers == [("logging.StreamHandler()",)] and not is_output(set_up)
     return level == logging.INFO or (level > logging.INFO and not is_console)
 
 

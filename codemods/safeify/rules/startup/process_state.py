@@ -71,6 +71,8 @@ class ProcessStates:
 
     def _is_harmless(self, state: ProcessState, setting: Site) -> bool:
         given = getattr(setting.node, "args", [])[:1]
+        if state.advances:  # Given no seed, a generator is as random as a fresh worker's.
+            return not getattr(setting.node, "keywords", None) and all(map(nodes.is_none, given))
         return any(nodes.string(node) in state.harmless for node in given)
 
     def _is_inherited(self, state: ProcessState, setting: Site) -> bool:
@@ -116,7 +118,7 @@ class ProcessStates:
         objects = [each for each in state.stored_in if matches(state.read_by, [each])]
         is_named = not _words(objects).isdisjoint(summary.names | summary.attributes)
         is_caught = matches(state.read_by, (f"builtins.{word}" for word in summary.names))
-        return lines or ([function.place.line] if is_named or is_caught else [])
+        return lines or ([function.place.line] if is_named or is_caught or state.pervasive else [])
 
     # --- The hand-over
 
@@ -132,10 +134,17 @@ class ProcessStates:
         transfer = Transfer([value], [_code(state.restore).replace("$", parameter)])
         transfer.spoilers += self._settings(state.name)
         if state.advances:
-            transfer.is_late = bool(launch.launcher and launch.launcher.lazy)
+            transfer.is_late = not self._starts_at_once(launch)
             if self.shares_state(launch, lacks[0]):
                 transfer.doubt = "every worker would draw the same numbers, as forked ones do"
         return transfer
+
+    def _starts_at_once(self, launch: Launch) -> bool:
+        """Whether no statement stands between making the workers and starting them."""
+        site = self._workers.site(launch)
+        block = site.file.flow.block(site.statement)
+        adjacent = block[block.index(site.statement) :][:2]
+        return all(start.statement in adjacent for start in self._workers.starts(launch))
 
     def shares_state(self, launch: Launch, lack: StateLack) -> bool:
         """Whether several workers may start from one setting."""
@@ -182,8 +191,6 @@ def _words(names: Iterable[str]) -> set[str]:
 
 def _code(template: str) -> str:
     """A catalog entry's code, with a placeholder for each library's name."""
-    parts = string.Formatter().parse(template.replace(":}", "!s}"))
-    return "".join(
-        text + (ref(f"{name}:" if is_module else name) if name else "")
-        for text, name, _, is_module in parts
-    )
+    parts = string.Formatter().parse(template.replace(":", "|"))
+    code = "".join(text + (ref(name) if name else "") for text, name, _, _ in parts)
+    return code.replace("|", ":")

@@ -90,11 +90,19 @@ class Script:
                     continue
                 if access.kind == "read":
                     self._readers[access.origin].append((statement, access))
-                else:
+                elif not self._is_of_a_module(access):
                     index = self._binds if access.kind == "bind" else self._seen_changes
                     index[written_variable(access)].append((owner, access))
         for writes in self._binds.values():
             writes.sort(key=lambda write: write[0].index)
+
+    def _is_of_a_module(self, write: Access) -> bool:
+        """`os.remove(path)` looks like a change to `os`. What sets a library up is judged apart."""
+        if write.kind != "doubt" or self._model.globals.kind(write.origin) != "import":
+            return False
+        file = self._model.file(write.origin.path)
+        binders = self._model.globals.binders(write.origin)
+        return all(isinstance(file.parent(node), ast.Import) for node in binders)
 
     @property
     def _written(self) -> Iterator[Global]:

@@ -1,9 +1,9 @@
-"""Refuses the globals that cannot reach a fresh worker, or that would mislead once they have."""
+"""Whether a global can reach a fresh worker, and whether a copy of it will do."""
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from safeify.analysis.model import Passage, Resource
 from safeify.rules.diagnosis import Refused
@@ -11,7 +11,7 @@ from safeify.rules.startup.workers import Launch, Workers
 from safeify.semantic import nodes
 from safeify.semantic.arguments import argument
 from safeify.semantic.files import Site
-from safeify.semantic.globals import NAME_ONLY
+from safeify.semantic.globals import NAME_ONLY, Access
 from safeify.semantic.references import Global
 from safeify.semantic.values import first_key
 
@@ -123,3 +123,38 @@ def _check_no_results(workers: Workers, launch: Launch, variable: Global) -> Non
                 f"parent then reads its own at {site.where}",
                 "return the results from the task, or use a `multiprocessing` queue or manager",
             )
+
+
+def copy_doubts(workers: Workers, reads: Sequence[Access], in_place: bool) -> Iterator[str]:
+    """The ways in which a worker that is given a copy may still differ from a forked one."""
+    model = workers.model
+    for site, variable in dict.fromkeys((read.site, read.origin) for read in reads):
+        name, writes = variable.name, model.globals.writes(variable)
+        for use in model.uses(site, "here"):
+            is_copied = bool(use.part) or not in_place
+            if use.name == "is" and is_copied and not use.inside and _is_told_apart(use.site):
+                yield f"{use.site.where} compares `{name}` by identity, which a copy loses"
+        for code in filter(workers.project.is_decorated, workers.order.frames(site)):
+            is_cached = _is_cached(model.site(code))
+            if is_cached and any(workers.order.precedes(site, write.site) for write in writes):
+                yield f"the parent's `{code.name}` may have cached an earlier `{name}`"
+
+
+def _is_told_apart(side: Site) -> bool:
+    """Whether the other side of an `is` may be something that pickle does not find by name."""
+    test = side.parent
+    if not isinstance(test, ast.Compare):
+        return False
+    other = test.comparators[0] if test.left is side.node else test.left
+    resolved = side.file.resolve(other)
+    is_member = isinstance(other, ast.Attribute) and side.file.resolve(other.value).classes
+    is_single = isinstance(other, ast.Constant) and nodes.string(other) is None
+    return not (resolved.classes or resolved.functions or is_member or is_single)
+
+
+def _is_cached(function: Site) -> bool:
+    handles = function.file.project.catalog.handles
+    decorators = getattr(function.node, "decorator_list", ())
+    names = (name for node in decorators for name in function.file.resolve(node).library)
+    entries = (handles.get(each) for name in names for each in (name, name.removesuffix("()")))
+    return any(entry and entry.kind == "cache" for entry in entries)

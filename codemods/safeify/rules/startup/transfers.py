@@ -13,7 +13,7 @@ from safeify.analysis.model import Definition
 from safeify.catalog.startup import Container
 from safeify.rewrite.edits.startup import COLLECTED, Value, tuple_of
 from safeify.rules.diagnosis import Refused
-from safeify.rules.startup.sendable import check_sendable
+from safeify.rules.startup.sendable import check_sendable, copy_doubts
 from safeify.rules.startup.spelling import Speller, Spelling
 from safeify.rules.startup.workers import Launch, Workers, is_definition
 from safeify.semantic import nodes
@@ -112,7 +112,10 @@ class Transfers:
             self._rebind_other_names(transfer, need, every=True)
         else:
             self._rebind_other_names(transfer, need, every=False)
-        doubts = [*(spelling.doubt for spelling in transfer.spellings), _identity_doubt(need)]
+        doubts = [
+            *(spelling.doubt for spelling in transfer.spellings),
+            *copy_doubts(self.workers, need.reads, need.in_place),
+        ]
         transfer.doubt = transfer.doubt or next(filter(None, doubts), None)
         return transfer
 
@@ -359,23 +362,3 @@ class Transfers:
             classes = {cls for each in values if each for cls in each.resolve().instances}
         found = self._model.classes.all_of(classes)
         return found[0] if len(found) == 1 else None
-
-
-def _identity_doubt(need: Need) -> str | None:
-    """A copy is not the object that it was made from, unless pickle finds that by its name."""
-    for read in need.reads:
-        file, node = read.site.file, read.node
-        while isinstance(outer := file.parent(node), ast.Attribute | ast.Subscript):
-            node = outer
-        is_replaced = node is not read.node or not need.in_place
-        if not (isinstance(outer, ast.Compare) and isinstance(outer.ops[0], ast.Is | ast.IsNot)):
-            continue
-        other = outer.comparators[0] if outer.left is node else outer.left
-        resolved = file.resolve(other)
-        is_named = resolved.classes or resolved.functions or isinstance(other, ast.Attribute)
-        is_single = isinstance(other, ast.Constant) and nodes.string(other) is None
-        if is_replaced and not (is_named or is_single):
-            return (
-                f"{read.site.where} compares `{need.variable.name}` by identity, which a copy loses"
-            )
-    return None

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from safeify.findings import Route, Step
 from safeify.rules.context import Context
 from safeify.rules.diagnosis import Diagnosis, Fix, Refusal, Refused, Span
-from safeify.rules.startup import lifting
+from safeify.rules.startup import lifting, logging_setup
 from safeify.rules.startup.handover import HandOver, Planner, as_fix
 from safeify.rules.startup.lacks import Lack, Lacks, only_silences
 from safeify.rules.startup.order import Prelude
@@ -205,6 +205,7 @@ class _Rule:
         )
         # A lost record is no wrong answer, and a pool deals out its random numbers by chance.
         is_wrong = state.save and not (state.advances and self._states.is_pool(item.launch))
+        is_wrong = is_wrong or any(logging_setup.is_output(each.setting) for each in item.states)
         spans = self._spans(item.launch, lack.run, lack.prelude) if is_wrong else ()
         return _diagnosis(item, lack.setting, state.name, problem, error, route, lack.run, spans)
 
