@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 
+from safeify.rules.arrival import doubt_arrivals
 from safeify.rules.context import Context
 from safeify.rules.diagnosis import Diagnosis
 
@@ -25,4 +26,5 @@ def diagnose_all(context: Context) -> list[Diagnosis]:
         with context.isolated(f"its {name} rules"):
             for diagnosis in importlib.import_module(f"{__name__}.{name}").diagnose(context):
                 context.diagnoses.append(diagnosis)
+    doubt_arrivals(context)
     return context.diagnoses

@@ -60,6 +60,8 @@ def _change_state(model: Model, cls: Class, change: StateChange) -> StateEdits:
         methods.append(new.setstate(restoring))
 
     doubt = _direct_call(model, cls) if change.keep_copies else None
+    if change.changes_what_is_sent and not change.keep_deep_copies:
+        doubt = doubt or _caught_copy(model, cls)
     copiers: list[tuple[bool, CopyKind, NewMethod]] = [
         (change.keep_copies, "copies-argument", new.copy()),
         (change.keep_deep_copies, "deep-copies", new.deepcopy()),
@@ -80,6 +82,16 @@ def _direct_call(model: Model, cls: Class) -> str | None:
         for edge in model.calls.callers(method.definition):
             if not edge.guessed and edge.caller.name not in PICKLING_METHODS:
                 return f"`{edge.caller.symbol}` calls `__getstate__`, and would miss the attribute"
+    return None
+
+
+def _caught_copy(model: Model, cls: Class) -> str | None:
+    """A doubt, if the project catches the error of a deep copy that will now succeed."""
+    family = (each.definition for each in (cls, *cls.subclasses))
+    for copy in () if cls.has("__deepcopy__") else model.copies(*family, kinds=("deep-copies",)):
+        for caller in model.calls.above(copy.call):
+            if caller.site.file.flow.catcher(caller.site.node):
+                return f"{caller.site.where} may rely on `{copy.name}` failing for a `{cls.name}`"
     return None
 
 

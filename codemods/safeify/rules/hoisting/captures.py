@@ -10,6 +10,7 @@ import ast
 from collections.abc import Iterator
 
 from safeify.analysis.model import Resolved
+from safeify.rules.arrival import is_view
 from safeify.rules.diagnosis import Refused
 from safeify.rules.hoisting.closure import Closure
 from safeify.rules.hoisting.source import Source
@@ -20,6 +21,7 @@ from safeify.semantic.scopes import Variable
 from safeify.semantic.values import Use
 
 _SENTINEL = "builtins.object()"
+_TAKES_ITEMS = (ast.Subscript, ast.Call, ast.Starred, ast.For, ast.comprehension)
 
 
 def check_captures(source: Source, closure: Closure) -> Iterator[str]:
@@ -197,11 +199,10 @@ def _check_memory(
     """Pickle gives a view memory of its own."""
     made = source.file.only_value(name)
     change = next((use for use in uses if use.changes), None)
-    calls = (CallEffects(source.file, call) for call in (nodes.calls_in(made) if made else ()))
-    on_buffer = any((e := call.find("views")) and call.keyword(*e.keywords) for call in calls)
     sent = source.sent.get(closure.node)
-    is_view = on_buffer or source.effects.find("views", value.library)
-    if change and is_view and (sent is None or sent.passage.pickled):
+    on_buffer = made and change and is_view(source.model, source.file.site(made))
+    is_shared = on_buffer or source.effects.find("views", value.library)
+    if change and is_shared and (sent is None or sent.passage.pickled):
         raise Refused(
             f"line {change.when.line} changes `{name.name}`, a view of shared memory, "
             "and pickle would send a private copy",
@@ -215,19 +216,34 @@ def _check_memory(
         and not any("(" in each for each in value.library)
     ):
         yield f"`{name.name}` draws from a global generator, and pickle would give it a copy"
-    base = _viewed(source, made) if made else None
-    if base is None or not base.loads:
-        return
-    kinds = source.resolve(base.loads[0]).library
-    if kinds and all(each.startswith("builtins.") for each in kinds):
-        return  # A slice of a list is a copy already, and an item keeps its identity.
-    loads = closure.carried.get(base, [])
-    is_sent = kinds and any(
-        u.kind == "send" for n in base.loads for u in source.uses(n, "here", parts=False)
-    )
-    is_changed = change or any(use.changes for load in loads for use in source.uses(load, "here"))
-    if is_changed and (loads or is_sent):
-        yield f"`{name.name}` may share memory with `{base.name}`, and pickle would part them"
+    for base in _bases(source, closure, name):
+        kinds = source.resolve(base.loads[0]).library
+        if kinds and all(each.startswith("builtins.") for each in kinds):
+            continue  # A slice of a list is a copy already, and an item keeps its identity.
+        loads = closure.carried.get(base, [])
+        is_sent = kinds and any(
+            u.kind == "send" for n in base.loads for u in source.uses(n, "here", parts=False)
+        )
+        both = [*uses, *(use for load in loads for use in source.uses(load, "here"))]
+        is_changed = any(use.changes or (kinds and use.name == "__iadd__") for use in both)
+        if is_changed and (loads or is_sent):
+            yield f"`{name.name}` may share memory with `{base.name}`, and pickle would part them"
+
+
+def _bases(source: Source, closure: Closure, name: Variable) -> Iterator[Variable]:
+    """The variables that a capture, or an item of it, may be a view of."""
+    made = source.file.only_value(name)
+    if made and (base := _viewed(source, made)) and base.loads:
+        yield base
+    for origin in source.model.origins(source.file.site(closure.carried[name][0])):
+        site = origin.site
+        if not (origin.is_whole and site.file is source.file and isinstance(site.node, ast.Name)):
+            continue
+        # The items of an array are views of it, however they are taken out.
+        is_opened = isinstance(site.parent, _TAKES_ITEMS)
+        base = source.scopes.variable(site.node)
+        if is_opened and base is not name and base in closure.carried and site.resolve().library:
+            yield base
 
 
 def _global_twin(source: Source, closure: Closure, name: Variable) -> str | None:
@@ -255,8 +271,8 @@ def _viewed(source: Source, value: ast.expr) -> Variable | None:
     calls = [step for step in steps if isinstance(step, ast.Call)]
     if not isinstance(root, ast.Name) or root is value or source.resolve(root).instances:
         return None
-    is_view = all(CallEffects(source.file, call).does("gives-view") for call in calls)
-    return source.scopes.variable(root) if is_view else None
+    is_same = all(CallEffects(source.file, call).does("gives-view") for call in calls)
+    return source.scopes.variable(root) if is_same else None
 
 
 def _surely_pickles(source: Source, value: Resolved, seen: frozenset[object] = frozenset()) -> bool:

@@ -150,6 +150,35 @@ def check_no_state(source: Source, node: LocalClass) -> None:
             )
 
 
+def stateful_member(source: Source, node: LocalClass) -> str | None:
+    """A clause for a class attribute that is not shown to stay as the class's body made it."""
+    members = source.scopes.opened_by(node).variables if isinstance(node, ast.ClassDef) else {}
+    for name, variable in members.items():
+        for binding in variable.bindings:
+            value = nodes.assigned_value(source.file, binding)
+            if value and not _stays_the_same(source, binding, value):
+                return f"the class attribute `{name}` may change, and each call makes its own"
+    return None
+
+
+def _stays_the_same(source: Source, binding: ast.AST, value: ast.expr) -> bool:
+    """Whether a value is immutable, or is only read and is none that reading uses up."""
+    if isinstance(value, ast.Call):
+        call = CallEffects(source.file, value)
+        if call.does("declares-field", "makes-immutable"):
+            return True
+        if call.does("wears"):
+            return False
+    elif isinstance(value, ast.Tuple):
+        return all(_stays_the_same(source, binding, item) for item in value.elts)
+    elif isinstance(value, ast.GeneratorExp):
+        return False
+    elif isinstance(value, ast.Constant | ast.Lambda | ast.Name | ast.Attribute | ast.UnaryOp):
+        return True
+    uses = source.uses(binding)
+    return uses.complete and not any(use.may_change for use in uses)
+
+
 def doubts_of_renaming(source: Source, node: ast.ClassDef, passage: Passage) -> Iterator[str]:
     """Hoisting shortens `__qualname__`, which a dataclass prints, and under fork it is seen."""
     if not passage.inherited:

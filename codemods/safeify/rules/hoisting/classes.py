@@ -83,6 +83,7 @@ class Classes:
         if fix is None:
             return None
         doubt = class_checks.changing_input(self._source, node)
+        doubt = doubt or class_checks.stateful_member(self._source, node)
         return replace(fix, doubt=doubt or class_checks.copied_capture(self._source, node, passage))
 
     def _variable(self, node: LocalClass) -> Variable | None:
@@ -109,6 +110,7 @@ class Classes:
         move.classes.append(node)
         self._check_name(node)
         move.doubts += class_checks.doubts_of_making_once(source, node)
+        move.doubts += filter(None, [class_checks.stateful_member(source, node)])
         class_checks.check_no_registration(source, node)
         class_checks.check_no_state(source, node)
         if isinstance(node, ast.ClassDef):

@@ -23,6 +23,8 @@ _COPIED = (*NAMES, "__doc__", "__module__", "__annotations__")
 _FUNCTIONS_ONLY = ("__code__", "__defaults__", "__kwdefaults__", "__closure__", "__globals__")
 _PARTIALS_ONLY = ("func", "args", "keywords")
 _KINDS_OF_FUNCTION = ("types.FunctionType", "types.LambdaType", "functools.partial")
+_NAMES_THE_KIND = ("isfunction", "isroutine", "FunctionType", "LambdaType")
+_LISTS_ATTRIBUTES = ("vars", "__dict__", "dir", "getmembers")
 
 
 @dataclass(frozen=True)
@@ -129,7 +131,9 @@ def _note_untraced(source: Source, node: Function, traits: Traits) -> None:
             is_named = value.library and not any("(" in name for name in value.library)
             if definition in value.functions or not (is_other or is_named):
                 traits.reads.setdefault("__name__", Need("", site.where))
-        for site in _kind_tests(source.model.file(path)):
+        file = source.model.file(path)
+        asked = (s for s, v in _kind_calls(file) if v.unknown or definition in v.functions)
+        for site in (*_kind_tests(file), *asked):
             traits.stranger = traits.stranger or Need(nodes.last_name(site.node), site.where)
 
 
@@ -160,6 +164,21 @@ def _kind_tests(file: File) -> list[Site]:
         and not nodes.call_of(file, node)
         and not any(nodes.called_name(outer) == "isinstance" for outer in file.ancestors(node))
         and not any(isinstance(outer, ast.arg) for outer in file.ancestors(node))
+    ]
+
+
+@lru_cache(maxsize=64)
+def _kind_calls(file: File) -> list[tuple[Site, Resolved]]:
+    """Where a file that lists attributes asks whether something is a function, and of what."""
+    naming = file.parsed.walk_naming
+    if not any(nodes.last_name(node) in _LISTS_ATTRIBUTES for node in naming(*_LISTS_ATTRIBUTES)):
+        return []
+    return [
+        (file.site(node), file.resolve(node.args[0]))
+        for node in naming(*_NAMES_THE_KIND)
+        if isinstance(node, ast.Call) and node.args and not _only_warns(file.site(node))
+        if nodes.last_name(node) in ("isinstance", *_NAMES_THE_KIND)
+        if any(nodes.last_name(part) in _NAMES_THE_KIND for part in nodes.descendants(node))
     ]
 
 

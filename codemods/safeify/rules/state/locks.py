@@ -15,8 +15,11 @@ from safeify.semantic import nodes
 from safeify.semantic.attributes import AttributeAccess, accesses_in
 from safeify.semantic.files import Site
 from safeify.semantic.model import Model
+from safeify.semantic.values import Use
 
 _SHARE = "use a `multiprocessing.Manager().Lock()`, which all processes share"
+
+_ONLY_EXCLUDES = ("release", "wait", "wait_for", "notify", "notify_all")
 
 
 def plan_lock(hazard: Hazard, readers: Readers, rebuilder: Rebuilder) -> Plan:
@@ -29,7 +32,7 @@ def plan_lock(hazard: Hazard, readers: Readers, rebuilder: Rebuilder) -> Plan:
         plan = _lock_or_stand_in(hazard, rebuilder)
     else:
         plan = remade(hazard, rebuilder)
-    doubts.append(_left_acquired(hazard, readers))
+    doubts += [_left_acquired(hazard, readers), _seen_held(hazard, readers)]
     return plan.keeping_copies().doubting(next(filter(None, doubts), None))
 
 
@@ -52,11 +55,24 @@ def plan_thread_local(hazard: Hazard, readers: Readers, rebuilder: Rebuilder) ->
                 f"workers read the `{target.attr}` that {where(read)} sets in the parent",
                 "keep that value in an ordinary attribute",
             )
-    plan = remade(hazard, rebuilder)
+    plan = remade(hazard, rebuilder).doubting(_filled_unseen(hazard, readers))
     if first_values and not plan.change.rebuild:
         raise Refused("the constructor fills it in, and does not always make it", REMAKE)
     restore = (*plan.change.restore, *first_values)
     return replace(plan, change=replace(plan.change, restore=restore))
+
+
+def _filled_unseen(hazard: Hazard, readers: Readers) -> str | None:
+    """A doubt, unless the parent only reads a thread-local's values, or sets them in plain view."""
+    for read in hazard.reads if readers.in_workers(hazard.reads) else ():
+        if readers.in_worker(read.site.inside):
+            continue
+        for use in hazard.model.uses(read.site, "here", parts=False):
+            is_plain = use.site == read.site and isinstance(use.site.parent, ast.Attribute)
+            is_opened = use.kind in ("inspect", "escape") or (use.kind == "change" and not is_plain)
+            if is_opened and not use.inside and not readers.in_worker(use.site.inside):
+                return f"{where(read)} may put values in it, which a new one would lack"
+    return None
 
 
 def _only_read(hazard: Hazard, readers: Readers, name: str) -> bool:
@@ -246,3 +262,24 @@ def _left_acquired(hazard: Hazard, readers: Readers) -> str | None:
         if is_kept and (read.in_constructor or hazard.model.calls.runs_in(function).parent):
             return f"{where(read)} leaves it acquired, and a new one would be free"
     return None
+
+
+def _seen_held(hazard: Hazard, readers: Readers) -> str | None:
+    """A doubt, if the parent takes the lock, and a forked worker does more than wait for it."""
+    model = hazard.model
+    for read in readers.in_workers(hazard.reads) if hazard.passage.inherited else ():
+        if not all(map(_only_excludes, model.uses(read.site, "here", parts=False))):
+            takers = (each for each in hazard.reads if _locked(each))
+            if taker := next(
+                (t for t in takers if model.calls.runs_in(t.site.inside).parent), None
+            ):
+                return f"{where(read)} may see that {where(taker)} holds it, and a new one is free"
+    return None
+
+
+def _only_excludes(use: Use) -> bool:
+    """Whether a use of a lock gives the same result whoever held it before."""
+    if use.kind == "method" and use.call and not use.inside:
+        is_blocking = use.name == "acquire" and not (use.call.args or use.call.keywords)
+        return is_blocking or use.name in _ONLY_EXCLUDES
+    return bool(use.inside) or use.kind in ("enter", "store", "pass", "test")

@@ -1,0 +1,206 @@
+"""Whether the objects that a fix lets cross arrive as what they were.
+
+A forked worker has the object itself. Once a fix cures the error that stopped pickle, a fresh
+worker gets a copy of all that goes to that boundary, and a copy that differs fails silently.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
+
+from safeify.analysis.model import Passage, SentClass
+from safeify.rules.context import Context
+from safeify.rules.diagnosis import Diagnosis, Fix
+from safeify.semantic import nodes
+from safeify.semantic.attributes import AttributeAccess
+from safeify.semantic.classes import COPYING_METHODS, PICKLING_METHODS, Class
+from safeify.semantic.files import Site
+from safeify.semantic.model import Model
+
+_LET_CROSS = (
+    *("lambda", "local-function", "local-class"),
+    *("unpicklable-state", "eager-handle", "getattr-recursion"),
+)
+Boundary = tuple[str, int]  # a path and a line
+
+
+def doubt_arrivals(context: Context) -> None:
+    """Make each fix unsafe that would let an object cross which may arrive changed."""
+    doubt_at, doubted = cache(_Arrivals(context.model).doubt), {}
+    for diagnosis in context.diagnoses:
+        fix = diagnosis.remedy
+        if isinstance(fix, Fix) and not fix.doubt and _lets_cross(diagnosis):
+            with context.isolated(f"{diagnosis.path}:{diagnosis.line}"):
+                if doubt := doubt_at(_boundary(diagnosis.passage)):
+                    doubted[fix] = replace(fix, doubt=doubt)
+    context.diagnoses[:] = [
+        replace(each, remedy=doubted[each.remedy])
+        if isinstance(each.remedy, Fix) and each.remedy in doubted
+        else each
+        for each in context.diagnoses
+    ]
+
+
+def is_view(model: Model, value: Site) -> bool:
+    """Whether an expression gives an array on memory that something else owns."""
+    calls = (model.effects(value.at(call)) for call in nodes.calls_in(value.node))
+    on_buffer = any((e := call.find("views")) and call.keyword(*e.keywords) for call in calls)
+    return on_buffer or bool(model.catalog.effects.find("views", value.resolve().library))
+
+
+def _lets_cross(diagnosis: Diagnosis) -> bool:
+    passage = diagnosis.passage
+    is_loud = diagnosis.rule in _LET_CROSS and not diagnosis.hidden_by
+    return is_loud and passage.pickled and bool(passage.route)
+
+
+def _boundary(passage: Passage) -> Boundary:
+    return passage.route[-1].path, passage.route[-1].line
+
+
+class _Arrivals:
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._sent: dict[Boundary, list[SentClass]] = {}
+        for sent in model.project.crossings.classes:
+            passage = sent.passage
+            if sent.definition.kind == "class" and passage.route and not passage.speculative:
+                self._sent.setdefault(_boundary(passage), []).append(sent)
+
+    def doubt(self, boundary: Boundary) -> str | None:
+        return next(self._doubts(boundary), None)
+
+    def _doubts(self, boundary: Boundary) -> Iterator[str]:
+        copied = []
+        for sent in self._sent.get(boundary, ()):
+            cls = self._model.cls(sent.definition)
+            if self._model.pickling(cls).reducer:
+                continue  # Its author has said what a copy is.
+            if cls.inherited_pickling == "discards":
+                yield from self._discarded(cls)
+            else:
+                copied.append(cls)
+                yield from self._shared_dict(cls)
+                yield from self._shared_memory(cls, {each.attribute for each in sent.holdings})
+        if copied:
+            yield from self._identity_tests(boundary, copied)
+
+    # --- It keeps its attributes
+
+    def _discarded(self, cls: Class) -> Iterator[str]:
+        """Its base sends no attributes, so the copy has at most what a bare constructor sets."""
+        is_member = any(base.startswith("enum.") for base in cls.library_bases)
+        if is_member or cls.has(*PICKLING_METHODS, "_metadata"):
+            return
+        for name in dict.fromkeys(each.name for each in self._model.attributes.stores_of(cls)):
+            attribute = self._model.attribute(cls, name)
+            if attribute.reads and not all(map(_is_set_again, attribute.writes)):
+                yield f"the base of `{cls.name}` pickles it without `{cls.spell(name)}`"
+
+    # --- It shares no memory with what stays behind
+
+    def _shared_dict(self, cls: Class) -> Iterator[str]:
+        for method in cls.methods():
+            for load in () if method.name in COPYING_METHODS else method.self_loads:
+                target = method.file.parent(load)
+                if isinstance(target, ast.Attribute) and target.attr == "__dict__":
+                    value = nodes.assigned_value(method.file, target)
+                    for each in method.file.alternatives(value) if value else ():
+                        if self._is_kept_elsewhere(method.site.at(each)):
+                            yield f"{method.label} shares its `__dict__`, and a copy would not"
+
+    def _is_kept_elsewhere(self, value: Site) -> bool:
+        """Whether it is a global's object or an attribute's, and no copy of that."""
+        node = value.node
+        if isinstance(node, ast.Call):
+            return self._model.effects(value).does("gets-item")
+        if isinstance(node, ast.Name):
+            return value.file.variable(node).is_global
+        return isinstance(node, ast.Attribute | ast.Subscript)
+
+    def _shared_memory(self, cls: Class, handles: set[str]) -> Iterator[str]:
+        model = self._model
+        for store in () if cls.has("__getstate__") else model.attributes.stores_of(cls):
+            if store.kind != "store" or not store.value or store.name in handles:
+                continue
+            value = store.site.at(store.value)
+            if is_view(model, value) and self._may_change(cls, store.name, value):
+                yield (
+                    f"`{cls.name}.{cls.spell(store.name)}` is a view of shared memory, "
+                    "and pickle would send a private copy"
+                )
+
+    def _may_change(self, cls: Class, name: str, view: Site) -> bool:
+        """Whether code writes through a view, or other processes can write to what is under it."""
+        model = self._model
+        under = (each.site.resolve().library for each in model.origins(view))
+        return (
+            any(each.kind == "update" for each in model.attribute(cls, name).writes)
+            or any(use.changes for use in model.uses(view))
+            or any(model.catalog.effects.find("shares", names) for names in under)
+        )
+
+    # --- No worker tells it from the original
+
+    def _identity_tests(self, boundary: Boundary, copied: list[Class]) -> Iterator[str]:
+        model = self._model
+        entries = model.project.crossings.workers
+        here = (each for each in entries if (each.boundary.path, each.boundary.line) == boundary)
+        visits = (visit for entry in here for visit in model.calls.run_by(entry))
+        for function in dict.fromkeys(visit.function for visit in visits if not visit.guessed):
+            site = model.site(function)
+            for node in nodes.own_nodes(site.node):
+                for subject, other, how in self._comparisons(site.at(node)):
+                    if cls := self._told_apart(site.at(subject), other, how, copied):
+                        yield (
+                            f"{site.at(node).where} looks for a `{cls.name}` in the global "
+                            f"`{ast.unparse(other)}` by identity, and a copy is another object"
+                        )
+
+    def _comparisons(self, site: Site) -> Iterator[tuple[ast.expr, ast.expr, str]]:
+        """What a node compares or looks up, with what or where, and how: `is`, `==` or `in`."""
+        match site.node:
+            case ast.Compare(left, [ast.In() | ast.NotIn()], [right]):
+                yield left, right, "in"
+            case ast.Compare(left, [ast.Eq() | ast.NotEq()], [right]):
+                yield from ((left, right, "=="), (right, left, "=="))
+            case ast.Compare(left, [ast.Is() | ast.IsNot()], [right]):
+                # The state rules mend a test of an attribute, by sending the global's name.
+                method = self._model.classes.method_around(site)
+                if not (method and (method.attribute(left) or method.attribute(right))):
+                    yield from ((left, right, "is"), (right, left, "is"))
+            case ast.Subscript(holder, key, ast.Load()):
+                yield key, holder, "in"
+            case ast.Call(ast.Attribute(holder, word), [key, *_]):
+                if self._model.catalog.effects.method("gets-item", word):
+                    yield key, holder, "in"
+
+    def _told_apart(
+        self, subject: Site, other: ast.expr, how: str, copied: list[Class]
+    ) -> Class | None:
+        """The class of a subject that may be a copy, where a global holds the original."""
+        root = nodes.root_of(other)
+        if not (isinstance(root, ast.Name) and subject.file.variable(root).is_global):
+            return None
+        if nodes.is_literal(subject.node) or not subject.file.variable(root).bindings:
+            return None
+        instances = subject.resolve().instances
+        for cls in (each for each in copied if each.definition in instances):
+            by_value = cls.has("__eq__") or cls.generator or cls.library_bases
+            if (how == "is" or not by_value) and not cls.has("__new__"):
+                held, complete = self._model.project.held_by(subject.path, other)
+                # What a collection holds as keys is not known.
+                is_searched = how == "in" and not subject.file.variable(root).is_import
+                if is_searched or cls.definition in held or not complete:
+                    return cls
+        return None
+
+
+def _is_set_again(store: AttributeAccess) -> bool:
+    """Whether a constructor makes the store, with a value that none of its arguments goes into."""
+    if not (store.in_constructor and store.value):
+        return False
+    return all(each.is_global for each in store.file.free_variables(store.value, [store.value]))
