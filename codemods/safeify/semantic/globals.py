@@ -139,7 +139,7 @@ class Globals:
             variable = Global(reference.binding.path, first_key(use.part) or ANY_NAME)
             if use.changes and len(use.part) < 2:
                 yield Access("bind", variable, variable, WHOLE, use.when)
-            elif first_key(use.part) and not use.inside:
+            elif (first_key(use.part) or use.changes) and not use.inside:
                 kind: AccessKind = "change" if use.changes else "read"
                 yield Access(kind, variable, variable, use.part[1:], use.when)
 

@@ -53,15 +53,18 @@ class Lacks:
         judged: set[object] = set()
         for read, run in self._workers.reads(launch):
             key = read.binding, read.origin, read.part, run.entry, run.function
-            if key not in judged and not self._is_for_another_rule(read, run):
+            if key not in judged and not self._is_exempt(read, run):
                 judged.add(key)
                 found += self._of_read(launch, read, run)
         return found
 
-    def _is_for_another_rule(self, read: Access, run: Run) -> bool:
+    def _is_exempt(self, read: Access, run: Run) -> bool:
+        """Whether the read needs nothing from the parent, or is for another rule to mend."""
         if is_unimportable(read.binding.path):
             return True  # The function must first move to a module that workers can import.
         if self._workers.is_hidden(read.binding):
+            return True
+        if read.part != NAME_ONLY and _is_stored_into(read.site):
             return True
         # Hoisted out of a guard, a function gets the guard's variables as arguments.
         function = self._model.site(run.function)
@@ -178,11 +181,15 @@ class Lacks:
     def is_provided(self, launch: Launch, entry: WorkerEntry, write: Access, read: Access) -> bool:
         """Whether an initializer sets it, or it is a cache that the worker fills for itself."""
         own = self._workers.own_writes(launch, entry)
-        variables = dict.fromkeys([read.binding, read.origin, Global(read.binding.path, ANY_NAME)])
+        anything = [Global(each.path, ANY_NAME) for each in (read.binding, read.origin)]
+        variables = dict.fromkeys([read.binding, read.origin, *anything])
         writes = (each for variable in variables for each in own.get(variable, ()))
         return any(self._makes_up_for(each, write, read) for each in writes)
 
     def _makes_up_for(self, own: Access, write: Access, read: Access) -> bool:
+        if own.kind == "change" and own.origin.name == ANY_NAME:
+            # It fills the module's objects, which it picks by name.
+            return write.kind != "bind" and own.origin.path == read.origin.path
         if not own.affects(read) or own.kind == "doubt" or self._is_only_a_default(own, write):
             return False
         if own.site != write.site and self._only_adds(own):
@@ -288,6 +295,14 @@ def only_silences(model: Model, writes: Sequence[Access]) -> bool:
         elif nodes.dotted(value) not in defaults:
             return False
     return bool(defaults and silencing) and all(silencing)
+
+
+def _is_stored_into(site: Site) -> bool:
+    """Whether it is the `state` of `state.key = 1`, whatever `__setattr__` may look at."""
+    target = site.parent
+    is_target = isinstance(getattr(target, "ctx", None), ast.Store)
+    is_owner = getattr(target, "value", None) is site.node
+    return is_target and is_owner and isinstance(site.statement, ast.Assign)
 
 
 def _holders(made: Site) -> Iterator[Access]:
