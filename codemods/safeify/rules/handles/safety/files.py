@@ -29,6 +29,7 @@ class Removal:
     call: Site
     is_sure: bool
     is_temporary: bool = False  # It makes the file, which goes when its holder ends.
+    is_fixed: bool = False  # Each run of it takes away the same file.
 
     @property
     def clause(self) -> str:
@@ -86,7 +87,9 @@ class FileEvents:
                 likenesses = {
                     self._likeness(call.at(n), opening, is_file) for n in effects.operands
                 }
-                found += [Removal(call, "same" in likenesses)] if likenesses - {None} else []
+                if likenesses - {None}:
+                    is_fixed = all(nodes.is_literal(operand) for operand in effects.operands)
+                    found.append(Removal(call, "same" in likenesses, is_fixed=is_fixed))
         return list(dict.fromkeys(found))
 
     def _rewrites(self, opening: Opening) -> Iterator[Removal]:
@@ -166,11 +169,17 @@ class FileEvents:
             is_later = time > nodes.start(start.node) or start.file.flow.may_follow(
                 end.node, start.node
             )
+            is_later = is_later or (removal.is_fixed and self._runs_again(first.inside))
             if is_later and (
                 _is_needed_after(model, start, time, cls) if cls else self._forks_after(end)
             ):
                 return True
         return False
+
+    def _runs_again(self, function: Definition) -> bool:
+        """Whether a function is called from two places, or in a loop."""
+        calls = [self.model.site(edge.place) for edge in self.model.calls.calls_of(function)]
+        return len(calls) > 1 or any(c.file.flow.repeats(c.node, c.file.tree) for c in calls)
 
     def _is_test_without_workers(self, code: Definition) -> bool:
         """Then only the first handle outlives its file, and that one is opened where it was."""

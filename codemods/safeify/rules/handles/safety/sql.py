@@ -11,6 +11,7 @@ from safeify.rules.handles.attributes import called
 from safeify.rules.handles.openings import Opening
 from safeify.semantic import nodes
 from safeify.semantic.files import Site
+from safeify.semantic.model import Model
 from safeify.semantic.values import Use
 
 _QUERY = re.compile(r"\s*\(?\s*(select|with|values|explain|show|describe)\b", re.IGNORECASE)
@@ -47,6 +48,14 @@ def _statement_texts(call: Site) -> list[str] | None:
     return [part for text in texts for part in str(text).split(";") if part.strip()] or None
 
 
+def _passed_texts(call: Site, model: Model) -> list[str] | None:
+    """The statements that callers write out for a wrapper such as `query(sql)`."""
+    given = getattr(call.node, "args", ())[:1]
+    origins = (origin for node in given for origin in model.origins(call.at(node)))
+    texts = (nodes.string(origin.site.node) or "" for origin in origins if origin.is_whole)
+    return [part for text in texts for part in text.split(";") if part.strip()] or None
+
+
 def is_setting(call: Site) -> bool:
     return any(map(_SETTING.match, _statement_texts(call) or ()))
 
@@ -54,7 +63,8 @@ def is_setting(call: Site) -> bool:
 def check_statement(use: Use, uses: list[Use], openings: list[Opening]) -> Iterator[str]:
     """Raises `Refused` for a harm that it sees, and yields what it could not show."""
     call = use.site.at(nodes.method_call(use.site.file, use.site.node) or use.site.node)
-    texts = _statement_texts(call)
+    known = _statement_texts(call)
+    texts = known or _passed_texts(call, openings[0].model)
     if any(map(_PRIVATE.search, texts or ())):
         raise Refused(
             f"it has temporary tables ({call.where}), which a new connection would not see",
@@ -71,7 +81,7 @@ def check_statement(use: Use, uses: list[Use], openings: list[Opening]) -> Itera
     is_read = not isinstance(call.parent, ast.Expr) or any(
         called(u).startswith("fetch") for u in nearby
     )
-    if not changes and (texts or is_read):
+    if not changes and (known or is_read):
         return
     for path in filter(None, (opening.path for opening in openings)):
         is_plain = isinstance(path.node, ast.Name | ast.Attribute | ast.Subscript)
