@@ -35,6 +35,9 @@ def is_far_fetched(route: CandidateRoute) -> bool:
     if route.doubt == v.SPECULATIVE and mode.is_assumed:
         return True
     guesses = route.guesses + min(route.doubt - mode.is_assumed, v.WIDE)
+    if not (mode.for_workers or mode.at_start) and route.depth > 2:
+        # Saving it would fail on every platform, so a branch deep inside it is a guess too.
+        guesses += route.branches
     if starts_workers:
         allowed = limits.GUESSES_AT_START
     else:
