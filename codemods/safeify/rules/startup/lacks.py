@@ -258,8 +258,8 @@ class Lacks:
         """Whether a fresh worker finds something under the name, and so raises no error."""
         file = self._model.file(variable.path)
         bindings = file.global_named(variable.name).bindings
-        frames = (self._order.frames(file.site(node)) for node in bindings)
-        callers = (caller for each in frames for callers in each.values() for caller in callers)
+        real = (node for node in bindings if not _is_for_type_checkers(file.site(node)))
+        callers = (caller for node in real for caller in self._model.calls.above(file.site(node)))
         return hasattr(builtins, variable.name) or any(map(self._order.is_on_import, callers))
 
     # --- Shared objects
@@ -295,6 +295,11 @@ def only_silences(model: Model, writes: Sequence[Access]) -> bool:
         elif nodes.dotted(value) not in defaults:
             return False
     return bool(defaults and silencing) and all(silencing)
+
+
+def _is_for_type_checkers(site: Site) -> bool:
+    tests = site.file.flow.conditions(site.node)
+    return any(holds and nodes.last_name(test) == "TYPE_CHECKING" for test, holds in tests)
 
 
 def _is_stored_into(site: Site) -> bool:

@@ -125,8 +125,11 @@ class Transfers:
         writes = [write for write in self._globals.writes(variable) if write.kind == "bind"]
         for write in writes:
             if is_definition(write.node) and not self.workers.order.runs_on_import(write.site):
+                if isinstance(write.node, ast.alias):
+                    reason = f"{write.site.where} imports it, and pickle cannot send a module"
+                    raise Refused(reason, "import it in the functions that use it")
                 raise Refused(
-                    f"{write.site.where} defines or imports it, and pickle sends only its name",
+                    f"{write.site.where} defines it, and pickle sends only its name",
                     f"give `{variable.name}` one definition, outside the guard",
                 )
         origin = self._globals.references.origin(variable)
