@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
 
-from safeify.analysis.model import Passage, SentClass
+from safeify.analysis.model import Passage, Resolved, SentClass
 from safeify.rules.context import Context
 from safeify.rules.diagnosis import Diagnosis, Fix
 from safeify.semantic import nodes
@@ -161,7 +161,7 @@ class _Arrivals:
                         )
 
     def _comparisons(self, site: Site) -> Iterator[tuple[ast.expr, ast.expr, str]]:
-        """What a node compares or looks up, with what or where, and how: `is`, `==` or `in`."""
+        """What a node compares or looks up, the other side, and how: `is`, `==`, `in`, `key`."""
         match site.node:
             case ast.Compare(left, [ast.In() | ast.NotIn()], [right]):
                 yield left, right, "in"
@@ -173,10 +173,10 @@ class _Arrivals:
                 if not (method and (method.attribute(left) or method.attribute(right))):
                     yield from ((left, right, "is"), (right, left, "is"))
             case ast.Subscript(holder, key, ast.Load()):
-                yield key, holder, "in"
+                yield key, holder, "key"
             case ast.Call(ast.Attribute(holder, word), [key, *_]):
                 if self._model.catalog.effects.method("gets-item", word):
-                    yield key, holder, "in"
+                    yield key, holder, "key"
 
     def _told_apart(
         self, subject: Site, other: ast.expr, how: str, copied: list[Class]
@@ -187,16 +187,31 @@ class _Arrivals:
             return None
         if nodes.is_literal(subject.node) or not subject.file.variable(root).bindings:
             return None
-        instances = subject.resolve().instances
-        for cls in (each for each in copied if each.definition in instances):
+        found, variable = subject.resolve(), subject.file.variable(root)
+        is_unresolved = found == Resolved(unknown=True) and isinstance(subject.node, ast.Name)
+        for cls in copied:
             by_value = cls.has("__eq__") or cls.generator or cls.library_bases
-            if (how == "is" or not by_value) and not cls.has("__new__"):
-                held, complete = self._model.project.held_by(subject.path, other)
-                # What a collection holds as keys is not known.
-                is_searched = how == "in" and not subject.file.variable(root).is_import
-                if is_searched or cls.definition in held or not complete:
+            if (by_value and how != "is") or cls.has("__new__"):
+                continue
+            if cls.definition in found.instances:
+                # Not all the ways in which a key gets into a collection are followed.
+                is_searched = how in ("in", "key") and not variable.is_import
+                if is_searched or self._holds(subject.at(other), cls, how):
                     return cls
+            elif is_unresolved and self._holds(subject.at(other), cls, how):
+                return cls
         return None
+
+    def _holds(self, value: Site, cls: Class, how: str) -> bool:
+        """Whether a value is an instance, or has one where a search of that sort would find it."""
+        parts = [value]
+        if how in ("in", "key"):
+            origins = [each.site for each in self._model.origins(value) if each.is_whole]
+            dicts = ((site, site.node) for site in origins if isinstance(site.node, ast.Dict))
+            parts = [site.at(key) for site, node in dicts for key in node.keys if key]
+            parts += origins if how == "in" else []
+        expressions = (part for part in parts if isinstance(part.node, ast.expr))
+        return any(cls.definition in part.resolve().instances for part in expressions)
 
 
 def _is_set_again(store: AttributeAccess) -> bool:
