@@ -152,8 +152,32 @@ def prints():
     return output
 
 
+PACKAGE = {
+    "main.py": 'import runpy\n\nrunpy.run_module("app", run_name="__main__", alter_sys=True)\n',
+    "app/__init__.py": "",
+    "app/__main__.py": """
+        import multiprocessing
+
+        def job():
+            return 42
+
+        if __name__ == "__main__":
+            with multiprocessing.Pool(1) as pool:
+                print(pool.apply(job))
+    """,
+}
+
+
+def test_a_package_that_is_run_fails_until_it_is_rewritten(prints, tmp_path):
+    write_files(tmp_path, PACKAGE)
+    assert prints(tmp_path, "fork") == "42"
+    assert prints(tmp_path) != "42"
+    assert rewrite(tmp_path).summary == ["not-importable job fixed"]
+    assert prints(tmp_path) == "42"
+
+
 def test_every_rule_has_a_program():
-    assert {*PROGRAMS, SYNTAX_ERROR} == set(RULE_NAMES)
+    assert {*PROGRAMS, "not-importable", SYNTAX_ERROR} == set(RULE_NAMES)
 
 
 @pytest.mark.parametrize("rule", PROGRAMS)

@@ -91,7 +91,9 @@ def test_files_that_cannot_be_written_share_a_line(project, safeify):
 def test_a_closed_stream_is_no_crash(project, closed, args, code):
     project(FIXABLE)
     command = [sys.executable, "-m", "safeify", *args]
-    ran = subprocess.run(command, preexec_fn=lambda: os.close(closed), capture_output=True)
+    ran = subprocess.run(
+        command, preexec_fn=lambda: os.close(closed), capture_output=True, input=b""
+    )
     assert ran.returncode == code and b"bug" not in ran.stderr and b"Traceback" not in ran.stderr
 
 

@@ -81,8 +81,8 @@ def test_mutant(safeify, tmp_path, name, seed):
 
     assert safeify("--no-cache", *case.args, tmp_path).code in (0, 1)
     after = contents(tmp_path)
-    assert after.keys() == before.keys()
-    for path in (path for path in before if after[path] != before[path]):
+    assert before.keys() <= after.keys() <= {*before, *contents(case.expected())}
+    for path in (path for path in before if path.endswith(".py") and after[path] != before[path]):
         # `return` outside a function parses, and fails only when it is compiled.
         assert compiles(after[path], 0 if compiles(before[path]) else ast.PyCF_ONLY_AST)
         assert all(
