@@ -65,7 +65,7 @@ def _is_noticed(workers: Workers, variable: Global) -> bool:
 def lift(workers: Workers, variables: Iterable[Global]) -> tuple[Edit, ...]:
     """The edits that give fresh workers some names of one module. Raises `Refused`."""
     moves: dict[ast.stmt, dict[ast.stmt, None]] = {}
-    edits: list[Edit] = []
+    local: list[InsertBefore] = []
     for variable in variables:
         file = workers.model.file(variable.path)
         try:
@@ -74,9 +74,14 @@ def lift(workers: Workers, variables: Iterable[Global]) -> tuple[Edit, ...]:
                 dict.fromkeys(statements)
             )
         except Refused:
-            if not (local := list(_import_in_readers(workers, variable))):
+            if not (imports := list(_import_in_readers(workers, variable))):
                 raise
-            edits += local
+            local += imports
+    # A function that moves now gets its import in the next round.
+    moving = [statement for statements_of in moves.values() for statement in statements_of]
+    edits: list[Edit] = [
+        edit for edit in local if not any(file.flow.contains(s, edit.statement) for s in moving)
+    ]
     for guard, statements_of in moves.items():
         edits.append(
             MoveAboveGuard(file.path, tuple(statements_of), guard, _last_import(file, guard))
@@ -152,7 +157,7 @@ def _obstacle(workers: Workers, file: File, statement: ast.stmt) -> str | None:
     return None
 
 
-def _import_in_readers(workers: Workers, variable: Global) -> Iterator[Edit]:
+def _import_in_readers(workers: Workers, variable: Global) -> Iterator[InsertBefore]:
     """Repeat an import that cannot move, in each function of the workers that reads it."""
     file = workers.model.file(variable.path)
     alias = file.global_named(variable.name).only_binding

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 from safeify.analysis.model import Definition
 from safeify.catalog.startup import Launcher
+from safeify.findings import Step
 from safeify.semantic import nodes
 from safeify.semantic.calls import Caller
 from safeify.semantic.files import Site
@@ -47,9 +48,33 @@ class Order:
 
     def _frames(self, site: Site) -> Frames:
         found: Frames = {}
-        for caller in self._model.calls.above(site):
+        callers = list(self._model.calls.above(site))
+        for caller in callers:
+            if caller.inside not in found and self._is_in_a_partial(caller.inside):
+                for outer in self.indirect_callers(caller):
+                    above = self._model.calls.above(outer.site)
+                    callers += [replace(each, route=(*each.route, *outer.route)) for each in above]
             found.setdefault(caller.inside, []).append(caller)
         return found
+
+    def _is_in_a_partial(self, function: Definition) -> bool:
+        """Whether some code binds arguments to it, to call it later. Nothing is parsed."""
+        effects = self._model.catalog.effects
+        return any(
+            call.place.line <= edge.place.line <= call.place.end[0]
+            and effects.find("binds-arguments", call.library)
+            for edge in self._model.calls.callers(function)
+            if edge.kind == "callback"
+            for call in self._project.calls_in(edge.caller)
+        )
+
+    def indirect_callers(self, caller: Caller) -> Iterator[Caller]:
+        """The calls of a caller's function under another name, as through a partial or a table."""
+        for use in self._model.uses(self._model.site(caller.inside), parts=False):
+            if use.kind == "call" and use.call and not use.value.in_worker:
+                site = use.site.at(use.call)
+                step = Step(site.path, site.line, f"`{caller.inside.name}` is called here")
+                yield replace(self._model.calls.above(site).items[0], route=(step, *caller.route))
 
     def _parent_frames(self, site: Site) -> Frames:
         """As `frames`, without what runs on import, and on through imports that come late."""

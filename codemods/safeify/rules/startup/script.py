@@ -34,6 +34,11 @@ class Script:
         self.statements = [self._read(node, index) for index, node in enumerate(file.tree.body)]
         self._by_node = {statement.node: statement for statement in self.statements}
         self.launches = self._find_launches()
+        # A start that no launch is seen to lead to, as through a partial, may be any of them.
+        seen = {statement for each in self.launches.values() for statement in each}
+        others = set(map(self.holding, starts)) - seen
+        for statements in filter(None, self.launches.values()):
+            statements[:] = sorted({*statements, *others}, key=lambda each: each.index)
         self.launchers = {*starts.values(), *(launch.launcher for launch in self.launches)}
         for statement in (
             *map(self.holding, starts),

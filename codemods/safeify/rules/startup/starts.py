@@ -109,15 +109,21 @@ class _Search:
         function = self._model.site(start.caller.inside)
         is_conditional = start.is_conditional or bool(site.file.flow.conditions(site.node))
         gates = (*start.gates, *gates_before(site, function, self._counts))
-        for edge, outer in zip(
-            calls.callers(start.caller.inside), calls.outwards(start.caller), strict=True
-        ):
+        edges = calls.callers(start.caller.inside)
+        is_handed_on = False
+        for edge, outer in zip(edges, calls.outwards(start.caller), strict=True):
             if not self._is_run(edge, outer):
+                is_handed_on = True
                 continue
             onward = through_call(gates, outer.site, function) if edge.kind == "call" else ()
             is_off = onward is None or passes_zero(outer.site.node, self._counts)
             if not is_off or self._context.settings.assume_spawn:
                 yield Start(outer, self._launcher, is_conditional, onward or ())
+        if is_handed_on:
+            written = {edge.place for edge in edges if edge.kind == "call"}
+            for outer in self._workers.order.indirect_callers(start.caller):
+                if outer.place not in written:
+                    yield Start(outer, self._launcher, True)
 
     def _is_run(self, edge: Edge, outer: Caller) -> bool:
         """A function that is handed on runs at once only if the taker is known to call it."""
