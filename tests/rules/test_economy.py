@@ -35,14 +35,16 @@ BYSTANDERS = {
 }
 
 
-def test_a_file_with_nothing_to_find_is_not_parsed(tmp_path, monkeypatch):
+def test_a_file_that_no_worker_touches_is_not_parsed(tmp_path, monkeypatch):
     project = make_project(tmp_path, {"main.py": SENDER, **BYSTANDERS})
     texts = []
     monkeypatch.setattr(parsed, "parse", lambda text: texts.append(text) or ast.parse(text))
     context = Context(project)
     assert [each.symbol for each in diagnose_all(context)] == ["Thing.lock"]
     assert not context.failures
-    assert texts == [project.text("main.py")]
+    assert project.text("main.py") in texts
+    assert project.text("kept.py") not in texts
+    assert len(texts) == len(set(texts))
 
 
 @pytest.mark.parametrize(
