@@ -99,6 +99,7 @@ class Calls:
         self.callers = cache(self._callers)
         self._edges_by_line = cache(self._sort_edges)
         self._unwritten_in = cache(self._find_unwritten)
+        self._callbacks_in = cache(lambda code: tuple(self._callback_calls(code, None, set())))
         self.below = cache(self._below)
         self.runs_in = cache(self._runs_in)
 
@@ -135,16 +136,28 @@ class Calls:
     def _unwritten_calls(
         self, code: Definition, receiver: Definition | None, called: set[Definition]
     ) -> Iterator[Edge]:
+        yield from self._operator_calls(code, receiver)
+        yield from self._property_calls(code, receiver)
+        yield from self._callback_calls(code, receiver, called)
+
+    def _operator_calls(self, code: Definition, receiver: Definition | None) -> Iterator[Edge]:
         for call in self._project.implicit_calls(code, receiver):
             yield from (Edge("implicit", code, call.place, callee) for callee in call.callees)
-        yield from self._property_calls(code, receiver)
+
+    def _callback_calls(
+        self, code: Definition, receiver: Definition | None, called: set[Definition]
+    ) -> Iterator[Edge]:
         for callee, line in self._callbacks(code, receiver, called):
             if callee not in self._entries:  # It is handed to workers, and they run it.
                 yield Edge("callback", code, Place(code.place.path, line, 0), callee)
 
-    def _property_calls(self, code: Definition, receiver: Definition | None) -> Iterator[Edge]:
+    def _property_calls(
+        self, code: Definition, receiver: Definition | None, only: str | None = None
+    ) -> Iterator[Edge]:
         summary = self._project.summary(code)
-        names = set(filter(self._project.properties_named, summary.attributes | summary.changed))
+        touched = summary.attributes | summary.changed
+        asked = [name for name in touched if name == only] if only else touched
+        names = set(filter(self._project.properties_named, asked))
         if not names:
             return
         site = self._files.site(code)
@@ -320,15 +333,17 @@ class Calls:
         return [edge for path in paths for edge in self._unwritten_in(path, word).get(function, ())]
 
     def _find_unwritten(self, path: str, name: str | None) -> dict[Definition, list[Edge]]:
-        """A file's unwritten calls by their callees, from the code that may make one of a name."""
+        """A file's unwritten calls, by callee: of functions of a name, or of special methods."""
         found: dict[Definition, list[Edge]] = {}
-        is_property = name is not None and bool(self._project.properties_named(name))
         for code in self._files.code_in(path):
-            summary = self._project.summary(code)
-            is_read = is_property and name in summary.attributes | summary.changed
-            if not name or is_read or any(words[-1] == name for words, _ in summary.passed):
-                for edge in self._unwritten_calls(code, None, set()):
-                    found.setdefault(edge.callee, []).append(edge)
+            if name:
+                edges = list(self._property_calls(code, None, name))
+                if any(words[-1] == name for words, _ in self._project.summary(code).passed):
+                    edges += self._callbacks_in(code)
+            else:
+                edges = [*self._operator_calls(code, None), *self._callbacks_in(code)]
+            for edge in edges:
+                found.setdefault(edge.callee, []).append(edge)
         return found
 
     def _paths_near(self, definition: Definition) -> list[str]:

@@ -107,9 +107,9 @@ class Origins:
         for items in taker.args if taker else ():  # as in `map(lambda path: ..., paths)`
             yield from [origin.at(items)] if items is not function.node else ()
         edges = (
-            () if origin.calls else self._calls.edges_to(function.file.definition(function.node))
+            () if origin.calls else self._calls.calls_of(function.file.definition(function.node))
         )
-        written = (edge.place for edge in edges if edge.kind == "call" and not edge.guessed)
+        written = (edge.place for edge in edges if not edge.guessed)
         for call in origin.calls[-1:] or map(self._files.site, written):
             if isinstance(call.node, ast.Call):
                 binding = bind(call, function)

@@ -129,8 +129,11 @@ class FileEvents:
         return "maybe" if is_open or (any(shared) and not is_longer) else None
 
     def check(self, opened: Site, openings: list[Opening], cls: Class | None) -> Iterator[str]:
-        """Raises `Refused` if the file goes while it is needed, and yields where it may."""
+        """Raises `Refused` if the file goes while it is needed, and yields the first doubt."""
+        is_doubted = False
         for removal in self.removals(openings):
+            if is_doubted and not removal.is_sure:
+                continue  # It could only add a doubt, and the search of its callers is costly.
             if removal.is_sure and nodes.called_name(removal.call.node) == "mkfifo":
                 raise Refused(
                     f"its path is a named pipe ({removal.call.where}), whose data can be read "
@@ -144,7 +147,9 @@ class FileEvents:
                     f"{removal.clause}, so a worker could not open it again",
                     "leave the file in place until the workers end, or read it into memory",
                 )
-            yield f"{removal.clause}, perhaps before a worker opens it again"
+            if not is_doubted:
+                yield f"{removal.clause}, perhaps before a worker opens it again"
+            is_doubted = True
 
     def _is_too_soon(self, removal: Removal, opened: Site, cls: Class | None) -> bool:
         model, meetings = self.model, self._meetings(opened, removal.call)
