@@ -107,6 +107,8 @@ KEYS_OF_A_PART = 4
 FILES_FOR_AN_ATTRIBUTE = 300
 FILES_FOR_A_GLOBAL = 300
 FILES_FOR_AN_OPERATOR = 100
+# Calls that copy, of one kind. Each is followed through all that its argument holds.
+COPYING_CALLS = 200
 
 # --- Rules that run one method on stand-ins for its values ---
 

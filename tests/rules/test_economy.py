@@ -5,6 +5,7 @@ import textwrap
 
 import pytest
 
+from safeify import limits
 from safeify.rules import diagnose_all
 from safeify.rules.context import Context
 from safeify.sources import parsed
@@ -125,3 +126,12 @@ def test_parents_are_right_in_whatever_order_they_are_asked_for():
         outer = list(ast.walk(file.tree))[index]
         inner = [n for n in ast.iter_child_nodes(outer) if not isinstance(n, ast.expr_context)]
         assert [file.parent(node) for node in inner] == [outer] * len(inner)
+
+
+@pytest.mark.parametrize(("limit", "is_fixed"), [(2, True), (1, False)])
+def test_a_fix_is_held_back_where_deep_copies_are_too_many(tmp_path, monkeypatch, limit, is_fixed):
+    monkeypatch.setattr(limits, "COPYING_CALLS", limit)
+    twins = "import copy\n\nA = copy.deepcopy([1])\nB = copy.deepcopy([2])\n"
+    result = rewrite(tmp_path, {"main.py": SENDER, **BYSTANDERS, "twins.py": twins})
+    (finding,) = result.summary
+    assert finding.endswith(" fixed") == is_fixed

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Literal
 
-from safeify.analysis.model import Definition, Place
+from safeify import limits
+from safeify.analysis.model import Call, Definition, Place
 from safeify.semantic.files import Files, Site
 from safeify.semantic.found import Found
 
@@ -36,6 +37,7 @@ class Copies:
         self._files = files
         self._project = files.project
         self._calls = cache(self._find_calls)
+        self._reach = cache(self._find_reach)
         self._handed_on = cache(self._find_handed_on)
 
     def of(self, *definitions: Definition, kinds: tuple[CopyKind, ...] = _KINDS) -> Found[Copy]:
@@ -43,21 +45,37 @@ class Copies:
 
         A deep copy reaches all that its argument holds. Incomplete if a file that knows one of
         them copies something that could not be resolved, or hands the copying function on.
+        Where there are too many calls, only those files are searched.
         """
         project = self._project
         homes = {definition.place.path for definition in definitions}
-        calls = [each for kind in kinds for each in self._calls(kind)]
+
+        def knows(path: str) -> bool:
+            return not homes.isdisjoint([path, *project.imports(path)])
+
+        calls = [
+            self._reach(kind, call.library[0], call.place)
+            for kind in kinds
+            for call in self._calls(kind)
+            if not self.are_too_many(kind) or knows(call.place.path)
+        ]
         found = (each for each in calls if not each.definitions.isdisjoint(definitions))
         unresolved = [each.place.path for each in calls if not each.complete]
         unresolved += [path for kind in kinds for path in self._handed_on(kind)]
         return Found(
             tuple(Copy(each.kind, each.name, self._files.site(each.place)) for each in found),
-            all(homes.isdisjoint([path, *project.imports(path)]) for path in unresolved),
+            not any(map(knows, unresolved)) and not any(map(self.are_too_many, kinds)),
         )
 
-    def _find_calls(self, kind: CopyKind) -> list[_Reach]:
-        calls = self._project.calls_to(*self._project.catalog.effects.calls(kind))
-        return [_Reach(kind, c.library[0], c.place, *self._reached(kind, c.place)) for c in calls]
+    def are_too_many(self, kind: CopyKind) -> bool:
+        """Whether the project has more calls of a kind than are followed."""
+        return kind != "copies-argument" and len(self._calls(kind)) > limits.COPYING_CALLS
+
+    def _find_calls(self, kind: CopyKind) -> list[Call]:
+        return self._project.calls_to(*self._project.catalog.effects.calls(kind))
+
+    def _find_reach(self, kind: CopyKind, name: str, place: Place) -> _Reach:
+        return _Reach(kind, name, place, *self._reached(kind, place))
 
     def _find_handed_on(self, kind: CopyKind) -> list[str]:
         """The files with a call such as `map(copy.copy, items)`."""

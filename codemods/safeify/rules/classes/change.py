@@ -92,6 +92,8 @@ def _caught_copy(model: Model, cls: Class) -> str | None:
         for caller in model.calls.above(copy.call):
             if caller.site.file.flow.catcher(caller.site.node):
                 return f"{caller.site.where} may rely on `{copy.name}` failing for a `{cls.name}`"
+    if not cls.has("__deepcopy__") and model.has_too_many_copies("deep-copies"):
+        return f"the project makes too many deep copies to tell if one fails for a `{cls.name}`"
     return None
 
 
