@@ -41,7 +41,7 @@ def test_a_hash_in_a_string_is_no_comment():
 @pytest.mark.parametrize("unit", ["\t", "  ", "    "])
 def test_new_code_takes_the_files_indents_and_quotes(unit):
     editor = editor_for(f"class A:\n{unit}name='a'\n")
-    editor.append_to_body(find(editor, ast.ClassDef), METHOD, blank_before=1)
+    editor.insert_below(find(editor, ast.ClassDef).body[-1], METHOD, blank_before=1)
     deep = unit * 2
     assert result(editor) == (
         f"class A:\n{unit}name='a'\n\n{unit}def size(self):\n"
@@ -62,8 +62,8 @@ def test_insertion_goes_above_decorators_and_comments_but_below_a_licence():
 def test_a_last_method_comes_before_a_function_at_the_same_line():
     editor = editor_for("class A:\n    x=1\ny=2")
     editor.insert_above(find(editor, ast.Assign, 1), "z = 3")
-    editor.append_to_body(find(editor, ast.ClassDef), "w = 4")
-    editor.append_to_body(editor.file.tree, "v = 5")
+    editor.insert_below(find(editor, ast.ClassDef).body[-1], "w = 4")
+    editor.insert_below(editor.file.tree.body[-1], "v = 5")
     assert result(editor) == "class A:\n    x=1\n    w = 4\nz = 3\ny=2\nv = 5\n"
 
 
@@ -108,7 +108,7 @@ def test_a_line_made_too_long_is_wrapped_and_its_neighbours_are_not():
 def test_a_black_clean_file_stays_clean():
     editor = editor_for(f'x = print(\n    "{"a" * 80}"\n)\n')
     editor.replace(find(editor, ast.Constant), "1")
-    editor.append_to_body(editor.file.tree, "def f():\n    pass")
+    editor.insert_below(editor.file.tree.body[-1], "def f():\n    pass")
     text = result(editor)
     assert text == black.format_str(text, mode=black.Mode())
 

@@ -3,6 +3,8 @@
 import pytest
 
 from safeify import limits
+from safeify.rules.context import Context
+from support import make_project
 
 PROGRAM = """
 import dataclasses, multiprocessing
@@ -92,3 +94,13 @@ def test_depth_is_no_limit_and_the_limit_is_said(program, monkeypatch):
     assert len(code.model.calls.below(code.definition("f0"))) == 40
     monkeypatch.setattr(limits, "FUNCTIONS_BELOW", 5)
     assert not code.model.calls.below(code.definition("f1")).complete
+
+
+@pytest.mark.parametrize(("limit", "complete"), [(1, True), (0, False)])
+def test_a_search_of_callers_says_when_it_left_files_out(tmp_path, monkeypatch, limit, complete):
+    monkeypatch.setattr(limits, "FILES_FOR_AN_OPERATOR", limit)
+    model = Context(make_project(tmp_path, PROGRAM)).model
+    (method,) = (code for code in model.files.code_in("main.py") if code.name == "__getitem__")
+    assert model.calls.roots(method).complete == complete
+    inside = model.site(method)
+    assert model.calls.above(inside.at(inside.node.body[0])).complete == complete

@@ -120,21 +120,6 @@ class FileEditor:
             line = closing_line(self.file, statement) + 1
             self._insert(statement, line, code, blank_before, blank_after, verbatim)
 
-    def append_to_body(
-        self,
-        node: ast.AST,
-        code: str,
-        *,
-        blank_before: int = 0,
-        blank_after: int = 0,
-        verbatim: bool = False,
-    ) -> None:
-        """Add a last method or statement to a class, function, module or other block."""
-        last: ast.stmt = node.body[-1]  # type: ignore[attr-defined]
-        self.insert_below(
-            last, code, blank_before=blank_before, blank_after=blank_after, verbatim=verbatim
-        )
-
     def replace_statement(
         self, statement: ast.stmt, code: str, *, verbatim: bool = False, with_comments: bool = False
     ) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -12,29 +11,13 @@ from typing import Literal
 
 from safeify import limits
 from safeify.analysis.model import Definition, Place, WorkerEntry
-from safeify.findings import Route, Step
+from safeify.findings import Route
 from safeify.semantic import nodes
 from safeify.semantic.classes import CONSTRUCTORS, Classes
+from safeify.semantic.edges import Edge
 from safeify.semantic.files import Files, Site
 from safeify.semantic.found import Found
-
-
-@dataclass(frozen=True)
-class Edge:
-    """One place where a function, class body or module runs a function."""
-
-    # An `implicit` call is made by syntax, as of a property or `__getitem__`. A `callback` is
-    # handed to other code, or defined and not called by name.
-    kind: Literal["call", "implicit", "callback"]
-    caller: Definition
-    place: Place  # only its line counts, unless it has an `end`
-    callee: Definition
-    guessed: bool = False  # the callee was matched by its name alone
-    receiver: Definition | None = None  # the class, where the call makes an instance
-
-    @property
-    def step(self) -> Step:
-        return Step(self.place.path, self.place.line, f"`{self.callee.name}` is called here")
+from safeify.semantic.unwritten_calls import UnwrittenCalls
 
 
 @dataclass(frozen=True)
@@ -94,12 +77,11 @@ class Calls:
         self._classes = classes
         self._files = classes.files
         self._project = classes.files.project
+        self._unwritten = UnwrittenCalls(classes, self.is_entry)
         self.callees = cache(self._callees)
         self.edges_to = cache(self._edges_to)
         self.callers = cache(self._callers)
         self._edges_by_line = cache(self._sort_edges)
-        self._unwritten_in = cache(self._find_unwritten)
-        self._callbacks_in = cache(lambda code: tuple(self._callback_calls(code, None, set())))
         self.below = cache(self._below)
         self.runs_in = cache(self._runs_in)
 
@@ -110,7 +92,7 @@ class Calls:
         if code.kind == "factory":
             return []
         written = list(self._written_calls(code, receiver))
-        return [*written, *self._unwritten_calls(code, receiver, {e.callee for e in written})]
+        return [*written, *self._unwritten.calls_in(code, receiver, {e.callee for e in written})]
 
     def _written_calls(self, code: Definition, receiver: Definition | None) -> Iterator[Edge]:
         project = self._project
@@ -132,92 +114,6 @@ class Calls:
                 yield from project.children_named(base.definition, name)
             if project.is_decorated(base.definition):
                 yield from (c for c in project.children(base.definition) if c.kind == "lambda")
-
-    def _unwritten_calls(
-        self, code: Definition, receiver: Definition | None, called: set[Definition]
-    ) -> Iterator[Edge]:
-        yield from self._operator_calls(code, receiver)
-        yield from self._property_calls(code, receiver)
-        yield from self._callback_calls(code, receiver, called)
-
-    def _operator_calls(self, code: Definition, receiver: Definition | None) -> Iterator[Edge]:
-        for call in self._project.implicit_calls(code, receiver):
-            yield from (Edge("implicit", code, call.place, callee) for callee in call.callees)
-
-    def _callback_calls(
-        self, code: Definition, receiver: Definition | None, called: set[Definition]
-    ) -> Iterator[Edge]:
-        for callee, line in self._callbacks(code, receiver, called):
-            if callee not in self._entries:  # It is handed to workers, and they run it.
-                yield Edge("callback", code, Place(code.place.path, line, 0), callee)
-
-    def _property_calls(
-        self, code: Definition, receiver: Definition | None, only: str | None = None
-    ) -> Iterator[Edge]:
-        summary = self._project.summary(code)
-        touched = summary.attributes | summary.changed
-        asked = [name for name in touched if name == only] if only else touched
-        names = set(filter(self._project.properties_named, asked))
-        if not names:
-            return
-        site = self._files.site(code)
-        own = nodes.self_name(site.node) if receiver and isinstance(site.node, nodes.Def) else None
-        for node in nodes.own_nodes(site.node):
-            if isinstance(node, ast.Attribute) and node.attr in names:
-                is_own = receiver and nodes.is_name(node.value, own)
-                owners = [receiver] if is_own else site.file.resolve(node.value).instances
-                for accessor in self._accessors(filter(None, owners), node):
-                    yield Edge("implicit", code, site.file.place(node), accessor)
-
-    def _accessors(self, owners: Iterable[Definition], node: ast.Attribute) -> list[Definition]:
-        """The getters that reading an attribute runs, or else the setters and deleters."""
-        found, getters = [], self._project.properties_named(node.attr)
-        for cls in self._classes.all_of(owners):
-            definer = next((base for base in cls.lineage if node.attr in base.names), None)
-            methods = self._project.children_named(definer.definition, node.attr) if definer else []
-            if methods and methods[0] in getters:
-                found += methods[:1] if isinstance(node.ctx, ast.Load) else methods[1:]
-        return list(dict.fromkeys(found))
-
-    def _callbacks(
-        self, code: Definition, receiver: Definition | None, called: set[Definition]
-    ) -> Iterator[tuple[Definition, int]]:
-        project = self._project
-        children = project.children(code)
-        for child in children:
-            is_nested = code.kind in ("function", "lambda") and child not in called
-            if (
-                child.kind == "class"
-                or is_nested
-                or (child.kind, code.kind) == ("lambda", "module")
-            ):
-                yield child, child.place.line
-        for words, line in project.summary(code).passed:
-            named = [c for c in children if (c.name,) == words and c.kind == "function"]
-            yield from ((f, line) for f in named or self._functions_named(code, receiver, words))
-
-    def _functions_named(
-        self, code: Definition, receiver: Definition | None, words: tuple[str, ...]
-    ) -> list[Definition]:
-        """The functions that `name`, `module.name` or `self.name` may be, in some code."""
-        project, path, name = self._project, code.place.path, words[-1]
-        if words[:-1] in (("self",), ("cls",)):
-            around = receiver or self._class_around(code)
-            lineage = self._classes.of(around).lineage if around else []
-            definer = next((base for base in lineage if name in base.names), None)
-            methods = project.children_named(definer.definition, name) if definer else []
-            return [method for method in methods if method not in project.properties_named(name)]
-        if words[:-1] and project.global_kinds(path).get(words[0]) != "import":
-            return []
-        homes = project.modules_named(path, *words[:-1]) if words[:-1] else (path,)
-        origins = filter(None, (project.global_origin(home, name) for home in homes))
-        named = (project.children_named(project.module(home), word) for home, word in origins)
-        return [each for found in named for each in found if each.kind == "function"]
-
-    def _class_around(self, code: Definition | None) -> Definition | None:
-        while code and code.kind != "class":
-            code = self._project.enclosing(code)
-        return code
 
     def made_by(self, site: Site, receiver: Definition | None = None) -> list[Edge]:
         """The calls that one statement or expression makes, its class bodies' too."""
@@ -278,7 +174,9 @@ class Calls:
 
     def _visit(self, visit: Visit, edge: Edge) -> Visit:
         receiver = edge.receiver or visit.receiver
-        if receiver and self._class_around(edge.callee) not in self._project.mro(receiver):
+        if receiver and self._classes.definition_around(edge.callee) not in self._project.mro(
+            receiver
+        ):
             receiver = None
         route = (edge.step, *visit.route)
         return Visit(edge.callee, route, visit.guessed or edge.guessed, receiver)
@@ -302,7 +200,7 @@ class Calls:
         if function.kind == "class" and outer:
             return (Edge("implicit", outer, function.place, function),)
         edges = list(self.calls_of(function))
-        edges += self._unwritten_callers(function, {edge.caller for edge in edges})
+        edges += self._unwritten.calls_of(function, {edge.caller for edge in edges})
         if function.name in CONSTRUCTORS and function.name != "__init__" and outer:
             made = (
                 call for cls in (outer, *project.subclasses(outer)) for call in project.callers(cls)
@@ -319,48 +217,10 @@ class Calls:
             if not (call.guessed and nodes.is_dunder(function.name))
         )
 
-    def _unwritten_callers(self, function: Definition, calling: set[Definition]) -> list[Edge]:
-        """The edges to a function with no call in sight. `calling` is the code that has one."""
-        project, name = self._project, function.name
-        outer = project.enclosing(function)
-        if outer and (outer.kind in ("function", "lambda") or function.kind == "lambda"):
-            found = self._unwritten_calls(outer, None, {function} if outer in calling else set())
-            return [edge for edge in found if edge.callee == function]
-        if outer and nodes.is_dunder(name):
-            paths, word = self._paths_near(outer) if name not in CONSTRUCTORS else [], None
-        else:
-            paths, word = [*dict.fromkeys([function.place.path, *project.files_using(name)])], name
-        return [edge for path in paths for edge in self._unwritten_in(path, word).get(function, ())]
-
-    def _find_unwritten(self, path: str, name: str | None) -> dict[Definition, list[Edge]]:
-        """A file's unwritten calls, by callee: of functions of a name, or of special methods."""
-        found: dict[Definition, list[Edge]] = {}
-        for code in self._files.code_in(path):
-            if name:
-                edges = list(self._property_calls(code, None, name))
-                if any(words[-1] == name for words, _ in self._project.summary(code).passed):
-                    edges += self._callbacks_in(code)
-            else:
-                edges = [*self._operator_calls(code, None), *self._callbacks_in(code)]
-            for edge in edges:
-                found.setdefault(edge.callee, []).append(edge)
-        return found
-
-    def _paths_near(self, definition: Definition) -> list[str]:
-        """The files of a class and its subclasses, their importers, and those on their routes."""
-        project = self._project
-        classes = {definition, *project.subclasses(definition)}
-        sent = (each for each in project.crossings.classes if each.definition in classes)
-        own = sorted({cls.place.path for cls in classes})
-        routes = (step.path for each in sent for step in each.passage.route)
-        importers = (other for path in own for other in project.importers(path))
-        paths = dict.fromkeys([*own, *routes, *importers])
-        return [path for path in paths if path in project.paths][: limits.FILES_FOR_AN_OPERATOR]
-
     def above(self, where: Site | Place, *, guesses: bool = False) -> Found[Caller]:
         """A place, and then the calls that lead to it, nearest first.
 
-        Incomplete only at the limit. Ask `callers` whether one function's callers are all known.
+        Incomplete only at a limit. Ask `callers` whether one function's callers are all known.
         """
         inside = None if isinstance(where, Site) else self._project.around_call(where)
         if isinstance(where, Place) and inside and inside.kind != "class":
@@ -375,7 +235,7 @@ class Calls:
                     return Found(tuple(found), complete=False)
                 seen.add(caller.inside)
                 found += [outer for outer in self.outwards(caller) if guesses or not outer.guessed]
-        return Found(tuple(found))
+        return Found(tuple(found), not any(map(self._unwritten.is_cut_short, seen)))
 
     def meetings(self, first: Site, second: Site) -> Found[tuple[Caller, Caller]]:
         """The pairs of places, each in one function or module, that lead to two others.
@@ -426,7 +286,7 @@ class Calls:
                 if edge.caller not in pending and not skip(edge):
                     pending.add(edge.caller)
                     queue.append(edge.caller)
-        return Found(tuple(roots))
+        return Found(tuple(roots), not any(map(self._unwritten.is_cut_short, queue)))
 
     def process_of(self, root: Definition) -> Literal["parent", "worker", "unknown"]:
         """The process in which a root runs."""

@@ -328,6 +328,12 @@ class Classes:
         """Those that a `class` statement of the project defines."""
         return [self.of(d) for d in definitions if not isinstance(d, str) and d.kind == "class"]
 
+    def definition_around(self, code: Definition | None) -> Definition | None:
+        """The innermost class that some code is or is in. Nothing is parsed."""
+        while code and code.kind != "class":
+            code = self.files.project.enclosing(code)
+        return code
+
     def method_around(self, site: Site) -> Method | None:
         """The innermost method that is, or holds, a node."""
         file = site.file

@@ -12,8 +12,8 @@ from safeify.rules.handles.attributes import HandleAttribute, Store, run_by
 from safeify.rules.handles.openings import fork_policy, named_for
 from safeify.semantic import nodes
 from safeify.semantic.attributes import AttributeAccess
-from safeify.semantic.calls import Edge
 from safeify.semantic.classes import CONSTRUCTORS
+from safeify.semantic.edges import Edge
 from safeify.semantic.files import Site
 from safeify.semantic.model import Model
 

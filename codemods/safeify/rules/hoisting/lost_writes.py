@@ -177,14 +177,15 @@ def _check_globals(source: Source, closure: Closure) -> None:
 
 
 def _runs_later(source: Source, site: Site, function: ast.AST) -> bool:
-    """Whether the code that leads to the making of a function goes on to reach a site."""
+    """Whether the code that leads to the making of a function may go on to reach a site."""
     calls = source.model.calls
-    makers = {caller.inside: caller.site for caller in calls.above(source.file.site(function))}
-    return any(
+    making, reaching = calls.above(source.file.site(function)), calls.above(site)
+    makers = {caller.inside: caller.site for caller in making}
+    return not (making.complete and reaching.complete) or any(
         (maker := makers.get(caller.inside)) is not None
         and maker.node is not caller.site.node
         and maker.file.flow.may_follow(caller.site.node, maker.node)
-        for caller in calls.above(site)
+        for caller in reaching
     )
 
 

@@ -14,7 +14,8 @@ from safeify.rules.context import Context
 from safeify.rules.startup.switches import Gate, gates_before, passes_zero, through_call
 from safeify.rules.startup.workers import Workers
 from safeify.semantic import nodes
-from safeify.semantic.calls import Caller, Edge
+from safeify.semantic.calls import Caller
+from safeify.semantic.edges import Edge
 from safeify.semantic.files import Site
 
 

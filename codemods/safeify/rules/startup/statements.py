@@ -14,7 +14,7 @@ from safeify.rules.startup.process_state import stores_into
 from safeify.rules.startup.repeats import Obstacle, keeps_set_order, obstacle_in, of_callback
 from safeify.rules.startup.workers import Workers, is_definition
 from safeify.semantic import nodes
-from safeify.semantic.calls import Edge
+from safeify.semantic.edges import Edge
 from safeify.semantic.effects import CallEffects
 from safeify.semantic.files import File, Site
 from safeify.semantic.globals import Access

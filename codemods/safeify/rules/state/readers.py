@@ -8,8 +8,9 @@ from functools import cached_property
 from safeify.analysis.model import Definition, Passage, WorkerEntry
 from safeify.semantic import nodes
 from safeify.semantic.attributes import AttributeAccess, accesses_in
-from safeify.semantic.calls import Edge, Visit
+from safeify.semantic.calls import Visit
 from safeify.semantic.classes import CONSTRUCTORS, COPYING_METHODS, Class, Method
+from safeify.semantic.edges import Edge
 from safeify.semantic.model import Model
 
 # These run on an object as it is made or copied, so never on one that has arrived.

@@ -62,6 +62,8 @@ def needs_plain_attribute(attribute: HandleAttribute) -> str | None:
     classes = (each.definition for each in (cls, *cls.subclasses))
     for copy in attribute.model.copies(*classes, kinds=("compiles",)):
         return f"`{copy.name}` ({copy.call.where}) may fail to compile a property"
+    if attribute.model.has_too_many_copies("compiles"):
+        return f"the project compiles too many objects to tell if a `{cls.name}` is one"
     for access in attribute.accesses:
         if (
             isinstance(access.node, ast.Subscript)

@@ -76,7 +76,7 @@ def _is_run_before(attribute: HandleAttribute, method: Method, write: Site) -> b
     """Whether a constructor may run a method, and then come to a write."""
     callers = attribute.model.calls.above(method.site.at(method.node.body[0]))
     calls = (caller.site.node for caller in callers if caller.inside == write.inside)
-    return any(write.file.flow.may_follow(write.node, call) for call in calls)
+    return not callers.complete or any(write.file.flow.may_follow(write.node, c) for c in calls)
 
 
 def _renews_in_each_process(function: Site) -> bool:
