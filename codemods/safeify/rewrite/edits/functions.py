@@ -79,13 +79,6 @@ class DeclareClass(Edit):
 
 
 @dataclass(frozen=True)
-class DropAnnotation(Edit):
-    """Make `name: type = value` a plain assignment."""
-
-    statement: ast.AnnAssign
-
-
-@dataclass(frozen=True)
 class KeepImport(Edit):
     """Mark an import whose names are no longer used, so that it stays for what it does."""
 

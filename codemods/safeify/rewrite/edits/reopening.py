@@ -51,6 +51,8 @@ class WriteCode(Edit):
 
 @dataclass(frozen=True)
 class DropAnnotation(Edit):
+    """Make `name: type = value` a plain assignment."""
+
     statement: ast.AnnAssign
 
 

@@ -15,7 +15,6 @@ from safeify.rewrite.edits.functions import (
     CopyIntoFactory,
     CopyStatement,
     DeclareClass,
-    DropAnnotation,
     KeepImport,
     NameResult,
     Parameter,
@@ -202,18 +201,6 @@ def _declare_class(edit: DeclareClass, editor: FileEditor) -> None:
     fields = (code_of(_parameter(field, editor, edit.above)) for field in edit.fields)
     code = "\n    ".join([f"class {edit.name}:", *fields])
     editor.insert_above(edit.above, code, blank_before=2, blank_after=2)
-
-
-@renderer.register
-def _drop_annotation(edit: DropAnnotation, editor: FileEditor) -> None:
-    def change(text: str) -> str:
-        line: Any = cst.parse_statement(text)
-        plain = cst.Assign([cst.AssignTarget(line.body[0].target)], line.body[0].value)
-        return code_of(plain)
-
-    editor.transform_range(
-        editor.file.start(edit.statement), editor.file.end(edit.statement), change
-    )
 
 
 @renderer.register

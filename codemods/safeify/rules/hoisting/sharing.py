@@ -7,7 +7,8 @@ from collections.abc import Iterator
 
 from safeify.rewrite.annotations import is_fully_annotated
 from safeify.rewrite.edits import DeleteStatement, Edit, InsertBefore, ReplaceExpression, ref
-from safeify.rewrite.edits.functions import DeclareClass, DropAnnotation, Parameter
+from safeify.rewrite.edits.functions import DeclareClass, Parameter
+from safeify.rewrite.edits.reopening import DropAnnotation
 from safeify.rules.diagnosis import Refused
 from safeify.rules.hoisting.naming import Names
 from safeify.rules.hoisting.relocation import check_renamable
