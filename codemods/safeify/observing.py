@@ -17,6 +17,7 @@ from safeify.findings import Finding
 from safeify.options import Options
 from safeify.report.console import Console
 from safeify.report.progress import Progress
+from safeify.report.verdict import log_name
 from safeify.sources import cache
 from safeify.sources.configuration import shown
 from safeify.sources.journal import Journal
@@ -114,7 +115,10 @@ def verified(
 
     logs = _empty_log_folder(project.workspace.root, options)
     command = Command(options.verify or "", options.trace_timeout, logs, running, announce)
-    announce(f"--verify runs `{command.line}` several times, and logs its output in {shown(logs)}")
+    limit = "" if command.timeout else " to its end (--trace-timeout sets a limit)"
+    announce(
+        f"--verify runs `{command.line}` several times{limit}. Its output goes to {log_name(logs)}"
+    )
     try:
         return verify(
             project, command, approve=approve, check_only=options.check_only, is_excused=is_excused

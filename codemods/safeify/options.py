@@ -48,6 +48,8 @@ class Options:
             raise UsageProblem("choose one of -q and -v")
         if self.trace_timeout is not None and self.trace is None and self.verify is None:
             raise UsageProblem("--trace-timeout needs --trace or --verify")
+        if self.verify is not None and not self.verify.strip():
+            raise UsageProblem('--verify needs a command, as in --verify "pytest -q"')
         if self.verify is not None and self.diff:
             raise UsageProblem("--verify runs the rewritten files, so it does not go with --diff")
         if self.verify is not None and (self.trace is not None or self.from_error is not None):

@@ -59,7 +59,7 @@ class _Seen:
 def require_watched(run: Run, command: str, stderr: str = "") -> None:
     """Raise `EvidenceError` unless the command started a Python that was traced."""
     if not run.events("process"):
-        last_words = [f"It said: {line}" for line in stderr.strip().splitlines()[-1:]]
+        last_words = [f"It said `{line}`." for line in stderr.strip().splitlines()[-1:]]
         raise EvidenceError(" ".join([_nothing_watched(run, command), *last_words]))
 
 

@@ -25,7 +25,7 @@ def print_report(report: Report, options: Options, stdout: Console, stderr: Cons
         print_summary(report, options, stderr)
     for result in report.results:
         verdict = result.verdict
-        if verdict and not (options.quiet and verdict.passed and not verdict.taken_back):
+        if verdict and not (options.quiet and verdict.is_verified and not verdict.taken_back):
             print_verdict(verdict, result.locator, stderr, verbose=options.verbose)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from safeify.findings import Finding
@@ -36,7 +37,7 @@ def print_verdict(verdict: Verdict, locator: Locator, console: Console, *, verbo
     for sentence in _remarks(verdict, locator, verbose):
         console.paragraph(text=sentence, indent=0)
     headline, advice = _conclusion(verdict)
-    style = "good" if verdict.passed else "error"
+    style = "good" if verdict.is_verified else "warning" if verdict.passed else "error"
     console.paragraph((headline, style), " ", text=advice, indent=0)
 
 
@@ -47,6 +48,11 @@ def verdict_sentences(verdict: Verdict, locator: Locator) -> list[str]:
         for methods, result in _failures(verdict)
     )
     return [" ".join(_conclusion(verdict)), *failures, *_remarks(verdict, locator, verbose=False)]
+
+
+def log_name(path: Path) -> str:
+    """The shorter of its relative and its absolute name."""
+    return min(shown(path), path.as_posix(), key=len)
 
 
 def _table(verdict: Verdict) -> Iterator[list[Piece]]:
@@ -79,17 +85,22 @@ def _failures(verdict: Verdict) -> list[tuple[str, RunResult]]:
 
 
 def _details(result: RunResult, locator: Locator) -> list[str]:
-    return [*_nearest(result, locator), f"All that it printed is in {shown(result.log)}"]
+    return [*_nearest(result, locator), f"All that it printed is in {log_name(result.log)}"]
 
 
 def _nearest(result: RunResult, locator: Locator) -> list[str]:
     finding = result.nearest
-    return [f"The nearest finding is {finding.rule} {_named(finding, locator)}."] if finding else []
+    if finding is None:
+        return []
+    is_on_offer = finding.safety == "unsafe" and not finding.fixable
+    advice = " --unsafe-fixes tries its fix." if is_on_offer else ""
+    return [f"The nearest finding is {finding.rule}, for {_named(finding, locator)}.{advice}"]
 
 
 def _remarks(verdict: Verdict, locator: Locator, verbose: bool) -> Iterator[str]:
     def names(findings: Sequence[Finding]) -> str:
-        named = [_named(each, locator) for each in findings[: None if verbose else _MOST_NAMED]]
+        ranked = sorted(findings, key=lambda each: each.safety != "unsafe")
+        named = [_named(each, locator) for each in ranked[: None if verbose else _MOST_NAMED]]
         more = len(findings) - len(named)
         return _listed([*named, f"{more} more"] if more else named)
 
@@ -103,6 +114,8 @@ def _remarks(verdict: Verdict, locator: Locator, verbose: bool) -> Iterator[str]
         fixes = count(len(verdict.unexercised), "fix", "fixes")
         yield f"The run was not seen to reach {fixes}: {names(verdict.unexercised)}."
     yield from verdict.notes
+    if verdict.unix_methods and (verdict.is_verified or not verdict.passed):
+        yield f"The program {_pins(verdict)}."
     if any(result.state == "stopped" for result in verdict.final.values()):
         yield "It was stopped at the time limit, after its workers had started and given results."
 
@@ -110,8 +123,16 @@ def _remarks(verdict: Verdict, locator: Locator, verbose: bool) -> Iterator[str]
 def _conclusion(verdict: Verdict) -> tuple[str, str]:
     command = f"`{verdict.command}`"
     failed = {method: result for method, result in verdict.final.items() if not result.passed}
-    if not failed:
+    if verdict.is_verified:
         return "Verified.", f"{command} passes under {_listed(list(verdict.final))}."
+    if not failed and verdict.unix_methods:
+        advice = "To test spawn, let it take the default, and run again."
+        return "Not verified.", f"{command} passes, but it {_pins(verdict)}. {advice}"
+    if not failed:
+        return "Not verified.", (
+            f"{command} passes, but it started no worker that safeify could see, which proves "
+            "nothing about workers. Give a command that starts some."
+        )
     if all(result.state == "unrelated" for result in failed.values()):
         advice = "fails for a reason that has nothing to do with workers, which proves nothing"
         return "Not verified.", f"{command} {advice} either way. Mend that, and run again."
@@ -119,8 +140,15 @@ def _conclusion(verdict: Verdict) -> tuple[str, str]:
     return "Not verified.", f"{command} {still}fails under {_listed(list(failed))}."
 
 
+def _pins(verdict: Verdict) -> str:
+    return f"asks by name for {_listed(verdict.unix_methods)}, which Windows lacks"
+
+
 def _named(finding: Finding, locator: Locator) -> str:
-    return f"`{finding.symbol}` ({place_name(locator.finding(finding))})"
+    place = place_name(locator.finding(finding))
+    place += ", unsafe" if finding.fixed and finding.safety == "unsafe" else ""
+    name = "the start-up code" if finding.symbol == "<module>" else f"`{finding.symbol}`"
+    return f"{name} ({place})"
 
 
 def _listed(words: Sequence[str]) -> str:

@@ -16,6 +16,7 @@ from safeify.pipeline.verify.verdict import RunResult, State
 _LINES_SHOWN = 4
 _LONGEST_ERROR = 240
 _FRAME = re.compile(r'\s*File "([^"]+)", line \d+')
+_ADDRESS = re.compile(r" at 0x\w+")
 # A run that is stopped at the limit hangs, if it used to finish within this share of it.
 _USUAL_SHARE_OF_THE_LIMIT = 1 / 3
 
@@ -35,11 +36,9 @@ def judge(
 ) -> RunResult:
     """It must repeat the output of `references`. `peer` ran the same files, by another method."""
     if error := _error(runner, execution):
-        printed = execution.stderr.strip() or execution.stdout
-        if execution.run.ending == "given-up" and execution.troubles:
-            printed = execution.troubles[0].traceback or printed  # The log ends in mid-sentence.
+        excerpt = _excerpt(_leading_to(error, execution))
         state: State = "unrelated" if _is_unrelated(runner, execution, peer) else "failed"
-        return RunResult(state, execution.log, _shortened(error), _excerpt(printed))
+        return RunResult(state, execution.log, _shortened(error), excerpt, execution.suite)
     if references:
         expected = [reference.output for reference in references]
         difference = missing_line(expected, execution.output)
@@ -59,6 +58,15 @@ def _error(runner: Runner, execution: Execution) -> str | None:
         failure = _main_failure(execution)
         if troubles and (failure is None or failure.kind == "echo" or troubles[0].stage == "start"):
             return str(troubles[0])
+        if failure and failure.kind == "main-guard" and not failure.name:
+            return "a worker starts workers of its own as it imports the main module"
+        if (
+            execution.suite
+            and execution.suite.failed
+            and not (failure and failure.is_about_workers)
+        ):
+            first, *others = execution.suite.failed
+            return f"`{first}` and {len(others)} more fail" if others else f"`{first}` fails"
         return failure.text if failure else f"it exited with status {run.status}"
     if troubles:
         return str(troubles[0])
@@ -96,6 +104,19 @@ def _is_unrelated(runner: Runner, execution: Execution, peer: Execution | None) 
     return _error(runner, peer) == _error(runner, execution)
 
 
+def _leading_to(error: str, execution: Execution) -> str:
+    """What was printed up to an error. What follows is mostly its after-effects."""
+    for trouble in execution.troubles:
+        if trouble.traceback and trouble.error in error:
+            return trouble.traceback  # Workers interleave theirs in the log.
+    for printed in (execution.stderr, execution.stdout):
+        if error in printed:
+            return printed[: printed.index(error) + len(error)]
+    if execution.suite and "\nFAILED " in execution.stdout:
+        return execution.stdout
+    return execution.stderr.strip() or execution.stdout
+
+
 def _excerpt(printed: str) -> tuple[str, ...]:
     """The last frames in the program's own code, with their source; or else the last lines."""
     lines = [line.rstrip() for line in printed.splitlines() if line.strip()]
@@ -109,7 +130,8 @@ def _excerpt(printed: str) -> tuple[str, ...]:
 
 
 def _shortened(error: str) -> str:
-    """A long message's first sentence, or as many words as fit."""
+    """A long message's first sentence, or as many words as fit, with no address."""
+    error = _ADDRESS.sub("", error)
     if len(error) > _LONGEST_ERROR:
         error = error.partition(". ")[0]
     return textwrap.shorten(error, _LONGEST_ERROR, placeholder=" ...")

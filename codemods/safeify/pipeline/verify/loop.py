@@ -22,6 +22,7 @@ from safeify.rules.diagnosis import Refusal
 
 START_METHODS = ("spawn",) if sys.platform == "win32" else ("fork", "spawn", "forkserver")
 _MOST_ROUNDS_OF_EVIDENCE = 10
+_RUNS_TO_CLEAR_A_FAILURE = 2
 _HANDLE_RULES = ("shared-handle", "eager-handle")
 _ORIGINAL, _REWRITTEN = "the original", "the rewritten code"
 
@@ -112,18 +113,20 @@ class _Verification:
         outcome = self._fixer.fix()
         while True:
             outcome = self._fix_what_spawn_shows(outcome)
-            method = next((m for m in START_METHODS if self._does_harm(outcome, m)), None)
+            method = next((m for m in START_METHODS if self._harm(outcome, m)), None)
             if method is None:
                 return outcome
             if method not in self._double_checked:
                 self._double_check(outcome, method)
+                continue
+            if self._was_chance(outcome, method):
                 continue
             guilty, trial = self._bisect(outcome, method)
             result = self._judge(trial.changes, method, self._references_for(trial.changes))
             if result.state == "differs" and self._has_mended_shared_handle(guilty, outcome):
                 self._accept_new_output(guilty, trial, result)
             else:
-                self._take_back(guilty, method, result)
+                self._take_back(guilty, method, self._harm(trial, method) or result.error)
                 outcome = self._fixer.fix()
 
     def _fix_what_spawn_shows(self, outcome: Outcome) -> Outcome:
@@ -150,10 +153,11 @@ class _Verification:
         peer = self._runner.known(changes, "spawn" if method == "fork" else "fork")
         return judge(self._runner, execution, references, peer)
 
-    def _does_harm(self, outcome: Outcome, method: str, what: str = _REWRITTEN) -> bool:
+    def _harm(self, outcome: Outcome, method: str, what: str = _REWRITTEN) -> str | None:
+        """A clause on how the command does worse with these fixes, if it does."""
         before = self._judge([], method, self._originals)
         after = self._judge(outcome.changes, method, self._references_for(outcome.changes), what)
-        return bool(outcome.changes) and after.is_worse_than(before)
+        return after.harm_since(before) if outcome.changes else None
 
     def _references_for(self, changes: Sequence[FileChange]) -> list[Execution]:
         """The runs whose output must be repeated. With no original to go by, these files' own."""
@@ -169,8 +173,27 @@ class _Verification:
         differs = self._judge(outcome.changes, method, self._references).state == "differs"
         if self._originals and (differs or method == "fork"):
             self._run_original_under_fork_again()
-        if method != "fork" and self._judge([], method, self._originals).passed:
+        before = self._judge([], method, self._originals)
+        if before.suite or (method != "fork" and before.passed):
             self._runner.run([], method, f"{_ORIGINAL} again")
+
+    def _was_chance(self, outcome: Outcome, method: str) -> bool:
+        """Whether the harm fails to repeat, as with a race of the program's own.
+
+        An unsafe fix gets no second chance: the race may be its doing.
+        """
+        if any(each.fixed and each.safety == "unsafe" for each in outcome.findings):
+            return False
+        harm = self._harm(outcome, method) or ""
+        for _ in range(_RUNS_TO_CLEAR_A_FAILURE):
+            self._runner.run(outcome.changes, method, f"{_REWRITTEN} again")
+            if self._harm(outcome, method):
+                return False
+        self._notes.append(
+            f"Once under {method}, {harm.rstrip('.')}. That did not happen in "
+            f"{_RUNS_TO_CLEAR_A_FAILURE} more runs, so no fix was blamed. Look for a race."
+        )
+        return True
 
     def _bisect(self, outcome: Outcome, method: str) -> tuple[Finding, Outcome]:
         """The first fix that does harm, with the outcome of it and of those before it."""
@@ -184,7 +207,7 @@ class _Verification:
 
         def does_harm(last: int) -> bool:
             trials[last] = self._fixer.fix(without=suspects[last + 1 :])
-            return self._does_harm(trials[last], method, f"{last + 1} of {len(suspects)} fixes")
+            return bool(self._harm(trials[last], method, f"{last + 1} of {len(suspects)} fixes"))
 
         index = bisect_left(range(len(suspects) - 1), True, key=does_harm)
         return suspects[index], trials[index]
@@ -223,8 +246,7 @@ class _Verification:
             "which made the original wrong, and all start methods now agree."
         )
 
-    def _take_back(self, guilty: Finding, method: str, result: RunResult) -> None:
-        cause = result.error if result.state == "differs" else f"it failed: {result.error}"
+    def _take_back(self, guilty: Finding, method: str, cause: str) -> None:
         self._taken_back.append(TakenBack(guilty, method, cause))
         self._fixer.taken_back[guilty.key] = Refusal(
             f"its fix was tried, and taken back: under {method}, {cause}",
@@ -255,27 +277,24 @@ class _Verification:
             self._command.line,
             before=final if check_only else before,
             after={} if check_only else final,
+            worker_methods=runs["spawn"].worker_methods,
             exercised=tuple(each for each in fixed if is_exercised[each]),
             unexercised=tuple(each for each in fixed if not is_exercised[each]),
             taken_back=tuple(self._taken_back),
             notes=tuple(
-                dict.fromkeys([*self._notes, *_limits(runs["spawn"], final["spawn"], references)])
+                dict.fromkeys([*self._notes, *_notes(before["spawn"], final["spawn"], references)])
             ),
         )
 
 
-def _limits(
-    execution: Execution, result: RunResult, references: Sequence[Execution]
-) -> Iterator[str]:
-    """What a pass under spawn does not show."""
+def _notes(before: RunResult, after: RunResult, references: Sequence[Execution]) -> Iterator[str]:
+    """What the table does not show of the runs under spawn."""
     outputs = [reference.output for reference in references]
-    if result.passed and outputs and outputs[0].lines and not steady_lines(outputs):
+    if after.passed and outputs and outputs[0].lines and not steady_lines(outputs):
         yield "No line of the output is the same from run to run, so none was compared."
-    methods = {record["method"] for record in execution.run.events("child")}
-    if result.passed and not methods:
-        yield "The command started no worker that safeify can see, so it tests no start method."
-    for method in sorted(methods & {"fork", "forkserver"}):
-        yield f"The program asks for {method} by name, which was left alone. Windows lacks it."
+    if before.suite and after.suite and len(after.suite.failed) < len(before.suite.failed):
+        was, now = len(before.suite.failed), len(after.suite.failed)
+        yield f"Under spawn, the number of failing tests went from {was} to {now}."
 
 
 def _estimate(seconds: float, runs: int, check_only: bool) -> str:

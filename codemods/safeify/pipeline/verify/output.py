@@ -14,30 +14,39 @@ _INCIDENTAL = re.compile(
     r"\d+(?:\.\d+)? ?(?:[mnuµ]?s|secs?|seconds?|mins?|minutes?|\w+/s|s/\w+)\b"  # a time or a rate
     r"|\b\d+:\d\d(?::\d\d(?:[.,]\d+)?)?\b"  # a clock
     r"|\b0x[0-9a-f]{9,}\b"  # an address
-    r"|forkserver|fork|spawn|__(?:mp_)?main__",
+    r"|forkserver|fork|spawn|__(?:mp_)?main__"
+    r"|(?<=\.py)(?::|\W{1,3}line\W{1,2})\d+",  # a line of the source, which a fix moves
     re.IGNORECASE,
 )
 _ABOUT_TIME = re.compile(
     r"\b((?:time|elapsed|took|duration|speed|eta)\b\D{0,20})\d+(?:\.\d+)?", re.IGNORECASE
 )
 # Standard error is not compared, also where pytest repeats it or its log, under a test's name.
-_RELAYED = re.compile(
-    r"^-+ Captured (?:stderr|log) \w+ -+$(?:\n(?![-_=]+ .* [-_=]+$).*)*|^_+ \S+ _+$", re.MULTILINE
-)
+_RELAYED = r"^-+ Captured (?:stderr|log) \w+ -+$(?:\n(?![-_=]+ .* [-_=]+$).*)*|^_+ \S+ _+$"
+# Nor are pytest's warnings, or a table of coverage: they describe the source.
+_WARNINGS = r"^=+ warnings summary.*(?:\n(?!-- Docs: |=+ ).*)*(?:\n-- Docs: .*)?|, \d+ warnings?\b"
+_COVERAGE = r"^Name +Stmts +Miss.*(?:\n(?:-+$|\S+ +\d+ +\d+ .*))*"
+_NOT_COMPARED = re.compile("|".join([_RELAYED, _WARNINGS, _COVERAGE]), re.MULTILINE)
+# Its length depends on the words that it surrounds.
+_RULE = re.compile(r"(?<=={3})=+")
 _LONGEST_QUOTE = 60
 
 
 class Output:
     def __init__(self, text: str, is_whole: bool) -> None:
         self.is_whole = is_whole  # false if the run was stopped
-        own = _RELAYED.sub("", "\n".join(text.splitlines()))
+        own = _NOT_COMPARED.sub("", "\n".join(text.splitlines()))
         printed = [line.rstrip() for line in own.split("\n") if line.strip()]
-        self.lines = [_ABOUT_TIME.sub(r"\1#", _INCIDENTAL.sub("#", line)) for line in printed]
+        self.lines = list(map(_masked, printed))
         self._as_printed = dict(zip(self.lines, printed, strict=True))
 
     def quote(self, line: str) -> str:
         text = self._as_printed[line].strip()
         return f"`{text if len(text) <= _LONGEST_QUOTE else text[: _LONGEST_QUOTE - 3] + '...'}`"
+
+
+def _masked(line: str) -> str:
+    return _ABOUT_TIME.sub(r"\1#", _INCIDENTAL.sub("#", _RULE.sub("", line)))
 
 
 def steady_lines(references: Sequence[Output]) -> Counter[str]:

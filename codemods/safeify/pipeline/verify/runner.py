@@ -18,6 +18,7 @@ from safeify.pipeline.outcome import FileChange
 from safeify.pipeline.verify.leftovers import leftovers, set_aside
 from safeify.pipeline.verify.monitor import Monitor, Trouble, troubles_in
 from safeify.pipeline.verify.output import Output
+from safeify.pipeline.verify.suites import SuiteResult, read_suite
 from safeify.pipeline.verify.worktree import Worktree
 
 # A run hangs once it has taken this many seconds, plus so many times a run that finished. Fresh
@@ -56,6 +57,15 @@ class Execution:
     @cached_property
     def output(self) -> Output:
         return Output(self.stdout, is_whole=self.run.ending == "exit")
+
+    @cached_property
+    def suite(self) -> SuiteResult | None:
+        return read_suite(f"{self.stdout}\n{self.stderr}")
+
+    @property
+    def worker_methods(self) -> frozenset[str]:
+        """The start methods by which its workers really started."""
+        return frozenset(record["method"] for record in self.run.events("child"))
 
     @cached_property
     def errors(self) -> Log:

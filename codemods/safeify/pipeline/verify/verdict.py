@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from safeify.findings import Finding
+from safeify.pipeline.verify.suites import SuiteResult
 
 State = Literal[
     "passed",
@@ -25,17 +26,31 @@ class RunResult:
     log: Path  # all that it printed
     error: str = ""  # a clause or an exception's line; empty for a pass
     excerpt: tuple[str, ...] = ()  # a few lines of what it printed
+    suite: SuiteResult | None = None  # if it is a test suite, and failed
     nearest: Finding | None = None  # the unfixed finding that is nearest to the error
 
     @property
     def passed(self) -> bool:
         return self.state in ("passed", "stopped")
 
-    def is_worse_than(self, earlier: RunResult) -> bool:
-        """Whether a pass has become a failure, or a loud failure a silent wrong answer."""
+    def harm_since(self, earlier: RunResult) -> str | None:
+        """A clause on how it does worse than an earlier run under that method, if it does."""
+        if self.passed:
+            return None
+        if self.state == "differs":  # A silent wrong answer is worse than a loud failure.
+            return None if earlier.state == "differs" else self.error
         if earlier.passed:
-            return not self.passed
-        return self.state == "differs" and earlier.state != "differs"
+            return f"it failed: {self.error}"
+        if self.suite and earlier.suite:
+            broken = self.suite.broken_since(earlier.suite)
+            return f"`{broken[0]}` failed, which had passed" if broken else None
+        if earlier.state == self.state == "unrelated" and self._kind != earlier._kind:
+            return f"it failed in a new way: {self.error}"
+        return None
+
+    @property
+    def _kind(self) -> str:
+        return self.error.partition(":")[0]
 
 
 @dataclass(frozen=True)
@@ -50,6 +65,7 @@ class Verdict:
     command: str
     before: dict[str, RunResult]  # by start method
     after: dict[str, RunResult]  # empty with `--check`
+    worker_methods: frozenset[str]  # how its workers started, where spawn was the default
     exercised: tuple[Finding, ...] = ()  # the fixes that were kept, and that the run reached
     unexercised: tuple[Finding, ...] = ()
     taken_back: tuple[TakenBack, ...] = ()
@@ -63,3 +79,13 @@ class Verdict:
     @property
     def passed(self) -> bool:
         return all(result.passed for result in self.final.values())
+
+    @property
+    def unix_methods(self) -> list[str]:
+        """The start methods that the program asks for by name, and that Windows lacks."""
+        return sorted(self.worker_methods & {"fork", "forkserver"})
+
+    @property
+    def is_verified(self) -> bool:
+        """Whether it passed, and had a worker that started as it would on Windows."""
+        return self.passed and bool(self.worker_methods.difference(self.unix_methods))
