@@ -47,6 +47,8 @@ def test_verdict(case, tmp_path):
         run.stderr
     )
     case.assert_says(run.stderr)
+    if "runs" in case.extra:
+        assert len(list((tmp_path / ".safeify_cache/verify").glob("*.log"))) == case.extra["runs"]
     if case.findings is not None:
         found = [f"{f['rule']} {'fixed' if f['fixed'] else 'left'}" for f in report["findings"]]
         assert sorted(found) == sorted(case.findings), run.stderr

@@ -67,14 +67,16 @@ class _Verification:
         self._notes: list[str] = []
 
     def run_original(self, check_only: bool) -> None:
-        first = self._runner.run([], START_METHODS[0], _ORIGINAL)
+        first = self._runner.run([], START_METHODS[0], _ORIGINAL, "record-files")
         require_watched(first.run, self._command.line, first.stderr)
         self._runner.tolerated = deliberate_errors(first)
-        runs = len(START_METHODS) * (1 if check_only else 2) + ("fork" in START_METHODS)
-        self._command.announce(_estimate(first.run.seconds, runs, check_only))
         if first.start_method == "fork" and self._judge([], "fork", ()).passed:
             self._references = self._originals
             self._originals.append(first)
+        may_build_on_it = bool(self._originals and self._runner.added_files(first))
+        runs = len(START_METHODS) * (1 if check_only else 2) + may_build_on_it
+        self._command.announce(_estimate(first, runs, check_only))
+        if may_build_on_it:
             self._run_original_under_fork_again("record-files")
             self._part_runs_that_build_on_each_other()
         others = [self._runner.result([], method, _ORIGINAL) for method in START_METHODS]
@@ -151,7 +153,11 @@ class _Verification:
     ) -> RunResult:
         execution = self._runner.result(changes, method, what if changes else _ORIGINAL)
         peer = self._runner.known(changes, "spawn" if method == "fork" else "fork")
-        return judge(self._runner, execution, references, peer)
+        result = judge(self._runner, execution, references, peer)
+        if result.state == "differs" and references is self._originals and len(references) == 1:
+            self._run_original_under_fork_again()  # Only what it prints twice counts.
+            return judge(self._runner, execution, references, peer)
+        return result
 
     def _harm(self, outcome: Outcome, method: str, what: str = _REWRITTEN) -> str | None:
         """A clause on how the command does worse with these fixes, if it does."""
@@ -258,6 +264,9 @@ class _Verification:
     def verdict(self, outcome: Outcome, check_only: bool) -> Verdict:
         changes, references = outcome.changes, self._references_for(outcome.changes)
         before = {method: self._judge([], method, self._originals) for method in START_METHODS}
+        if len(self._originals) == 1 and not changes and not all(r.passed for r in before.values()):
+            self._run_original_under_fork_again()  # Any later run may fail, whatever its method.
+            before = {method: self._judge([], method, self._originals) for method in before}
         runs = {method: self._runner.result(changes, method, _REWRITTEN) for method in before}
         observations = self._fixer.observations
         left = [each for each in outcome.findings if not each.fixed]
@@ -297,8 +306,10 @@ def _notes(before: RunResult, after: RunResult, references: Sequence[Execution])
         yield f"Under spawn, the number of failing tests went from {was} to {now}."
 
 
-def _estimate(seconds: float, runs: int, check_only: bool) -> str:
+def _estimate(first: Execution, runs: int, check_only: bool) -> str:
+    seconds = first.run.seconds
     total = max(seconds * runs, 1)
     duration = f"{total:.0f} s" if total < 120 else f"{total / 60:.0f} minutes"
+    idle = "" if first.worker_methods else ", and started no worker"
     more = "" if check_only else ", and more for each round of fixes or fix taken back"
-    return f"The first run took {seconds:.1f} s. Expect {runs} runs, about {duration}{more}."
+    return f"The first run took {seconds:.1f} s{idle}. Expect {runs} runs, about {duration}{more}."

@@ -117,9 +117,12 @@ class Runner:
         self._worktree.check_out([])
         return self._execute("fork", "the original with its files unshared", ("unshare-offsets",))
 
+    def added_files(self, execution: Execution) -> list[Path]:
+        return leftovers(execution.run, self._worktree.root)
+
     def set_files_aside(self, execution: Execution) -> bool:
         """Move what a run added to the project next to its log. False if there is nothing."""
-        paths = leftovers(execution.run, self._worktree.root)
+        paths = self.added_files(execution)
         set_aside(paths, self._worktree.root, execution.log.with_suffix(".files"))
         return bool(paths)
 
