@@ -98,15 +98,20 @@ FUNCTIONS_BELOW = 1500
 FUNCTIONS_ABOVE = 400
 # Expressions through which one value is followed.
 STEPS_OF_A_VALUE = 3000
+# The calls to which a function's result is followed back. More mark a general-purpose helper.
+CALLS_OF_A_RESULT = 200
 # Expressions that one value is traced back to.
 ORIGINS_OF_A_VALUE = 600
 # Attributes and items, one inside the other, that are told apart. Deeper ones count as the fourth.
 KEYS_OF_A_PART = 4
-# Files that are parsed to look for one attribute, one global, or the uses of one special method.
-# Only files that have the name, or know the class, count.
+# Files that are parsed to look for one attribute, one global, or the uses of one special method or
+# property. Only files that have the name, or know the class, count.
 FILES_FOR_AN_ATTRIBUTE = 300
 FILES_FOR_A_GLOBAL = 300
 FILES_FOR_AN_OPERATOR = 100
+FILES_FOR_A_PROPERTY = 100
+# The nearest files, which are searched even where there are too many for a complete answer.
+FILES_AMONG_TOO_MANY = 20
 # Calls that copy, of one kind. Each is followed through all that its argument holds.
 COPYING_CALLS = 200
 

@@ -120,6 +120,9 @@ class Project:
         search = Search(self._evaluator, self._questions.value_of)
         return with_deep_stack(lambda: search.run(self.sightings, self._only_sighted))
 
+    def has_file(self, path: str) -> bool:
+        return path in self._program.facts
+
     def raw(self, path: str) -> bytes:
         """The bytes that were read, before any edit."""
         return self._sources[path]
@@ -146,7 +149,7 @@ class Project:
     @_searches
     def files_using(self, word: str) -> list[str]:
         """The files that have a word as an attribute, an imported name or a short string."""
-        return self._questions.files_using(word)
+        return self._program.files_mentioning(word)
 
     def may_import_name(self, path: str, name: str) -> bool:
         """Whether a file takes a name, or all names, from some module."""
@@ -186,6 +189,16 @@ class Project:
     def summary(self, definition: Definition) -> Summary:
         """What the own code of a function, class body or module mentions. Nothing is parsed."""
         return self._summaries.of(definition)
+
+    def code_with(self, path: str, *words: str) -> list[Definition]:
+        """The code of a file that may have one of some words. Nothing is parsed."""
+        module = self._program.module(path)
+        scopes = (scope for word in words for scope in module.scopes_mentioning(word))
+        return list(dict.fromkeys(scope.definition for scope in scopes))
+
+    def summaries_with(self, path: str, *words: str) -> list[Summary]:
+        """The summaries of `code_with`."""
+        return list(map(self.summary, self.code_with(path, *words)))
 
     @_searches
     def implicit_calls(

@@ -23,8 +23,6 @@ from safeify.findings import Step
 
 # A name that is bound in several ways is of the first of their kinds.
 _KINDS_OF_GLOBALS = ("late", "object", "data", "class", "function", "constant", "import")
-# An index of every word costs about as much as this many scans.
-_MOST_SCANS = 40
 
 
 class Questions:
@@ -32,7 +30,6 @@ class Questions:
         self._ev = evaluator
         self._syntax = syntax
         self._workers = Workers(evaluator)
-        self._scans = 0
         self._chains: list[f.Expr] = []  # Memos go by identity, so these must live on.
 
     def _class(self, definition: Definition) -> v.Class:
@@ -85,12 +82,6 @@ class Questions:
             return "object"
         kinds = {f.IMPORT: "import", f.FROM: "import", f.CONST: "constant"}
         return kinds.get(value and value[0], "data")
-
-    def files_using(self, word: str) -> list[str]:
-        program = self._ev.program
-        self._scans += 1
-        is_often = self._scans > _MOST_SCANS
-        return program.files("mention", word) if is_often else program.files_mentioning(word)
 
     def _written_call(self, place: Place) -> tuple[Scope, int] | None:
         """The scope and index of the `ast.Call` at a place. Applying a decorator is none."""

@@ -37,11 +37,8 @@ def _modules_naming(ev: Evaluator, target: Scope, name: str) -> list[Module]:
     program, home = ev.program, target.module.path
     if target.is_local and not target.is_method:
         return [target.module]
-    starred = [
-        path for path in program.facts if ":*" in program.facts[path].words.get("import", "")
-    ]
     paths = [home, *program.files_mentioning(name)]
-    paths += [p for p in starred if not target.is_method and ev.variables.home(p, name)]
+    paths += [p for p in program.starring if not target.is_method and ev.variables.home(p, name)]
     return [program.module(path) for path in dict.fromkeys(paths)]
 
 

@@ -32,7 +32,8 @@ class Summary:
     passed: tuple[tuple[tuple[str, ...], int], ...] = ()
     declared: frozenset[str] = frozenset()  # with `global`
     imports: bool = False  # it is a function with an import in it
-    tests_identity: bool = False  # it has an `is` with neither None, True nor False
+    # The first names on both sides of each `is` with neither None, True nor False; or `LITERAL`.
+    identities: frozenset[str] = frozenset()
 
 
 class Summaries:
@@ -112,5 +113,5 @@ def _summarise(scope: Scope) -> Summary:
         frozenset(name for name, is_global in declared.items() if is_global),
         scope.kind == "function"
         and any(value and value[0] in (f.IMPORT, f.FROM) for value in values),
-        scope.record["summary"][4],
+        frozenset(scope.record["summary"][4].split()),
     )

@@ -5,14 +5,14 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Literal
 
 from safeify import limits
 from safeify.semantic import nodes
 from safeify.semantic.classes import Class, Classes, Method
 from safeify.semantic.files import File, Site
-from safeify.semantic.found import Found
+from safeify.semantic.found import Found, nearest
 
 AccessKind = Literal["read", "store", "update", "delete"]  # an update is as in `self.n += 1`
 _BY_NAME: dict[str, AccessKind] = {
@@ -149,6 +149,7 @@ class Attributes:
         self._classes = classes
         self._files = classes.files
         self._project = classes.files.project
+        self._homes = cache(lambda cls: {each.path for each in cls.relatives})
         self._made: dict[tuple[Class, str], Attribute] = {}
         self._in_class: dict[Class, dict[str, list[AttributeAccess]]] = {}
         self._in_file: dict[tuple[str, str], list[tuple[AttributeAccess, ast.expr]]] = {}
@@ -187,15 +188,15 @@ class Attributes:
     def from_outside(self, cls: Class, name: str) -> Found[AttributeAccess]:
         family = {each.definition for each in (cls, *cls.subclasses)}
         paths = sorted(self._paths_with(name), key=lambda path: not self._may_know(path, cls))
-        found = []
-        for path in paths[: limits.FILES_FOR_AN_ATTRIBUTE]:
+        searched, found = nearest(paths, limits.FILES_FOR_AN_ATTRIBUTE), []
+        for path in searched:
             for access, owner in self._not_through_self(path, name):
                 holder = access.file.resolve(owner)
                 if not family.isdisjoint((*holder.instances, *holder.classes)):
                     found.append(access)
                 elif self._is_unresolved(access.file, owner) and self._may_know(path, cls):
                     found.append(replace(access, certain=False))
-        return Found(tuple(found), len(paths) <= limits.FILES_FOR_AN_ATTRIBUTE)
+        return Found(tuple(found), searched.complete)
 
     def _is_unresolved(self, file: File, owner: ast.expr) -> bool:
         holder = file.resolve(owner)
@@ -206,17 +207,24 @@ class Attributes:
 
     def _may_know(self, path: str, cls: Class) -> bool:
         """Whether an object of unknown class in a file is worth taking for an instance."""
-        homes = {each.path for each in cls.relatives}
+        homes = self._homes(cls)
         if path in homes or not homes.isdisjoint(self._project.imports(path)):
             return True
-        return any(entry.function.place.path == path for entry in self._project.crossings.workers)
+        return path in self._paths_of_workers
+
+    @cached_property
+    def _paths_of_workers(self) -> set[str]:
+        return {entry.function.place.path for entry in self._project.crossings.workers}
 
     def _not_through_self(self, path: str, name: str) -> list[tuple[AttributeAccess, ast.expr]]:
         """A file's accesses to a name on any object but a method's own, each with that object."""
         if (path, name) not in self._in_file:
             file = self._files.get(path)
             found: list[tuple[AttributeAccess, ast.expr]] = []
-            for node in file.parsed.walk_naming(name, "__" + name.rpartition("__")[2]):
+            words = {name, "__" + name.rpartition("__")[2]}
+            named = (node for word in words for node in file.scopes.with_word(word))
+            around = (file.parent(n) if isinstance(n, ast.Constant) else n for n in named)
+            for node in dict.fromkeys(around):
                 if isinstance(node, ast.Attribute | ast.Subscript | ast.Call):
                     found += self._outside_access(file.site(node), name)
             self._in_file[path, name] = sorted(found, key=lambda each: nodes.start(each[0].node))

@@ -189,7 +189,9 @@ class Calls:
         is_open = nodes.is_dunder(name) and name not in CONSTRUCTORS  # Libraries call these too.
         is_known = function.kind == "class" or function in project.properties_named(name)
         complete = is_known or not (is_open or project.has_unknown_callers(function))
-        return Found(self.edges_to(function), complete)
+        return Found(
+            self.edges_to(function), complete and not self._unwritten.is_cut_short(function)
+        )
 
     def _edges_to(self, function: Definition) -> tuple[Edge, ...]:
         """The places that are seen to run a function."""

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
+
+from safeify import limits
 
 T = TypeVar("T", covariant=True)
 
@@ -29,3 +31,13 @@ class Found(Generic[T]):
     def is_surely_empty(self) -> bool:
         """Whether it is shown that there is nothing. Finding nothing does not show that."""
         return self.complete and not self.items
+
+
+def nearest(paths: Sequence[str], most: int) -> Found[str]:
+    """The files to search, of some that are ordered nearest first.
+
+    With more than `most` the answer is incomplete whatever is found, so only a few are searched.
+    """
+    if len(paths) <= most:
+        return Found(tuple(paths))
+    return Found(tuple(paths[: limits.FILES_AMONG_TOO_MANY]), complete=False)

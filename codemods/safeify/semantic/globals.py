@@ -69,7 +69,7 @@ class Globals:
         self.writes = cache(self._writes)
         self.may_be_written = cache(self._may_be_written)
         self.reads_written = cache(self._reads_written)
-        self._changed_in = cache(self._find_changed)
+        self._changes = cache(self._find_changes)
         self._through_instances = cache(self._find_through_instances)
         self.root = cache(self._root)
         self._computed_stores = cache(self._find_computed_stores)
@@ -257,7 +257,7 @@ class Globals:
         for path in (
             self.references.paths_naming(variable) if self.kind(variable) == "class" else ()
         ):
-            summaries = map(project.summary, self._files.code_in(path))
+            summaries = project.summaries_with(path, "__class__", "type")
             if not any(
                 "__class__" in s.changed or (s.changed and "type" in s.names) for s in summaries
             ):
@@ -319,18 +319,13 @@ class Globals:
             return True
         if self._through_instances(variable):
             return True
-        words = {variable.name, *(["cls"] if kind == "class" else [])}
-        return any(
-            not self._changed_in(path).isdisjoint(
-                words if path == variable.path else [variable.name]
-            )
-            for path in self.references.paths_naming(variable)
-        )
+        if kind == "class" and self._changes(variable.path, "cls"):
+            return True
+        return any(self._changes(p, variable.name) for p in self.references.paths_naming(variable))
 
-    def _find_changed(self, path: str) -> set[str]:
-        """The words of all the code in a file that stores into something."""
-        summaries = map(self._project.summary, self._files.code_in(path))
-        return {word for summary in summaries for word in summary.changed}
+    def _find_changes(self, path: str, word: str) -> bool:
+        """Whether some code in a file stores into something of a name."""
+        return any(word in each.changed for each in self._project.summaries_with(path, word))
 
     def _reads_written(self, function: Definition) -> bool:
         """False only if no global that its own code names may be written."""

@@ -6,6 +6,7 @@ import ast
 from collections.abc import Iterator
 from dataclasses import replace
 
+from safeify import limits
 from safeify.analysis.model import Definition
 from safeify.semantic import nodes
 from safeify.semantic.arguments import bind
@@ -20,6 +21,7 @@ from safeify.semantic.values import (
     Key,
     Outcome,
     Tracked,
+    Unfinished,
     Use,
 )
 
@@ -55,13 +57,24 @@ class Passing:
             function = self._search.files.site(method)
             if isinstance(function.parent, ast.ClassDef) and method.name == call.word:
                 yield Use("method", value, call.word, node)
-                yield from self._as_self(value, method, node)
+                if not self._is_unbound(value, function):
+                    yield from self._as_self(value, method, node)
             elif member := value.at(node.func).unwrapped(call.word):  # an attribute holds it
                 yield (
                     member if self._search.wants(member) else Use("read", value, keys=(call.word,))
                 )
         if not methods:
             yield from LibraryCall(call, value).of_receiver()
+
+    def _is_unbound(self, receiver: Tracked, method: Site) -> bool:
+        """Whether it is called as in `Base.__init__(self)`, where the class is not its `self`."""
+        found = receiver.site.resolve()
+        takes_class = "classmethod" in nodes.decorators(method.node)
+        owner = self._search.classes.method_around(method)
+        is_inherited = owner and any(
+            owner.owner in cls.lineage for cls in self._search.classes.all_of(found.classes)
+        )
+        return bool(is_inherited) and not (found.instances or takes_class)
 
     def as_argument(self, value: Tracked) -> Iterator[Outcome]:
         file, outer = value.site.file, value.site.parent
@@ -217,6 +230,9 @@ class Passing:
                 Found(calls.calls_of(function), False) if is_special else calls.callers(function)
             )
             written = [edge for edge in callers if edge.kind != "callback" and any(edge.place.end)]
+            if len(written) > limits.CALLS_OF_A_RESULT:
+                yield Unfinished()
+                return
             for edge in written:
                 yield from self._result(value.jumped(self._search.files.site(edge.place)), function)
             if not callers.complete and not calls.is_entry(function):

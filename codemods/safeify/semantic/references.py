@@ -14,7 +14,7 @@ from safeify.semantic import nodes
 from safeify.semantic.attributes import Attributes
 from safeify.semantic.classes import Classes
 from safeify.semantic.files import File, Site
-from safeify.semantic.found import Found
+from safeify.semantic.found import Found, nearest
 from safeify.semantic.scopes import Variable
 
 
@@ -43,6 +43,8 @@ class References:
         self._files = classes.files
         self._project = classes.files.project
         self.to = cache(self._to)
+        self._stored_on = cache(self._find_stored_on)
+        self._starring = cache(self._find_starring)
         self.paths_naming = cache(self._paths_naming)
 
     def origin(self, variable: Global) -> Global:
@@ -119,26 +121,30 @@ class References:
         variable = Global(owner.path, owner.name)
         return Reference("load", site, variable, variable)
 
-    def _stored_on(self, path: str, name: str) -> set[str]:
+    def _find_stored_on(self, path: str, name: str) -> set[str]:
         """The words of the code that stores into a class."""
         paths = self.paths_naming(Global(path, name))
-        summaries = (self._project.summary(code) for p in paths for code in self._files.code_in(p))
+        summaries = (s for p in paths for s in self._project.summaries_with(p, name, "cls"))
         changes = (summary.changed for summary in summaries)
         return {word for changed in changes if {name, "cls"} & changed for word in changed}
 
     def _paths_naming(self, variable: Global) -> Found[str]:
         """The files that may name a variable, its own first. Nothing is parsed."""
-        project, (home, name) = self._project, variable
-        starring = [home]
+        using = self._project.files_using(variable.name)
+        mentioning = (path for path in using if self._can_reach(path, variable))
+        paths = dict.fromkeys([*self._starring(variable.path), *mentioning])
+        return nearest(list(paths), limits.FILES_FOR_A_GLOBAL)
+
+    def _find_starring(self, home: str) -> list[str]:
+        """A module, and those that may take all of its names with `import *`."""
+        project, starring = self._project, [home]
         for path in starring:
             starring += [
                 other
                 for other in project.importers(path)
                 if other not in starring and project.may_import_name(other, "*")
             ]
-        mentioning = (path for path in project.files_using(name) if self._can_reach(path, variable))
-        paths = tuple(dict.fromkeys([*starring, *mentioning]))
-        return Found(paths[: limits.FILES_FOR_A_GLOBAL], len(paths) <= limits.FILES_FOR_A_GLOBAL)
+        return starring
 
     def _can_reach(self, path: str, variable: Global) -> bool:
         """Whether a file imports a module that has the variable, or a package above its own."""
@@ -203,13 +209,13 @@ class References:
 
 
 def _imported_as(file: File, name: str) -> list[str]:
-    aliases = (node for node in file.parsed.walk_naming(name) if isinstance(node, ast.alias))
+    aliases = (node for node in file.scopes.with_word(name) if isinstance(node, ast.alias))
     return [alias.asname for alias in aliases if alias.name == name and alias.asname]
 
 
 def _roots(file: File, name: str, renamed: list[str] | tuple[()]) -> Iterator[ast.AST]:
     """The nodes from which a reference to a variable of some name may start."""
-    for node in file.parsed.walk_naming(name, *renamed):
+    for node in (each for word in (name, *renamed) for each in file.scopes.with_word(word)):
         if isinstance(node, ast.Attribute) and node.attr == name:
             yield nodes.root_of(node)
         elif (nodes.bound_name(node) or getattr(node, "id", None)) in (name, *renamed):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
@@ -11,8 +12,8 @@ from safeify.semantic import nodes
 from safeify.semantic.nodes import Comprehension, Def, Function
 from safeify.sources.parsed import children
 
-_NAMELESS = (ast.Constant, ast.expr_context, ast.operator, ast.cmpop, ast.boolop, ast.unaryop)
-_PLAIN = (ast.Attribute, ast.Call, ast.Subscript, ast.BinOp, ast.Tuple, ast.Assign, ast.keyword)
+_NAMELESS = (ast.expr_context, ast.operator, ast.cmpop, ast.boolop, ast.unaryop)
+_PLAIN = (ast.Call, ast.Subscript, ast.BinOp, ast.Tuple, ast.Assign, ast.keyword)
 
 
 @dataclass(eq=False)
@@ -79,6 +80,7 @@ class Scopes:
         self._evaluated_in: dict[ast.AST, Scope] = {tree: self.module}
         self._opened_by: dict[ast.AST, Scope] = {tree: self.module}
         self._variables: dict[ast.AST, Variable] = {}
+        self._by_word: dict[str, list[ast.AST]] = defaultdict(list)
         self._resolve(self._collect(tree))
 
     def around(self, node: ast.AST) -> Scope:
@@ -94,6 +96,10 @@ class Scopes:
 
     def names_variable(self, node: ast.AST) -> bool:
         return node in self._variables
+
+    def with_word(self, word: str) -> list[ast.AST]:
+        """The names, bindings, attributes, imports and strings that are a word, in source order."""
+        return sorted(dict.fromkeys(self._by_word.get(word, ())), key=nodes.start)
 
     def mentions(self, roots: Iterable[ast.AST]) -> dict[Variable, list[ast.AST]]:
         """The variables that some subtrees read or bind, in source order."""
@@ -121,16 +127,25 @@ class Scopes:
         """Each mention of a name, with its scope and whether it binds."""
         mentions: list[tuple[ast.AST, str, Scope, bool]] = []
         pending: list[tuple[ast.AST, Scope]] = [(node, self.module) for node in tree.body]
+        by_word = self._by_word
         while pending:
             node, scope = pending.pop()
             self._evaluated_in[node] = scope
             if isinstance(node, ast.Name):
                 mentions.append((node, node.id, scope, not isinstance(node.ctx, ast.Load)))
+            elif isinstance(node, ast.Attribute):
+                by_word[node.attr].append(node)
+                pending.append((node.value, scope))
+            elif isinstance(node, ast.Constant):
+                if isinstance(node.value, str) and node.value.isidentifier():
+                    by_word[node.value].append(node)
             elif isinstance(node, _PLAIN):
                 pending += [(child, scope) for child in children(node)]
             elif not isinstance(node, _NAMELESS):
                 if name := nodes.bound_name(node):
                     mentions.append((node, name, scope, True))
+                if isinstance(node, ast.alias) and node.asname:
+                    by_word[node.name].append(node)
                 if isinstance(node, ast.Global | ast.Nonlocal) and scope is not self.module:
                     scope.declared.update(dict.fromkeys(node.names, node))
                 pending += self._children(node, scope)
@@ -179,6 +194,7 @@ class Scopes:
             variable = self.lookup(name, scope)
             variable.scope.variables.setdefault(name, variable)
             self._variables[node] = variable
+            self._by_word[name].append(node)
             if binds:
                 variable.bindings.append(node)
             elif isinstance(node, ast.Name):

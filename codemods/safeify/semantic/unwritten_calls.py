@@ -11,6 +11,7 @@ from safeify.analysis.model import Definition, Place
 from safeify.semantic import nodes
 from safeify.semantic.classes import CONSTRUCTORS, Classes
 from safeify.semantic.edges import Edge
+from safeify.semantic.found import Found, nearest
 
 
 class UnwrittenCalls:
@@ -19,7 +20,7 @@ class UnwrittenCalls:
         self._files = classes.files
         self._project = classes.files.project
         self._in_file = cache(self._find_in_file)
-        self._paths_near = cache(self._find_paths_near)
+        self._paths = cache(self._find_paths)
         self._callbacks_in = cache(lambda code: tuple(self._callback_calls(code, None, set())))
 
     def calls_in(
@@ -111,16 +112,13 @@ class UnwrittenCalls:
         if outer and (outer.kind in ("function", "lambda") or function.kind == "lambda"):
             found = self.calls_in(outer, None, {function} if outer in calling else set())
             return [edge for edge in found if edge.callee == function]
-        if outer and nodes.is_dunder(name):
-            paths, word = self._paths_near(function)[: limits.FILES_FOR_AN_OPERATOR], None
-        else:
-            paths, word = [*dict.fromkeys([function.place.path, *project.files_using(name)])], name
+        paths, word = self._paths(function), None if outer and nodes.is_dunder(name) else name
         return [edge for path in paths for edge in self._in_file(path, word).get(function, ())]
 
     def _find_in_file(self, path: str, name: str | None) -> dict[Definition, list[Edge]]:
         """A file's unwritten calls, by callee: of functions of a name, or of special methods."""
         found: dict[Definition, list[Edge]] = {}
-        for code in self._files.code_in(path):
+        for code in self._project.code_with(path, name) if name else self._files.code_in(path):
             if name:
                 edges = list(self._property_calls(code, None, name))
                 if any(words[-1] == name for words, _ in self._project.summary(code).passed):
@@ -132,15 +130,25 @@ class UnwrittenCalls:
         return found
 
     def is_cut_short(self, function: Definition) -> bool:
-        """Whether more files may run a special method than `calls_of` searches."""
-        return len(self._paths_near(function)) > limits.FILES_FOR_AN_OPERATOR
+        """Whether more files may run a special method or a property than `calls_of` searches."""
+        return function.kind == "function" and not self._paths(function).complete
 
-    def _find_paths_near(self, method: Definition) -> list[str]:
-        """Where syntax may run a special method: in the files of its class and subclasses, their
-        importers, and those on their routes. Empty for any other function."""
+    def _find_paths(self, function: Definition) -> Found[str]:
+        """The files in which to look for a function's unwritten calls."""
+        project, name = self._project, function.name
+        if nodes.is_dunder(name):
+            near = [] if name in CONSTRUCTORS else self._paths_near(function)
+            return nearest(near, limits.FILES_FOR_AN_OPERATOR)
+        paths = dict.fromkeys([function.place.path, *project.files_using(name)])
+        if function not in project.properties_named(name):
+            return Found(tuple(paths))
+        near = [path for path in self._paths_near(function) if path in paths]
+        return nearest(list(dict.fromkeys([*near, *paths])), limits.FILES_FOR_A_PROPERTY)
+
+    def _paths_near(self, method: Definition) -> list[str]:
+        """The files of a method's class and subclasses, those on their routes, and importers."""
         project = self._project
-        is_special = nodes.is_dunder(method.name) and method.name not in CONSTRUCTORS
-        definition = project.enclosing(method) if is_special else None
+        definition = project.enclosing(method)
         if definition is None or definition.kind != "class":
             return []
         classes = {definition, *project.subclasses(definition)}
@@ -149,4 +157,4 @@ class UnwrittenCalls:
         routes = (step.path for each in sent for step in each.passage.route)
         importers = (other for path in own for other in project.importers(path))
         paths = dict.fromkeys([*own, *routes, *importers])
-        return [path for path in paths if path in project.paths]
+        return [path for path in paths if project.has_file(path)]

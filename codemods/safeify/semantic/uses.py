@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Literal
@@ -93,23 +94,26 @@ class _Follower:
         self._passing = Passing(search, self._stores)
 
     def run(self, sites: tuple[Site, ...]) -> Found[Use]:
-        pending = [outcome for site in sites for outcome in self._origin(Tracked(site))]
+        # Steps are lazy, so that those still waiting at the limit cost nothing.
+        pending = [self._origin(Tracked(site)) for site in sites]
         uses, seen, complete = [], set(), True
-        for outcome in pending:
+        for outcome in itertools.chain.from_iterable(pending):
             if outcome in seen:
                 continue
             seen.add(outcome)
             if isinstance(outcome, Use):
                 uses.append(outcome)
                 complete &= not (outcome.kind == "escape" and outcome.value.is_itself)
-            elif isinstance(outcome, Unfinished) or len(seen) - len(uses) > limits.STEPS_OF_A_VALUE:
+            elif len(seen) - len(uses) > limits.STEPS_OF_A_VALUE:
+                return Found(tuple(uses), complete=False)
+            elif isinstance(outcome, Unfinished):
                 complete = False
             elif isinstance(outcome, PutInto):
-                pending += self._stores.put_into(outcome)
+                pending.append(self._stores.put_into(outcome))
             elif isinstance(outcome, HandedTo):
-                pending += self._passing.handed(outcome)
+                pending.append(self._passing.handed(outcome))
             elif self._search.wants(outcome):
-                pending += self._step(outcome)
+                pending.append(self._step(outcome))
         return Found(tuple(uses), complete)
 
     def _origin(self, value: Tracked) -> Iterator[Outcome]:

@@ -6,7 +6,6 @@ import ast
 import bisect
 import itertools
 from collections.abc import Iterator
-from typing import Any
 
 from safeify.sources.reading import parse
 
@@ -69,7 +68,7 @@ class ParsedFile:
         return [node for node in self._by_line[line] if node.col_offset == column]
 
     def walk_naming(self, *words: str) -> list[ast.AST]:
-        """As `ast.walk`, but only through the statements whose lines have one of the words."""
+        """As `ast.walk`, but only through the nodes whose lines have one of the words."""
         lines = set()
         for word in words:
             position = self.text.find(word)
@@ -79,7 +78,7 @@ class ParsedFile:
         return self.walk_lines(sorted(lines))
 
     def walk_lines(self, lines: list[int]) -> list[ast.AST]:
-        """As `ast.walk`, but only through the statements that span one of some sorted lines."""
+        """As `ast.walk`, but only through the nodes that span one of some sorted lines."""
         nodes: list[ast.AST] = [self.tree]
         for node in nodes:
             nodes += _children_spanning(node, lines)
@@ -120,13 +119,30 @@ def _children_spanning(node: ast.AST, lines: list[int]) -> list[ast.AST]:
     found: list[ast.AST] = []
     for name in node._fields if lines else ():
         value = getattr(node, name, None)
-        items: list[Any] = value if type(value) is list else [value]
-        if items and isinstance(items[0], ast.stmt):
-            first = bisect.bisect_left(items, lines[0], key=_last_line)
-            last = bisect.bisect_right(items, lines[-1], key=_first_line)
-            items = items[first:last]
-        found += [item for item in items if isinstance(item, ast.AST) and _may_span(item, lines)]
+        if type(value) is not list:
+            if isinstance(value, ast.AST) and _may_span(value, lines):
+                found.append(value)
+        elif value and isinstance(value[0], ast.stmt):
+            found += _statements_spanning(value, lines)
+        else:
+            found += [
+                item for item in value if isinstance(item, ast.AST) and _may_span(item, lines)
+            ]
     return found
+
+
+def _statements_spanning(body: list[ast.stmt], lines: list[int]) -> Iterator[ast.stmt]:
+    """Leaps from one to the next, since a module may have thousands."""
+    position = 0
+    while position < len(body):
+        index = bisect.bisect_left(lines, _first_line(body[position]))
+        if index == len(lines):
+            return
+        if lines[index] <= _last_line(body[position]):
+            yield body[position]
+            position += 1
+        else:
+            position = bisect.bisect_left(body, lines[index], position, key=_last_line)
 
 
 def _first_line(statement: ast.stmt) -> int:
@@ -140,7 +156,8 @@ def _last_line(statement: ast.stmt) -> int:
 
 def _may_span(node: ast.AST, lines: list[int]) -> bool:
     """Whether a node may have a part on one of some sorted lines."""
-    if not isinstance(node, ast.stmt):
+    last = getattr(node, "end_lineno", None)
+    if last is None:
         return True
-    index = bisect.bisect_left(lines, _first_line(node))
-    return index < len(lines) and lines[index] <= (node.end_lineno or lines[index])
+    index = bisect.bisect_left(lines, node.lineno)  # type: ignore[attr-defined]
+    return index < len(lines) and lines[index] <= last

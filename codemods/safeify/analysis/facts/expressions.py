@@ -8,7 +8,7 @@ from typing import Any, Literal
 from safeify import limits
 from safeify.analysis.facts import forms as f
 from safeify.analysis.facts.forms import ATTR, CALL, CONST, NAME, Expr
-from safeify.analysis.facts.summary import OPERATOR_METHODS, Notes
+from safeify.analysis.facts.summary import LITERAL, OPERATOR_METHODS, Notes
 from safeify.catalog.conventions import built_in
 
 _OPERATORS = {ast.Add: "+", ast.BitOr: "|", ast.Mult: "*", ast.Div: "/", ast.Mod: "%"}
@@ -146,7 +146,7 @@ class ExpressionLowering:
         for comparator in node.comparators:
             operands.append(self.lower(comparator))
         if type(node.ops[0]) in (ast.Is, ast.IsNot) and not any(map(_is_singleton, operands)):
-            self.notes.tests_identity = True
+            self.notes.identities.update(map(_identity_word, operands))
         if type(node.ops[0]) in (ast.In, ast.NotIn):
             self.notes.operate("__contains__", operands[1], node.lineno)
 
@@ -334,6 +334,15 @@ def _bound_names(target: Any) -> list[ast.Name]:
 
 def _is_singleton(expr: Expr) -> bool:
     return bool(expr) and expr[0] == CONST and (expr[1] is None or type(expr[1]) is bool)
+
+
+def _identity_word(expr: Expr) -> str:
+    """The name that an operand of `is` starts with, or `LITERAL` if it may be one."""
+    while expr and expr[0] == ATTR and expr[1]:
+        expr = expr[1]
+    if expr and expr[0] == NAME:
+        return str(expr[1])
+    return LITERAL if _is_plain(expr) or expr[0] in (f.SEQUENCE, f.JOIN) else ""
 
 
 def _is_field(part: ast.expr) -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 
 from safeify.analysis.facts.forms import ATTR, CALL, ITEM, NAME, Expr
 
+LITERAL = "<literal>"
 OPERATOR_METHODS: dict[type, str] = {
     ast.Add: "__add__",
     ast.Sub: "__sub__",
@@ -29,7 +30,7 @@ class Notes:
 
     def __init__(self) -> None:
         self.attributes: set[str] = set()
-        self.tests_identity = False
+        self.identities: set[str] = set()
         self._changed: set[str] = set()
         self._operands: dict[tuple[str, object], list[Any]] = {}
 
@@ -47,10 +48,10 @@ class Notes:
         self._changed.update(words_of(target))
 
     def record(self, names: set[str]) -> list[Any]:
-        """`[names, attributes, changed words, operands, whether it tests identity]`."""
+        """`[names, attributes, changed words, operands, identities]`."""
         words = (names, self.attributes, self._changed)
         joined = [" ".join(sorted(each)) for each in words]
-        return [*joined, list(self._operands.values()), self.tests_identity]
+        return [*joined, list(self._operands.values()), " ".join(sorted(self.identities))]
 
 
 def words_of(expr: Expr) -> list[str]:

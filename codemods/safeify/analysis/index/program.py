@@ -8,11 +8,15 @@ from functools import cached_property
 from safeify.analysis.facts.extract import Facts
 from safeify.analysis.index.modules import Module, Scope
 
+# An index of every word costs about as much as this many scans.
+_MOST_SCANS = 40
+
 
 class Program:
     def __init__(self, facts: Mapping[str, Facts], earlier: Program | None = None) -> None:
         self.facts = facts
         self._indexes: dict[str, dict[str, list[str]]] = {}
+        self._scans = 0
         self._names: dict[str, list[tuple[str, str | None]]] = {}
         self._modules: dict[str, Module] = {
             path: module
@@ -49,13 +53,21 @@ class Program:
         return [self.module(path) for path in self.files(kind, word)]
 
     def files_mentioning(self, word: str) -> list[str]:
-        # Asked too seldom to pay for an index of every word.
+        """Scans the files until it has been asked often enough to pay for an index."""
+        self._scans += 1
+        if self._scans > _MOST_SCANS:
+            return self.files("mention", word)
         padded = f" {word} "
         return [
             path
             for path, facts in self.facts.items()
             if word in (text := facts.words.get("mention", "")) and padded in f" {text} "
         ]
+
+    @cached_property
+    def starring(self) -> list[str]:
+        """The files with an `import *`."""
+        return [path for path, facts in self.facts.items() if ":*" in facts.words.get("import", "")]
 
     def may_import(self, path: str, name: str) -> bool:
         """Whether a file imports a name, or all names, or reads an attribute of that name."""

@@ -35,6 +35,7 @@ class Order:
         self._model = model
         self._project = model.project
         self.frames = cache(self._frames)
+        self._is_in_a_partial = cache(self._find_partial)
         self.parent_frames = cache(self._parent_frames)
         self.late_imports = cache(self._late_imports)
         self.starts_of = cache(self._starts_of)
@@ -57,13 +58,13 @@ class Order:
             found.setdefault(caller.inside, []).append(caller)
         return found
 
-    def _is_in_a_partial(self, function: Definition) -> bool:
+    def _find_partial(self, function: Definition) -> bool:
         """Whether some code binds arguments to it, to call it later. Nothing is parsed."""
         effects = self._model.catalog.effects
         return any(
             call.place.line <= edge.place.line <= call.place.end[0]
             and effects.find("binds-arguments", call.library)
-            for edge in self._model.calls.callers(function)
+            for edge in self._model.calls.edges_to(function)
             if edge.kind == "callback"
             for call in self._project.calls_in(edge.caller)
         )

@@ -103,7 +103,7 @@ class ProcessStates:
         found = [self._model.site(call.place) for call in project.calls_to(*state.set_by)]
         for word in sorted(_words(state.stored_in)):
             for path in project.files_using(word):
-                summaries = map(project.summary, self._model.files.code_in(path))
+                summaries = project.summaries_with(path, word)
                 if any(word in each.changed | each.attributes | each.names for each in summaries):
                     file = self._model.file(path)
                     stores = stores_into(file, file.parsed.walk_naming(word), state)

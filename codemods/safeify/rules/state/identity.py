@@ -9,7 +9,9 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cache, partial
 
+from safeify.analysis.facts.summary import LITERAL
 from safeify.analysis.model import Definition, Passage, SentClass
 from safeify.rewrite.edits.methods import CompareByValue
 from safeify.rules.classes import change_state
@@ -23,7 +25,9 @@ from safeify.semantic import nodes
 from safeify.semantic.classes import Class
 from safeify.semantic.files import Site
 from safeify.semantic.model import Model
+from safeify.semantic.references import Global
 
+_KINDS_OF_DATA = ("constant", "data", "object")
 _SYMPTOM = "no error: the test is false in the worker"
 
 
@@ -46,25 +50,32 @@ def diagnose_identity(context: Context, sent_classes: list[SentClass]) -> Iterat
             for test in _tests(model, site):
                 name = method.attribute(test.subject) if method else None
                 if _loses_identity(test.value.node):
-                    if _may_have_crossed(model, test, is_run):
+                    may_cross = _may_have_crossed(model, test, is_run)
+                    if may_cross and (is_run or _may_run_on_a_copy(model, function)):
                         yield _by_value(test, passage)
-                elif method and name and (method.owner, name) not in marked:
-                    is_sent = _is_sent(model, method.owner, sent_classes, name)
-                    if is_sent and _is_marker(model, test):
-                        marked.add((method.owner, name))
-                        yield _by_name(context, test, Hazard(model, method.owner, name), passage)
+                elif (
+                    method
+                    and name
+                    and (method.owner, name) not in marked
+                    and _is_marker(model, test)
+                    and _is_sent(model, method.owner, sent_classes, name)
+                    and (is_run or _may_run_on_a_copy(model, function))
+                ):
+                    marked.add((method.owner, name))
+                    yield _by_name(context, test, Hazard(model, method.owner, name), passage)
 
 
 def _functions_on_copies(
     model: Model, sent_classes: list[SentClass]
 ) -> dict[Definition, tuple[Passage, bool]]:
-    """The functions with such a test that may get a copy, and whether workers run each."""
+    """The functions with such a test that workers run (True), or that sent classes have."""
     project = model.project
     found: dict[Definition, tuple[Passage, bool]] = {}
+    is_suspect = cache(partial(_may_have_a_test, model))
     for entry in project.crossings.workers:
         if entry.passage.pickled and not entry.passage.speculative:
             for visit in model.calls.run_by(entry):
-                if not visit.guessed and project.summary(visit.function).tests_identity:
+                if not visit.guessed and is_suspect(visit.function):
                     found.setdefault(visit.function, (entry.passage, True))
     bases = {
         base: sent.passage
@@ -74,14 +85,28 @@ def _functions_on_copies(
     }
     for base, passage in bases.items():
         for method in project.children(base.definition):
-            is_suspect = project.summary(method).tests_identity and method.kind == "function"
-            if is_suspect and method.name not in ON_THE_ORIGINAL and method not in found:
-                runs = model.calls.runs_in(method)
-                # The parent's methods count too where a worker makes the object and sends it back.
-                makers = project.children_named(base.definition, "__init__")
-                if not runs.only_parent or any(model.calls.runs_in(m).worker for m in makers):
-                    found[method] = passage, False
+            is_method = method.kind == "function" and method.name not in ON_THE_ORIGINAL
+            if is_method and is_suspect(method):
+                found.setdefault(method, (passage, False))
     return found
+
+
+def _may_have_a_test(model: Model, function: Definition) -> bool:
+    """Whether it has an `is` with a literal or a global that is data. Nothing is parsed."""
+    words, path = model.project.summary(function).identities, function.place.path
+    if LITERAL in words:
+        return True
+    origins = (model.globals.references.origin(Global(path, word)) for word in words)
+    return any(model.globals.kind(each) in (*_KINDS_OF_DATA, "import") for each in origins)
+
+
+def _may_run_on_a_copy(model: Model, method: Definition) -> bool:
+    """The parent's methods count too where a worker makes the object and sends it back."""
+    owner = model.project.enclosing(method)
+    makers = model.project.children_named(owner, "__init__") if owner else []
+    return not model.calls.runs_in(method).only_parent or any(
+        model.calls.runs_in(maker).worker for maker in makers
+    )
 
 
 def _tests(model: Model, function: Site) -> Iterator[_Test]:
@@ -102,7 +127,7 @@ def _fixed_value(model: Model, site: Site) -> Site | None:
     reference = model.globals.references.at(site.at(root)) if root else None
     if not reference or reference.site.node is not site.node:
         return None
-    if model.globals.kind(reference.origin) not in ("constant", "data", "object"):
+    if model.globals.kind(reference.origin) not in _KINDS_OF_DATA:
         return None
     file = model.file(reference.origin.path)
     value = file.only_value(file.global_named(reference.origin.name))
