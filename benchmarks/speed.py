@@ -1,31 +1,34 @@
-"""Times `safeify --check` beside a bare `ast.parse`, pyupgrade, torchfix and ruff, in one run.
+"""Times safeify on real projects, beside a bare `ast.parse` and ruff, and on generated files.
 
 A project is a folder, or the name of an installed package or of one on PyPI; its `.py` files are
-copied first. Each figure is the best of several runs. The other tools are installed into an
-environment of their own, as torchfix pins an old LibCST. POSIX only.
+copied first. Each figure is the best of several runs. POSIX only.
 """
 
 from __future__ import annotations
 
 import argparse
+import ast
 import compileall
 import importlib.util
+import itertools
 import os
 import platform
+import random
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
-import venv
 import zipfile
-from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+import generated
+
 import safeify
 
-OTHER_TOOLS = ("pyupgrade", "torchfix", "ruff")
+RUFF = [sys.executable, "-m", "ruff", "check", "--no-cache"]
 SAFEIFY = [sys.executable, "-m", "safeify"]
 CHECK = [*SAFEIFY, "--check", "-q", "."]
 BARE_PARSE = """
@@ -77,64 +80,106 @@ def copy_sources(project: str, into: Path) -> list[Path]:
     return sorted(into.rglob("*.py"))
 
 
-def measure(project: str, work: Path, tools: dict[str, str], repeats: int) -> None:
+def edit(file: Path, chance: random.Random) -> bool:
+    """Add a statement to one of a file's functions. False if it has none that is in a block."""
+    text = file.read_text(encoding="utf-8")
+    functions = (node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.FunctionDef))
+    lines = text.split("\n")
+    lasts = (function.body[-1] for function in functions)
+    places = [
+        last
+        for last in lasts
+        if lines[last.lineno - 1][: last.col_offset].isspace() and not hasattr(last, "body")
+    ]
+    if places:
+        last = chance.choice(places)
+        lines.insert(last.lineno - 1, f"{' ' * last.col_offset}edited = {chance.random()}")
+        file.write_text("\n".join(lines), encoding="utf-8")
+    return bool(places)
+
+
+def after_edits(tree: Path, files: list[Path], count: int) -> Timing:
+    """The median over some seeded edits, each to another file."""
+    chance = random.Random(0)
+    edited = (file for file in chance.sample(files, len(files)) if edit(file, chance))
+    timings = [timed(CHECK, tree) for _ in itertools.islice(edited, count)]
+    return Timing(*map(statistics.median_low, zip(*timings, strict=True)))
+
+
+def best(command: list[str], folder: Path, repeats: int, cold: bool = True) -> Timing:
+    timings = []
+    for _ in range(repeats):
+        if cold:
+            shutil.rmtree(folder / ".safeify_cache", ignore_errors=True)
+        timings.append(timed(command, folder))
+    return Timing(*map(min, zip(*timings, strict=True)))
+
+
+def heading(title: str) -> None:
+    print(f"\n{title}\n\n| run | seconds | CPU seconds | MB |\n| --- | ---: | ---: | ---: |")
+
+
+def row(label: str, timing: Timing) -> None:
+    print("| {} | {:.2f} | {:.2f} | {} |".format(label, *timing), flush=True)
+
+
+def project_tree(project: str, work: Path) -> tuple[Path, list[Path]]:
     tree = Path(tempfile.mkdtemp(dir=work))
     files = copy_sources(project, tree)
     lines = sum(file.read_bytes().count(b"\n") for file in files)
-    print(f"\n{project}: {len(files):,} files, {lines:,} lines\n")
-    print("| run | seconds | CPU seconds | MB |\n| --- | ---: | ---: | ---: |")
+    heading(f"{project}: {len(files):,} files, {lines:,} lines")
+    return tree, files
 
-    def row(label: str, command: list[str], before: Callable[[], object], times: int) -> None:
-        timings = []
-        for _ in range(times):
-            before()
-            timings.append(timed(command, tree))
-        seconds, cpu_seconds, megabytes = map(min, zip(*timings, strict=True))
-        print(f"| {label} | {seconds:.2f} | {cpu_seconds:.2f} | {megabytes} |", flush=True)
 
-    def forget() -> None:
-        shutil.rmtree(tree / ".safeify_cache", ignore_errors=True)
-
-    def edit() -> None:
-        with files[len(files) // 2].open("a") as file:
-            file.write(f"\nedited = {time.time_ns()}\n")
-
+def measure_checks(project: str, work: Path, repeats: int, edits: int) -> None:
+    tree, files = project_tree(project, work)
     (work / "bare.py").write_text(BARE_PARSE)
-    row("bare `ast.parse`", [sys.executable, str(work / "bare.py")], dict, repeats)
-    row("safeify, cold", CHECK, forget, repeats)
-    row("safeify, nothing changed", CHECK, dict, repeats)
-    row("safeify, one file changed", CHECK, edit, repeats)
-    if "ruff" in tools:
-        row("`ruff check --no-cache`", [tools["ruff"], "check", "--no-cache"], dict, repeats)
-    if "torchfix" in tools:
-        row("torchfix", [tools["torchfix"], "."], dict, 1)
-    if "pyupgrade" in tools:  # last, because it rewrites the files
-        names = [str(file.relative_to(tree)) for file in files]
-        row("pyupgrade", [tools["pyupgrade"], *names], dict, 1)
+    row("bare `ast.parse`", best([sys.executable, str(work / "bare.py")], tree, repeats))
+    row("`ruff check --no-cache`", best(RUFF, tree, repeats))
+    row("`--diff`, cold", best([*SAFEIFY, "--diff", "."], tree, repeats))
+    row("`--check`, cold", best(CHECK, tree, repeats))
+    row("`--check`, nothing changed", best(CHECK, tree, repeats, cold=False))
+    if edits:
+        row("`--check`, one file changed", after_edits(tree, files, edits))
 
 
-def install_tools(folder: Path, names: list[str]) -> dict[str, str]:
-    if names:
-        venv.create(folder, with_pip=True)
-        subprocess.run([folder / "bin/pip", "install", "-q", *names], check=True)
-    return {name: str(folder / "bin" / name) for name in names}
+def measure_everywhere(project: str, work: Path, repeats: int) -> None:
+    tree, _ = project_tree(project, work)
+    for flag in ("--check", "--diff"):
+        row(f"`--everywhere {flag}`", best([*SAFEIFY, "--everywhere", flag, "."], tree, repeats))
+
+
+def measure_scaling(work: Path, repeats: int) -> None:
+    heading("`--diff` of one generated file")
+    programs = {
+        f"{count:,} {name}": make(count)
+        for name, (make, least) in generated.SCALED.items()
+        for count in (least, 10 * least)
+    }
+    programs["9 MB of data, and a closure"] = generated.data_file(9)
+    tree = Path(tempfile.mkdtemp(dir=work))
+    for label, text in programs.items():
+        (tree / "main.py").write_text(text)
+        row(label, best([*SAFEIFY, "--diff", "."], tree, repeats))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("projects", nargs="*", default=["monai", "torch"])
+    parser.add_argument("--everywhere", nargs="*", default=["scrapy==2.11.2"], metavar="PROJECT")
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--tools", nargs="*", choices=OTHER_TOOLS, default=list(OTHER_TOOLS))
+    parser.add_argument("--edits", type=int, default=20)
     options = parser.parse_args()
     compileall.compile_dir(Path(safeify.__file__).parent, quiet=1)  # as an install would
     print(f"Python {platform.python_version()}, {os.cpu_count()} cores, {platform.machine()}")
     with tempfile.TemporaryDirectory() as name:
         work = Path(name)
-        for flag in ("--help", "--version"):
-            print(f"`{flag}`: {min(timed([*SAFEIFY, flag], work) for _ in range(9)).seconds:.2f} s")
-        tools = install_tools(work / "tools", options.tools)
+        print(f"`--help`: {best([*SAFEIFY, '--help'], work, 9).seconds:.2f} s")
+        measure_scaling(work, options.repeats)
+        for project in options.everywhere:
+            measure_everywhere(project, work, options.repeats)
         for project in options.projects:
-            measure(project, work, tools, options.repeats)
+            measure_checks(project, work, options.repeats, options.edits)
 
 
 if __name__ == "__main__":
