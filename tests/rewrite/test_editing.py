@@ -105,6 +105,15 @@ def test_a_line_made_too_long_is_wrapped_and_its_neighbours_are_not():
     )
 
 
+def test_a_long_line_of_arguments_is_broken_where_it_stands():
+    editor = editor_for("x = dict(  # why\n    a=(1, None),\n    b=2,\n)\n")
+    editor.replace(find(editor, ast.Constant, 1), "1000000, 2000000")
+    assert result(editor, line_length=20) == (
+        "x = dict(  # why\n    a=(\n        1,\n        1000000,\n        2000000,\n    ),\n"
+        "    b=2,\n)\n"
+    )
+
+
 def test_a_black_clean_file_stays_clean():
     editor = editor_for(f'x = print(\n    "{"a" * 80}"\n)\n')
     editor.replace(find(editor, ast.Constant), "1")

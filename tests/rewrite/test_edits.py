@@ -36,8 +36,6 @@ def rewritten(text, make, kind):
             lambda n: [e.AddArgument(P, n, "a", None, 0), e.Rename(P, n.args[0], "b")],
             "f(a, b)",
         ),
-        ("f(a, k=b)", lambda n: [e.DropArgument(P, n, n.keywords[0])], "f(a)"),
-        ("f(a, k=b)", lambda n: [e.DropArgument(P, n, n.args[0])], "f(k=b)"),
         ("f((b,))", lambda n: [e.AddElement(P, n.args[0], "a", position=0)], "f((a, b))"),
         ("f((a,))", lambda n: [e.AddElement(P, n.args[0], "b")], "f((a, b))"),
         ("f(())", lambda n: [e.AddElement(P, n.args[0], "b")], "f((b,))"),
@@ -60,8 +58,6 @@ def test_calls(before, make, after):
         ("g(x, *y)", lambda n: [e.AddParameter(P, n, "w", default="1")], "g(x, w=1, *y)"),
         ("g(**y)", lambda n: [e.AddParameter(P, n, "w", keyword_only=True)], "g(*, w, **y)"),
         ("g(x, /)", lambda n: [e.AddParameter(P, n, "w", "int", "1")], "g(x, /, w: int = 1)"),
-        ("g(x, *, y)", lambda n: [e.DropParameter(P, n, "y")], "g(x)"),
-        ("g(x, /, y)", lambda n: [e.DropParameter(P, n, "x")], "g(y)"),
     ],
 )
 def test_headers(before, make, after):

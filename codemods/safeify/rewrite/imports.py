@@ -169,6 +169,9 @@ def _new_line(file: ParsedFile, wanted: Import, block: list[_ImportNode], first:
     peers = [s for s in block if _is_standard(_module_of(s)) == standard]
     if not peers:
         return at(above(block[0]), after=1) if standard else at(last_line(block[-1]) + 1, before=1)
+    package = wanted.module.partition(".")[0]
+    if not standard:
+        peers = [s for s in peers if _module_of(s).partition(".")[0] == package] or peers
     # Most files put `import a` before `from b import c`; some sort both by the module.
     order = [_module_of(statement).lower() for statement in peers]
     forms = [isinstance(statement, ast.ImportFrom) for statement in peers]

@@ -14,6 +14,7 @@ from safeify.rewrite.text import leading_space, starts_definition, width
 from safeify.sources.parsed import ParsedFile
 
 _CLAUSES = ("elif ", "else:", "except ", "except:", "finally:")
+_LEEWAY = 24
 
 
 class OverlappingEdits(Exception):
@@ -45,7 +46,7 @@ def splice(
     parts: list[str] = []
     line = 0  # the index of the line that is being written
     seams: list[_Seam] = []
-    grown: set[int] = set()
+    limits: dict[int, int] = {}  # for the lines that a `Replace` wrote
 
     def write(text: str) -> int:
         nonlocal line
@@ -62,7 +63,7 @@ def splice(
         position = end
         if isinstance(edit, Replace):
             last = write(edit.text)
-            grown.update(range(first, last + 1) if _fitted(file, start, end, line_length) else ())
+            limits |= dict.fromkeys(range(first, last + 1), _limit(file, start, end, line_length))
             continue
         if parts and not parts[-1].endswith("\n"):
             write("\n")
@@ -71,7 +72,7 @@ def splice(
         seams.append(_Seam(write(code), edit.blank_after, False, edit.ends_definition))
     write(file.text[position:stop])
     lines = "".join(parts).split("\n")
-    too_long = {lines[index] for index in grown if width(lines[index]) > line_length}
+    too_long = {lines[index] for index, limit in limits.items() if width(lines[index]) > limit}
     return Spliced("\n".join(_set_blank_lines(lines, seams)), too_long)
 
 
@@ -83,11 +84,12 @@ def _order(file: ParsedFile, edit: Replace | Block) -> tuple[int, int, bool, int
     return *span(file, edit), isinstance(edit, Replace), -depth
 
 
-def _fitted(file: ParsedFile, start: int, end: int, line_length: int) -> bool:
-    """Whether the author kept to the limit here. If not, neither need we."""
+def _limit(file: ParsedFile, start: int, end: int, line_length: int) -> int:
+    """How long a changed line may get. Where the author passed the limit, we may add a little."""
     last = file.text.find("\n", end)
     text = file.text[file.text.rfind("\n", 0, start) + 1 : last if last >= 0 else None]
-    return all(width(line) <= line_length for line in text.split("\n"))
+    longest = max(map(width, text.split("\n")))
+    return line_length if longest <= line_length else longest + _LEEWAY
 
 
 def _render(file: ParsedFile, block: Block, line_length: int) -> str:
@@ -119,7 +121,8 @@ def _set_blank_lines(lines: list[str], seams: list[_Seam]) -> list[str]:
         if cuts := [seam.line for seam in inside if seam.deletion]:
             before, after = min(cuts) - start, end - max(cuts)
             closes_block = len(leading_space(lines[end])) < len(leading_space(above))
-            wanted = before if opens_block else after if closes_block else max(before, after)
+            is_first = opens_block or (above[:1].isspace() and above.endswith(('"""', "'''")))
+            wanted = after if closes_block else before if is_first else max(before, after)
         if start and any(seam.ends_definition for seam in inside):
             below = lines[end].lstrip()
             if below.startswith(_CLAUSES) or (opens_block and not starts_definition(below)):

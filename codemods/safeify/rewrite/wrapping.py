@@ -1,4 +1,4 @@
-"""Breaks the lines that an edit made too long, and touches no others."""
+"""Breaks the lines that an edit made too long, and touches no other statement."""
 
 from __future__ import annotations
 
@@ -7,9 +7,12 @@ import ast
 import libcst as cst
 
 from safeify.rewrite.formatting import format_snippet
+from safeify.rewrite.indentation import reindent
 from safeify.rewrite.style import indent_unit
-from safeify.rewrite.text import last_line, leading_space, shares_line, width
+from safeify.rewrite.text import last_line, leading_space, shares_line, strings_and_comments, width
 from safeify.sources.parsed import ParsedFile
+
+_FEW_LINES = 6
 
 
 def wrap_lines(file: ParsedFile, too_long: set[str], line_length: int) -> str:
@@ -27,14 +30,41 @@ def wrap_lines(file: ParsedFile, too_long: set[str], line_length: int) -> str:
                 calls.setdefault(number, []).append(node)
         if not isinstance(node, ast.JoinedStr):
             pending += ast.iter_child_nodes(node)
+    rewrapped: set[ast.stmt] = set()
     for number in numbers:
-        lines[number - 1] = (
-            _wrap_statement(file, statements.get(number), line_length)
-            or _break_between_arguments(file, number, calls.get(number, []), line_length)
-            or _hang_arguments(file, number, calls.get(number, []), line_length)
-            or lines[number - 1]
-        )
+        here = calls.get(number, [])
+        if text := _wrap_statement(file, statements.get(number), line_length):
+            lines[number - 1] = text
+            continue
+        broken = _break_between_arguments(file, number, here, line_length)
+        text = broken or _hang_arguments(file, number, here, line_length)
+        if here and _is_short(file, statement := file.statement(here[0])):
+            # A call that hangs from a filled first line would be out of line with what follows.
+            is_askew = number == statement.lineno and not broken
+            if is_askew or not text or _hangs(file, statement):
+                rewrapped.add(statement)
+        text = text or _explode(file, number, here, line_length)
+        lines[number - 1] = text or lines[number - 1]
+    for statement in sorted(rewrapped, key=file.start, reverse=True):
+        indent = file.indent(statement)
+        code = reindent(indent + file.source(statement), indent, "")
+        text = format_snippet(code, indent, indent_unit(file), line_length)
+        lines[statement.lineno - 1 : last_line(statement)] = [text]
     return "\n".join(lines)
+
+
+def _is_short(file: ParsedFile, statement: ast.stmt) -> bool:
+    """Whether it is a few lines of plain code, which may be laid out anew."""
+    lines = file.lines[statement.lineno - 1 : last_line(statement)]
+    if hasattr(statement, "body") or shares_line(file, statement) or len(lines) > _FEW_LINES:
+        return False
+    tokens = strings_and_comments("\n".join(lines))
+    return not any(token.is_comment or token.start[0] != token.end[0] for token in tokens)
+
+
+def _hangs(file: ParsedFile, statement: ast.stmt) -> bool:
+    """Whether it is laid out as black does it, with its last bracket on a line of its own."""
+    return file.lines[last_line(statement) - 1].lstrip().startswith((")", "]", "}"))
 
 
 def _arguments(call: ast.Call) -> list[ast.expr | ast.keyword]:
@@ -93,3 +123,17 @@ def _hang_arguments(
         hanging = "\n".join(exploded.split("\n")[1:-1]) or hanging
     head, tail = line[: file.start(call) - origin], line[file.end(call) - origin :]
     return f"{head}{module.code_for_node(node.func)}(\n{hanging}\n{indent}){tail}"
+
+
+def _explode(file: ParsedFile, number: int, calls: list[ast.Call], line_length: int) -> str | None:
+    """Give each argument on a line of whole arguments its own, and break those that are long."""
+    line = file.lines[number - 1]
+    indent, unit = leading_space(line), indent_unit(file)
+    for call in calls:
+        here = [node for node in _arguments(call) if node.lineno == number]
+        text = file.text[file.start(here[0]) : file.end(here[-1])]
+        if text == line.strip().removesuffix(",") and indent.endswith(unit):
+            exploded = format_snippet(f"_({text},)", indent.removesuffix(unit), unit, line_length)
+            inside = "\n".join(exploded.split("\n")[1:-1])
+            return inside if line.rstrip().endswith(",") else inside.removesuffix(",")
+    return None

@@ -43,13 +43,20 @@ class Context:
     def free_name(self, path: str, wanted: str) -> str:
         """Reserve a module-level name that nothing in the file uses."""
         if path not in self._taken:
-            reserved = (*keyword.kwlist, *dir(builtins))
+            reserved = (*keyword.kwlist, *dir(builtins), *self.submodules(path))
             self._taken[path] = {*identifiers(self.project.file(path)), *reserved}
         name = wanted
         while name in self._taken[path]:
             name = f"{wanted}_{next(self._numbers[path, wanted])}"
         self._taken[path].add(name)
         return name
+
+    def submodules(self, path: str) -> set[str]:
+        """The names that imports may bind in a package's `__init__.py`, from outside it."""
+        file = self.project.workspace.root / path
+        if file.name != "__init__.py" or not file.parent.is_dir():
+            return set()
+        return {entry.name.partition(".")[0] for entry in file.parent.iterdir()}
 
     def unexamined(self, path: str, line: int, reason: str) -> None:
         """Record a place where a finding may hide behind an unfinished search."""

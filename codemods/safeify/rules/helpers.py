@@ -9,6 +9,7 @@ from collections import defaultdict
 from typing import TYPE_CHECKING
 
 from safeify.rewrite.edits import AppendToBody, CreateModule, Edit, Import, InsertBefore
+from safeify.rewrite.edits.functions import ShareFunction
 from safeify.rewrite.edits.helpers import DefineHelper
 from safeify.rules.diagnosis import Diagnosis, Fix
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from safeify.analysis.project import Project
 
 _DOCSTRING = '"""Helpers that let objects be sent to worker processes."""'
+_COPIES_TO_SHARE = 3
 
 
 def place_helpers(project: Project, diagnoses: list[Diagnosis]) -> list[Diagnosis]:
@@ -44,6 +46,8 @@ def place_helpers(project: Project, diagnoses: list[Diagnosis]) -> list[Diagnosi
 
 def _place(project: Project, needs: list[DefineHelper]) -> dict[Edit, list[Edit]]:
     helper = needs[0]
+    if helper.function:
+        return _place_function(project, needs)
     first_users: dict[str, ast.stmt] = {}
     for need in sorted(needs, key=lambda need: need.above.lineno):
         first_users.setdefault(need.path, need.above)
@@ -53,13 +57,30 @@ def _place(project: Project, needs: list[DefineHelper]) -> dict[Edit, list[Edit]
     }
     sharing = [path for path in edits if _own_import(project, path)]
     if sharing:
-        folder = posixpath.commonpath([posixpath.dirname(path) for path in sharing])
-        home = posixpath.join(folder, f"{helper.module}.py")
+        home = _home(sharing, helper)
         definition = _definition(project, home, helper, is_needed=len(sharing) > 1)
         if definition is not None:
             for path in sharing:
                 edits[path] = [*definition, _import(project, path, home, helper.name)]
     return {need: edits[need.path] for need in needs}
+
+
+def _place_function(project: Project, needs: list[DefineHelper]) -> dict[Edit, list[Edit]]:
+    """Each file keeps its own copy of the author's function, unless there would be many."""
+    edits: dict[Edit, list[Edit]] = {need: [need.function] for need in needs if need.function}
+    sharing = [need for need in needs if _own_import(project, need.path)]
+    paths = sorted({need.path for need in sharing})
+    if len(paths) >= _COPIES_TO_SHARE and _may_create(project, home := _home(paths, needs[0])):
+        first = sharing[0]
+        assert first.function
+        module = ShareFunction(home, _DOCSTRING, project.file(first.path), first.function)
+        edits |= {need: [module, _import(project, need.path, home, need.name)] for need in sharing}
+    return edits
+
+
+def _home(paths: list[str], helper: DefineHelper) -> str:
+    folder = posixpath.commonpath([posixpath.dirname(path) for path in paths])
+    return posixpath.join(folder, f"{helper.module}.py")
 
 
 def _definition(
@@ -74,13 +95,17 @@ def _definition(
         if any(getattr(statement, "name", None) == helper.name for statement in tree.body):
             return []
         return [AppendToBody(home, tree, helper.code)] if home in workspace.targets else None
-    folder = posixpath.dirname(home)
-    inside = (path for path in workspace.files if path.startswith(f"{folder}/"))
-    # A run that was given single files must not leave a new one that its caller does not expect.
-    may_write = bool(folder) and all(path in workspace.targets for path in inside)
-    if is_needed and may_write and not (workspace.root / home).exists():
+    if is_needed and _may_create(project, home):
         return [CreateModule(home, f"{_DOCSTRING}\n\n\n{helper.code}")]
     return None
+
+
+def _may_create(project: Project, home: str) -> bool:
+    """False for a run that was given single files, whose caller does not expect a new one."""
+    workspace, folder = project.workspace, posixpath.dirname(home)
+    inside = (path for path in workspace.files if path.startswith(f"{folder}/"))
+    may_write = bool(folder) and all(path in workspace.targets for path in inside)
+    return may_write and not (workspace.root / home).exists()
 
 
 def _own_import(project: Project, path: str) -> ast.Import | ast.ImportFrom | None:

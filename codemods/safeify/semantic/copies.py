@@ -40,12 +40,18 @@ class Copies:
         self._reach = cache(self._find_reach)
         self._handed_on = cache(self._find_handed_on)
 
-    def of(self, *definitions: Definition, kinds: tuple[CopyKind, ...] = _KINDS) -> Found[Copy]:
+    def of(
+        self,
+        *definitions: Definition,
+        kinds: tuple[CopyKind, ...] = _KINDS,
+        made_at: Site | None = None,
+    ) -> Found[Copy]:
         """The calls that reach one of some functions, or an instance of one of some classes.
 
         A deep copy reaches all that its argument holds. Incomplete if a file that knows one of
         them copies something that could not be resolved, or hands the copying function on.
-        Where there are too many calls, only those files are searched.
+        Where there are too many calls, only those files are searched. An unresolved copy does not
+        count if the function that makes the value, at `made_at`, is done with it by then.
         """
         project = self._project
         homes = {definition.place.path for definition in definitions}
@@ -60,12 +66,23 @@ class Copies:
             if not self.are_too_many(kind) or knows(call.place.path)
         ]
         found = (each for each in calls if not each.definitions.isdisjoint(definitions))
-        unresolved = [each.place.path for each in calls if not each.complete]
+        unresolved = [
+            each.place.path
+            for each in calls
+            if not each.complete and not (made_at and self._precedes(each.place, made_at))
+        ]
         unresolved += [path for kind in kinds for path in self._handed_on(kind)]
         return Found(
             tuple(Copy(each.kind, each.name, self._files.site(each.place)) for each in found),
             not any(map(knows, unresolved)) and not any(map(self.are_too_many, kinds)),
         )
+
+    def _precedes(self, place: Place, site: Site) -> bool:
+        if place.path != site.path:
+            return False
+        file, call = site.file, self._files.site(place).node
+        is_beside = file.function_around(call) is file.function_around(site.node)
+        return is_beside and not file.flow.may_follow(call, site.node)
 
     def are_too_many(self, kind: CopyKind) -> bool:
         """Whether the project has more calls of a kind than are followed."""

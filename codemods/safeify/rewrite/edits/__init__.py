@@ -116,12 +116,6 @@ class AddArgument(Edit):
 
 
 @dataclass(frozen=True)
-class DropArgument(Edit):
-    call: ast.Call
-    argument: ast.expr | ast.keyword
-
-
-@dataclass(frozen=True)
 class AddElement(Edit):
     """Add an item to a display, last unless `position` is given. A dict's item needs a `key`."""
 
@@ -141,12 +135,6 @@ class AddParameter(Edit):
     default: str | None = None
     position: int | None = None
     keyword_only: bool = False
-
-
-@dataclass(frozen=True)
-class DropParameter(Edit):
-    function: Def | ast.Lambda
-    name: str
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import ast
 from dataclasses import dataclass
 
-from safeify.rewrite.edits import Def, Edit
+from safeify.rewrite.edits import CreateModule, Def, Edit
+from safeify.sources.parsed import ParsedFile
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,16 @@ class CopyFunction(Edit):
     preamble: tuple[ast.stmt | str, ...] = ()  # new first statements: the author's, or new code
     exact_docstring: bool = False  # Its lines are not dedented, since the program reads it.
     comments_of: ast.stmt | None = None  # the statement whose comments describe a lambda
+    below: ast.stmt | None = None  # It is a method, and goes below this one instead.
+    old_name: str | None = None  # It is given this `__name__`.
+
+
+@dataclass(frozen=True)
+class ShareFunction(CreateModule):
+    """Create a module for one function of the file `source`. `code` is the module's docstring."""
+
+    source: ParsedFile
+    function: CopyFunction
 
 
 @dataclass(frozen=True)

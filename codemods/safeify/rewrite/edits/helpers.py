@@ -6,6 +6,7 @@ import ast
 from dataclasses import dataclass
 
 from safeify.rewrite.edits import Edit
+from safeify.rewrite.edits.functions import CopyFunction
 
 
 @dataclass(frozen=True)
@@ -20,3 +21,5 @@ class DefineHelper(Edit):
     code: str
     above: ast.stmt
     module: str  # such as `_partials`
+    # The author's own function, if it is one. Then `code` only tells which are the same.
+    function: CopyFunction | None = None

@@ -10,7 +10,7 @@ import libcst as cst
 
 from safeify.rewrite import edits
 from safeify.rewrite.checks import Rejected
-from safeify.rewrite.concrete import TIGHT_EQUALS, inserted, parse_expression, transform, without
+from safeify.rewrite.concrete import TIGHT_EQUALS, inserted, parse_expression, transform
 from safeify.rewrite.editor import FileEditor
 from safeify.rewrite.renderers import renderer
 from safeify.rewrite.style import requote
@@ -86,20 +86,6 @@ def with_argument(call: cst.Call, index: int, new: cst.Arg) -> cst.Call:
 
 
 @renderer.register
-def _drop_argument(edit: edits.DropArgument, editor: FileEditor) -> None:
-    written: list[Any] = [*edit.call.args, *edit.call.keywords]
-    index = sorted(written, key=editor.file.start).index(edit.argument)
-    keyword = getattr(edit.argument, "arg", None)
-
-    def change(call: cst.Call) -> cst.Call:
-        keywords = [arg.keyword and arg.keyword.value for arg in call.args]
-        found = keywords.index(keyword) if keyword else index
-        return call.with_changes(args=without(call.args, found))
-
-    transform(editor, edit.call, change)
-
-
-@renderer.register
 def _add_element(edit: edits.AddElement, editor: FileEditor) -> None:
     value = _expression(editor, edit.code, edit.display)
     new: cst.CSTNode = cst.Element(value)
@@ -166,27 +152,6 @@ def _with_item(function: Any, field: str, index: int, new: Any, moving: int = 0)
     fields.insert(index, field)
     opening = getattr(function, "whitespace_before_params", cst.SimpleWhitespace(""))
     return _with_items(function, fields, inserted([item for _, item in flat], index, new, opening))
-
-
-@renderer.register
-def _drop_parameter(edit: edits.DropParameter, editor: FileEditor) -> None:
-    def change(function: Any) -> Any:
-        flat = _flat(function.params)
-        fields, items = [name for name, _ in flat], [item for _, item in flat]
-        names = [item.name.value if isinstance(item, cst.Param) else None for item in items]
-        index = names.index(edit.name)
-        drop = [index]
-        if fields.count(fields[index]) == 1:  # A bare `/` or `*` goes with its last parameter.
-            if fields[index] == "posonly_params":
-                drop.insert(0, index + 1)
-            elif fields[index] == "kwonly_params" and names[index - 1] is None:
-                drop.append(index - 1)
-        for index in drop:
-            items = without(items, index)
-            del fields[index]
-        return _with_items(function, fields, items)
-
-    transform(editor, edit.function, change)
 
 
 def map_parameters(function: Any, change: Callable[[cst.Param], cst.Param]) -> Any:

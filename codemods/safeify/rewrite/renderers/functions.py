@@ -18,28 +18,34 @@ from safeify.rewrite.edits.functions import (
     KeepImport,
     NameResult,
     Parameter,
+    ShareFunction,
 )
 from safeify.rewrite.formatting import format_snippet
 from safeify.rewrite.imports import keep_import
 from safeify.rewrite.indentation import reindent
+from safeify.rewrite.ranges import NewFile
 from safeify.rewrite.renderers import renderer
 from safeify.rewrite.renderers.expressions import map_parameters, with_parameter, with_slash
 from safeify.rewrite.style import indent_unit
 from safeify.rewrite.text import comments_in, first_line, last_line, starts_definition, width
 
 _BLANK = cst.EmptyLine(indent=False)
+_NAME_COMMENT = "# Other code may read the name that it had before it moved here."
 
 
 @renderer.register
 def _copy_function(edit: CopyFunction, editor: FileEditor) -> None:
     file, node = editor.file, edit.function
-    statement = file.statement(node)
-    if isinstance(node, ast.Lambda):
-        code = _from_lambda(edit, node, editor)
-    else:
-        code = _from_def(edit, editor)
+    statement, code = file.statement(node), _function_code(edit, editor)
+    if edit.below is not None:
+        code = reindent(code, "", file.indent(edit.below), docstrings=not edit.exact_docstring)
+        editor.insert_below(edit.below, code, blank_before=1, blank_after=1, verbatim=True)
+        return
     if edit.above is not None:
         editor.insert_above(edit.above, code, blank_before=2, blank_after=2, verbatim=True)
+        if edit.old_name:
+            naming = f'{_NAME_COMMENT}\n{edit.name}.__name__ = "{edit.old_name}"'
+            editor.insert_above(edit.above, naming, blank_before=2, blank_after=2)
         return
     indent = file.indent(statement)
     editor.replace_statement(
@@ -48,13 +54,31 @@ def _copy_function(edit: CopyFunction, editor: FileEditor) -> None:
     editor.set_apart(statement, 1 if indent else 2)
 
 
+@renderer.register
+def _share_function(edit: ShareFunction, editor: FileEditor) -> None:
+    code = _function_code(edit.function, FileEditor(edit.source, editor.settings))
+    editor.add(NewFile(edit.path, 1, f"{edit.code}\n\n\n{code}", verbatim=True, moved=True))
+
+
+def _function_code(edit: CopyFunction, editor: FileEditor) -> str:
+    """The new definition, from column 0."""
+    if isinstance(edit.function, ast.Lambda):
+        return _from_lambda(edit, edit.function, editor)
+    return _from_def(edit, editor)
+
+
+def _room(edit: CopyFunction, editor: FileEditor) -> int:
+    """The line length, less the indent that a method will get."""
+    return editor.settings.line_length - width(editor.file.indent(edit.below) if edit.below else "")
+
+
 def _from_def(edit: CopyFunction, editor: FileEditor) -> str:
     code = excerpt(editor, edit.function, edit.changes, docstrings=not edit.exact_docstring)
     module = cst.parse_module(code + "\n")
     old = cst.ensure_type(module.body[0], cst.FunctionDef)
     function = _with_preamble(edit, _with_signature(edit, old, editor), editor)
     header = _header(function)
-    limit = editor.settings.line_length
+    limit = _room(edit, editor)
     if "\n" in header or width(header) > max(limit, width(_header(old)) * (not edit.leading)):
         stub = format_snippet(f"{header} pass", "", indent_unit(editor.file), limit)
         wrapped: Any = cst.parse_statement(stub)
@@ -86,7 +110,7 @@ def _from_lambda(edit: CopyFunction, node: ast.Lambda, editor: FileEditor) -> st
     function = cst.FunctionDef(cst.Name(edit.name), source.params, body)
     code = code_of(_with_preamble(edit, _with_signature(edit, function, editor), editor))
     unit = indent_unit(file)
-    formatted = format_snippet(code, "", unit, editor.settings.line_length)
+    formatted = format_snippet(code, "", unit, _room(edit, editor))
     if comments_in(formatted) == comments_in(code):  # Black may run two comments together.
         code = formatted
     if (statement := edit.comments_of) is None:

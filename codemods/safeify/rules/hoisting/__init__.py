@@ -18,7 +18,7 @@ from safeify.rules.hoisting.decorators import add_wraps
 from safeify.rules.hoisting.functions import Functions
 from safeify.rules.hoisting.invented import invented_modules
 from safeify.rules.hoisting.misnamed import bind_with_partial, replaced_by_decorator, unmangle
-from safeify.rules.hoisting.naming import Names
+from safeify.rules.hoisting.names import Names
 from safeify.rules.hoisting.rebuilding import pickles_itself
 from safeify.rules.hoisting.source import Source
 from safeify.semantic.nodes import Function

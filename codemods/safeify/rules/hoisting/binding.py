@@ -14,7 +14,7 @@ from safeify.rewrite.edits import (
     ReplaceStatement,
 )
 from safeify.rules.hoisting.decorators import has_wraps
-from safeify.rules.hoisting.naming import Names
+from safeify.rules.hoisting.names import Names
 from safeify.rules.hoisting.partials import partial_class
 from safeify.rules.hoisting.plan import Member
 from safeify.rules.hoisting.relocation import check_renamable
@@ -37,9 +37,9 @@ class Binder:
 
     def expression(self, member: Member, spellings: Mapping[Variable, str]) -> str:
         if member.is_function:
-            return member.name
+            return member.callee
         closure = member.closure
-        arguments = [member.name, *(spellings.get(name, name.name) for name in member.captures)]
+        arguments = [member.callee, *(spellings.get(name, name.name) for name in member.captures)]
         for arg, value in closure.late_defaults:
             text = self._source.parsed.source(value)
             if isinstance(value, ast.NamedExpr | ast.Yield | ast.YieldFrom):
@@ -53,11 +53,11 @@ class Binder:
     ) -> Iterator[Edit]:
         """Put the hoisted function in the place of one use of its old name."""
         source = self._source
-        if member.name == use.id and member.is_function:
+        if member.callee == use.id and member.is_function:
             return
         check_renamable(source, use)
         if call := source.call_of(use):
-            yield Rename(source.path, use, member.name)
+            yield Rename(source.path, use, member.callee)
             for index, name in enumerate(member.captures):
                 yield AddArgument(source.path, call, spellings.get(name, name.name), None, index)
         else:
@@ -70,7 +70,7 @@ class Binder:
         if member.captures and member.is_plain_partial:
             values = [spellings.get(name, name.name) for name in member.captures]
             if joined := join_arguments(source, node, values):
-                return [ReplaceExpression(source.path, node, member.name), *joined]
+                return [ReplaceExpression(source.path, node, member.callee), *joined]
         return [ReplaceExpression(source.path, node, self.expression(member, spellings))]
 
     def bind(self, member: Member) -> Iterator[Edit]:
@@ -97,6 +97,8 @@ class Binder:
             text = self._source.parsed.source(decorator)
             is_primary = isinstance(decorator, ast.Name | ast.Attribute | ast.Call | ast.Subscript)
             decorated = f"{text if is_primary else f'({text})'}({decorated})"
+        if not lines and member.is_registered:
+            return decorated
         if not lines:
             return f"{node.name}{self._declaration(member)} = {decorated}"
         lines += [] if member.moves_decorators else [f"{node.name} = {decorated}"]

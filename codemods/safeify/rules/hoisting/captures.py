@@ -58,7 +58,8 @@ def _changes_imports(source: Source, name: Variable) -> int | None:
 
 def unseen_copy(source: Source, closure: Closure) -> Need | None:
     """A change to a capture that a deep copy, whose reach is not known, would part it from."""
-    if source.model.copies(source.definition(closure.node)).complete:
+    made_at = source.file.site(closure.node)
+    if source.model.copies(source.definition(closure.node), made_at=made_at).complete:
         return None
     if not any(use.inside or use.value.detached for use in source.uses(closure.node, parts=False)):
         return None  # Nothing holds it.

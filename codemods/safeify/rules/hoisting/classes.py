@@ -17,7 +17,7 @@ from safeify.rules.hoisting.class_checks import ADVICE, LocalClass
 from safeify.rules.hoisting.closure import describe, functions_bound_to
 from safeify.rules.hoisting.defaults import is_constant
 from safeify.rules.hoisting.functions import Functions
-from safeify.rules.hoisting.naming import Names
+from safeify.rules.hoisting.names import Names
 from safeify.rules.hoisting.rebuilding import rebuild, rebuild_mixture
 from safeify.rules.hoisting.source import Source
 from safeify.semantic.effects import CallEffects

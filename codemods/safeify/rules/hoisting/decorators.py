@@ -9,7 +9,15 @@ from safeify.rules.diagnosis import Fix, Refusal, Refused
 from safeify.rules.hoisting.defaults import is_constant
 from safeify.rules.hoisting.source import Source
 from safeify.rules.hoisting.traits import NAMES, traits_of
-from safeify.semantic.nodes import Def, Function, all_parameters, body_of, docstring, last_name
+from safeify.semantic.nodes import (
+    Def,
+    Function,
+    all_parameters,
+    body_of,
+    docstring,
+    last_name,
+    own_nodes,
+)
 from safeify.semantic.scopes import Variable
 
 
@@ -84,7 +92,7 @@ def _project_function(source: Source, decorator: ast.expr) -> tuple[Source, Def]
 
 def _wrappers(decorator: Def) -> list[Def]:
     """The innermost functions that it defines."""
-    nested = [node for node in decorator.body if isinstance(node, Def)]
+    nested = [node for node in own_nodes(decorator) if isinstance(node, Def)]
     return [wrapper for node in nested for wrapper in _wrappers(node) or [node]]
 
 

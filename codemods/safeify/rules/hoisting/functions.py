@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import ast
+import builtins
 import dataclasses
 from collections import defaultdict
 
 from safeify.analysis.model import Passage
 from safeify.rewrite.edits import Edit
+from safeify.rewrite.edits.functions import CopyFunction
+from safeify.rewrite.edits.helpers import DefineHelper
 from safeify.rewrite.text import comments_in, has_comments
 from safeify.rules.diagnosis import Fix, Refusal, Refused
 from safeify.rules.hoisting import sharing
@@ -17,15 +20,17 @@ from safeify.rules.hoisting.closure import Closure, describe
 from safeify.rules.hoisting.decorators import check_wrapper, may_wrap_methods
 from safeify.rules.hoisting.equivalents import equivalent
 from safeify.rules.hoisting.lost_writes import check_lost_writes
+from safeify.rules.hoisting.methods import method_claims
 from safeify.rules.hoisting.moving import Mover, is_def_in_disguise
-from safeify.rules.hoisting.naming import Names, receiver_names, role_of
+from safeify.rules.hoisting.names import Names
+from safeify.rules.hoisting.naming import receiver_names, role_of
 from safeify.rules.hoisting.plan import Member, Planner
-from safeify.rules.hoisting.relocation import leave_class
+from safeify.rules.hoisting.relocation import import_lines, leave_class
 from safeify.rules.hoisting.signature import Annotator, annotate
 from safeify.rules.hoisting.source import Source
 from safeify.rules.hoisting.timing import Problem
 from safeify.rules.hoisting.traits import Need
-from safeify.semantic.nodes import Def, Function, line_of, start
+from safeify.semantic.nodes import Def, Function, calls_in, defaults, is_literal, line_of, start
 from safeify.semantic.scopes import Scope, Variable
 
 
@@ -239,6 +244,10 @@ class Functions:
         edits = list(binder.definitions)
         for member in members:
             definition = Mover(source, binder, member).edits(source.owner(member.node))
+            if member.holder:
+                claims |= method_claims(member.holder.owner, member.name)
+            if twin and _stands_alone(source, member):
+                definition = [_as_helper(edit, twin) for edit in definition]
             if twin:
                 definition = self._twins.setdefault(twin, (member.name, definition))[1]
             edits += [*definition, *binder.bind(member)]
@@ -274,7 +283,9 @@ class Functions:
         """What lambdas that can share one function have in common. Empty if it cannot share."""
         member, *others = members
         closure, source, node = member.closure, self._source, member.node
-        if others or not isinstance(node, ast.Lambda) or closure.imports or closure.helpers:
+        if others or not isinstance(node, ast.Lambda) or closure.helpers:
+            return ""
+        if closure.imports and not _stands_alone(source, member):
             return ""
         statement = source.file.statement(node)
         is_described = member.uses is not None and has_comments(source.parsed, statement)
@@ -288,9 +299,18 @@ class Functions:
             for name in member.captures
         ]
         typed = annotate(source, closure, annotator)
-        return f"{role_of(source, node)} {captures} {typed} {ast.dump(node)}"
+        imports = import_lines(source, [b for name in closure.imports for b in name.bindings])
+        home = member.holder.owner.name if member.holder else ""
+        if imports:  # Its edits also delete imports, which a twin in the file has of its own.
+            home = str(start(node))
+        reads = sorted(closure.traits.reads)
+        return (
+            f"{home}|{role_of(source, node)} {captures} {typed} {reads} {imports} {ast.dump(node)}"
+        )
 
     def _name(self, member: Member) -> str:
+        if member.holder:
+            return self._names.for_method(member.holder.owner, member.node)
         key = member.node, member.uses is None
         if key not in self._names.chosen:
             self._names.chosen[key] = self._choose_name(member)
@@ -302,12 +322,34 @@ class Functions:
             is_named = member.closure.by_name or member.closure.traits.reads_name
             if (
                 is_named
-                and member.uses is not None
+                and (member.uses is not None or (member.is_registered and member.is_function))
                 and self._names.can_keep(node.name, variable, node)
             ):
                 return self._names.keep(node.name)
         leaving = variable if member.uses is not None else None
         return self._names.new(self._names.candidates(node), leaving)
+
+
+def _stands_alone(source: Source, member: Member) -> bool:
+    """Whether a lambda needs nothing of its module, and does enough to be worth sharing."""
+    closure, node = member.closure, member.node
+    if member.holder or member.old_name or closure.aliases or Annotator(source, node).is_wanted:
+        return False
+    imports = [source.file.statement(b) for name in closure.imports for b in name.bindings]
+    if any(getattr(s, "level", 0) for s in imports) or len(imports) > len(closure.imports):
+        return False
+    has_star = source.project.may_import_name(source.path, "*")
+    is_builtin = (not name.bindings and hasattr(builtins, name.name) for name in closure.globals)
+    is_fixed = all(is_literal(value) for _, value in defaults(node))
+    return bool(calls_in(node)) and all(is_builtin) and is_fixed and not has_star
+
+
+def _as_helper(edit: Edit, twin_key: str) -> Edit:
+    """Lets the files of a package that hoist the same lambda share one function."""
+    if not isinstance(edit, CopyFunction) or edit.above is None:
+        return edit
+    text = twin_key.partition("|")[2]
+    return DefineHelper(edit.path, edit.name, text, edit.above, edit.name, edit)
 
 
 def _doubt(members: list[Member]) -> str | None:
@@ -322,6 +364,8 @@ def _listed(names: list[str]) -> str:
 def _summary(members: list[Member]) -> str:
     what = "it" if len(members) == 1 else "it and the functions that go with it"
     summary = f"Hoist {what} to module level as {_listed([member.name for member in members])}"
+    if members[0].holder:
+        summary = f"Hoist it into the class as the method `{members[0].name}`"
     bound = list(dict.fromkeys(name.name for member in members for name in member.captures))
     if bound:
         return f"{summary}, and pass it {_listed(bound)}."

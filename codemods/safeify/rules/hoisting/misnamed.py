@@ -8,6 +8,7 @@ from safeify.analysis.model import SentMethod
 from safeify.rewrite.edits import Edit, Rename, ReplaceExpression, ref
 from safeify.rules.context import Context
 from safeify.rules.diagnosis import Fix, Refusal, Refused
+from safeify.rules.hoisting.methods import private_names_of_bases
 from safeify.rules.hoisting.relocation import check_renamable
 from safeify.rules.hoisting.source import Source
 from safeify.semantic.nodes import Def, last_name, mangle, string
@@ -30,15 +31,12 @@ def unmangle(source: Source, method: ast.AST) -> Fix | Refusal:
     for relative in owner.relatives:
         if new in relative.names:
             return Refusal(f"`{relative.name}` has a `{new}` already", advice)
+    inherited = private_names_of_bases(owner)
+    if new in (inherited or ()):
+        return Refusal(f"its base `{owner.library_bases[0]}` has a `{new}` of its own", advice)
     doubt = None
-    for base in owner.library_bases:
-        entry = source.project.catalog.base(base)
-        if entry and new in (entry.private or ()):
-            return Refusal(f"its base `{base}` has a `{new}` of its own", advice)
-        if not base.startswith("builtins.") and (
-            not entry or (entry.private is None and entry.has_dict)
-        ):
-            doubt = f"its base `{base}` may have a `{new}` of its own"
+    if inherited is None:
+        doubt = f"its base `{owner.library_bases[0]}` may have a `{new}` of its own"
     edits: list[Edit] = []
     for node in ast.walk(cls):
         inner = next((n for n in source.file.ancestors(node) if isinstance(n, ast.ClassDef)), None)

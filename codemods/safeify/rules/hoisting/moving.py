@@ -22,6 +22,7 @@ from safeify.rules.hoisting.naming import receiver_names
 from safeify.rules.hoisting.plan import Member
 from safeify.rules.hoisting.relocation import check_renamable, import_lines, leave_class
 from safeify.rules.hoisting.source import Source
+from safeify.semantic.classes import Method
 from safeify.semantic.nodes import Def, body_of, last_name, own_nodes, positional
 from safeify.semantic.scopes import Variable
 
@@ -42,8 +43,9 @@ class Mover:
         """With None for `above`, a lambda becomes a `def` where it stands."""
         source, member, closure = self._source, self._member, self._closure
         node = closure.node
-        relocated = list(leave_class(source, node))
-        leading = [self._parameter(name, relocated) for name in self._spellings]
+        relocated = [] if member.holder else list(leave_class(source, node))
+        leading = [Parameter("self")] if member.holder else []
+        leading += [self._parameter(name, relocated) for name in self._spellings]
         annotations = signature.annotate(source, closure, self._annotator)
         defaults = signature.new_defaults(closure)
         preamble, deletions = self._imports()
@@ -76,6 +78,8 @@ class Mover:
             preamble=tuple(preamble),
             exact_docstring="__doc__" in closure.traits.reads,
             comments_of=statement if is_gone else None,
+            below=_last_accessor(member.holder) if member.holder else None,
+            old_name=member.old_name if member.is_function else None,
         )
         return [copy, *deletions]
 
@@ -95,7 +99,7 @@ class Mover:
                 assert isinstance(mention, ast.Name)
                 if name in member.direct:
                     yield from self._binder.spell_out(member.direct[name], mention, self._spellings)
-                elif self._spellings[name] != name.name:
+                elif self._spellings.get(name, name.name) != name.name:
                     check_renamable(source, mention)
                     yield Rename(source.path, mention, self._spellings[name])
         for name, value in closure.aliases.items():
@@ -209,6 +213,12 @@ class Mover:
             if all(source.flow.contains(closure.node, load) for load in name.loads):
                 edits.append(DeleteStatement(source.path, source.file.statement(value)))
         return repeated, [*edits, *kept]
+
+
+def _last_accessor(method: Method) -> ast.stmt:
+    """A method, or the setter or deleter that goes with it."""
+    body = method.owner.node.body
+    return [node for node in body if getattr(node, "name", None) == method.name][-1]
 
 
 def _runs_code(source: Source, statement: ast.Import | ast.ImportFrom) -> bool:

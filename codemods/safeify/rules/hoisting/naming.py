@@ -1,4 +1,4 @@
-"""Names for what is hoisted, which say what it is for."""
+"""Words for what is hoisted, which say what it is for."""
 
 from __future__ import annotations
 
@@ -8,9 +8,8 @@ import keyword
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from functools import cached_property
+from pathlib import PurePosixPath
 
-from safeify.rewrite.names import identifiers
 from safeify.rules.hoisting.source import Source
 from safeify.semantic.nodes import (
     Def,
@@ -23,13 +22,19 @@ from safeify.semantic.nodes import (
 )
 from safeify.semantic.scopes import Variable
 
+# Lambdas that would get one name are rivals. By that name and a top-level statement, how many have
+# each word in their bodies; by that name and None, how many in the file are under each branch.
+# The empty word counts them all.
+Rivals = dict[tuple[str, ast.stmt | None], Counter[str]]
+
 # Words that say only "a function".
 _VAGUE = (
     *("f", "g", "h", "fn", "fnc", "fun", "func", "function", "callback", "callable", "cb"),
     *("target", "args", "kwargs", "inner", "wrapper", "wrapped", "closure", "lambd", "lambda"),
-    *("op", "item", "self", "call", "run", "main", "tmp", "default"),
+    *("op", "item", "self", "call", "run", "main", "tmp", "default", "decorator", "helper"),
 )
-_MAKERS = re.compile(r"^(make|get|create|build|new)(_|$)")
+_LONG = 32
+_MAKERS = re.compile(r"^(make|get|create|build|new|prepare)(_|$)")
 _STUTTER = re.compile(r"(?<![^_])(\w+)_\1(?![^_])")
 _TYPES = ("int", "long", "float", "double", "half", "bool", "str", "list", "tuple", "numpy", "cpu")
 _WORDS = {
@@ -54,149 +59,104 @@ _WORDS = {
 _UNIVERSAL = ("identity", "always_true", "always_false", "do_nothing")
 
 
-class Names:
-    """Hands out the module-level names of one file, for one round."""
+def candidates(source: Source, node: Function, rivals: Rivals) -> list[str]:
+    """Names for a function, best first."""
+    makers = [n.name for n in source.enclosing_defs(node) if not n.name.endswith("__")]
+    maker = next((name for name in makers if _is_telling(name.strip("_"))), "")
+    cls = next((n.name for n in source.file.ancestors(node) if isinstance(n, ast.ClassDef)), "")
+    owners = [_MAKERS.sub("", snake_case(name)) for name in (maker, cls)]
+    owners = list(filter(_is_telling, owners))
+    owners += [
+        owner.rpartition("_")[2] for owner in owners if _is_telling(owner.rpartition("_")[2])
+    ]
+    fallback = snake_case(makers[0] if makers else PurePosixPath(source.path).stem)
+    if isinstance(node, Def):
+        is_made = bool(_MAKERS.match(snake_case(maker))) and _is_returned(source, node)
+        names = _for_def(source, node, owners or [fallback], is_made=is_made)
+    else:
+        names = _for_lambda(source, node, owners, rivals)
+        names.append(f"{fallback}_{role_of(source, node) or _noun(source, node)}")
+    words = (_STUTTER.sub(r"\1", name.strip("_")) for name in names)
+    first, *others = [f"_{word}" for word in words if word]
+    return [first, *sorted(others, key=lambda name: len(name) > _LONG)]
 
-    def __init__(self, source: Source) -> None:
-        self._source = source
-        self._given: set[str] = set()
-        self._helpers: dict[str, str] = {}
-        # A function can be in several plans, of which one is applied. It needs only one name.
-        self.chosen: dict[tuple[ast.AST, bool], str] = {}
 
-    def can_keep(self, name: str, leaving: Variable | None, at: ast.AST) -> bool:
-        """Whether a name is free at module level once the variable `leaving` is gone."""
-        source = self._source
-        if name in self._given or (name.startswith("__") and not name.endswith("__")):
-            return False
-        for scope in source.scopes.around(at).chain():
-            other = scope.variables.get(name)
-            if other and other is not leaving and (scope.kind != "class" or other.loads):
-                return False
-        return name.startswith("_") or not self._is_star_imported(name)
+def _is_returned(source: Source, node: Def) -> bool:
+    loads = source.scopes.variable(node).loads
+    return any(isinstance(source.file.parent(load), ast.Return) for load in loads)
 
-    def reserve(self, name: str, leaving: Variable | None, at: ast.AST) -> bool:
-        """Let a definition keep its own name at module level, if that is free."""
-        if (at, False) not in self.chosen and self.can_keep(name, leaving, at):
-            self.chosen[at, False] = self.keep(name)
-        return self.chosen.get((at, False)) == name
 
-    def keep(self, name: str) -> str:
-        self._given.add(name)
-        return name
+def _noun(source: Source, node: ast.Lambda) -> str:
+    """What kind of thing a lambda with no role is."""
+    return "task" if source.entries(node) else _collection_name(source, node) or "fn"
 
-    def new(self, candidates: list[str], leaving: Variable | None = None) -> str:
-        """The first candidate that is free, or else the first with a number."""
-        source = self._source
-        for name in candidates:
-            if leaving and leaving.name == name:
-                if self.can_keep(name, leaving, leaving.bindings[0]):
-                    return self.keep(name)
-            elif name not in self._given and name not in identifiers(source.parsed):
-                return self.keep(source.context.free_name(source.path, name))
-        return self.keep(source.context.free_name(source.path, candidates[0]))
 
-    def for_helper(self, wanted: str) -> str:
-        """The name of a helper that several fixes may define."""
-        if wanted not in self._helpers:
-            self._helpers[wanted] = self.new([wanted])
-        return self._helpers[wanted]
+def _for_def(source: Source, node: Def, owners: list[str], *, is_made: bool) -> list[str]:
+    """`is_made` says that the first owner is the noun of a name such as `make_scaler`."""
+    role = node.name.strip("_") or "fn"
+    names = [f"{owner}_{role}" for owner in owners]
+    if role not in _VAGUE:
+        names.insert(0, role)
+    elif is_made or len(role) == 1 or owners[0].endswith(("_fn", "_func", "_function")):
+        names.insert(0, owners[0])
+    bindings = source.scopes.variable(node).bindings
+    words = Counter(word for each in bindings for word in {"", *_branches(source, each)})
+    return [*_by_branch(source, node, owners[0] if role in _VAGUE else role, words), *names]
 
-    def helper_in_scope(self, wanted: str, docstring: str, user: ast.stmt) -> str | None:
-        """The name under which an earlier run has defined or imported a helper class."""
-        source = self._source
-        for name in (wanted, f"{wanted}_2"):
-            variable = source.scopes.lookup(name, source.scopes.module)
-            binding = variable.only_binding
-            is_ours = isinstance(binding, ast.ClassDef) and ast.get_docstring(binding) == docstring
-            module = getattr(source.file.parent(binding), "module", "") if binding else ""
-            is_shared = (module or "").endswith("_partials")
-            if (is_ours or is_shared) and source.is_settled(variable, user):
-                return name
-        return None
 
-    def _is_star_imported(self, name: str) -> bool:
-        """A new public name would replace that of a module that imports `*` from this one."""
-        source = self._source
-        if "__all__" in source.scopes.module.variables:
-            return False
-        project = source.project
-        return any(
-            project.may_import_name(path, "*") and name in identifiers(project.file(path))
-            for path in project.importers(source.path)
-        )
+def _for_lambda(source: Source, node: ast.Lambda, owners: list[str], rivals: Rivals) -> list[str]:
+    action, role, stem = _action(node), role_of(source, node), _stem(source, node)
+    if action in _UNIVERSAL:
+        return [action, *(f"{owner}_{action}" for owner in owners)]
+    details = _details(node)
+    branches, near = rivals[stem, None], rivals[stem, source.owner(node)]
+    by_branch = _by_branch(source, node, stem, branches) if stem else []
+    own_details = [word for word in details if near[word] <= 1]
+    if not role:
+        noun = _noun(source, node)
+        names = [*by_branch, action, *(f"{action}_{word}" for word in own_details[:1] if action)]
+        if noun == "task" and _is_telling(result := _result_name(source, node)):
+            names.append(f"compute_{result}")
+        names += [f"{owner}_{action or noun}" for owner in owners]
+        subjects = filter(_is_telling, (snake_case(arg.arg) for arg in positional(node)))
+        return [*names, *(f"{word}_{noun}" for word in (*subjects, *details) if len(word) < 16)]
+    names = by_branch if branches[""] > 1 else [role]
+    if action and role in map(last_name, ast.walk(node.body)):  # It is named like what it uses.
+        names.insert(0, action)
+    if near[""] <= 1:
+        names += [f"{owner}_{role}" for owner in owners]
+    if action and near[action] <= 1:
+        word = action.removeprefix("get_") if role.endswith(("er", "or")) else action
+        names.append(word if "_" in word else _qualified(role, word))
+    names += [_qualified(role, word) for word in own_details]
+    return [*names, *(f"{owner}_{role}" for owner in owners), role]
 
-    def candidates(self, node: Function) -> list[str]:
-        """Names for a function, best first."""
-        source = self._source
-        method = next(
-            (n.name for n in source.enclosing_defs(node) if not n.name.endswith("__")), ""
-        )
-        cls = next((n.name for n in source.file.ancestors(node) if isinstance(n, ast.ClassDef)), "")
-        owners = [_MAKERS.sub("", snake_case(name)) for name in (method, cls)]
-        owners = list(filter(_is_telling, owners)) or [snake_case(method)]
-        if isinstance(node, Def):
-            names = self._for_def(node, owners)
-        else:
-            names = self._for_lambda(node, owners)
-        words = (_STUTTER.sub(r"\1", name.strip("_")) for name in names)
-        return [f"_{word}" for word in words if word]
 
-    def _for_def(self, node: Def, owners: list[str]) -> list[str]:
-        role = node.name.strip("_") or "fn"
-        names = [f"{owner}_{role}" for owner in owners]
-        if role not in _VAGUE:
-            names.insert(0, role)
-        elif len(role) == 1 or owners[0].endswith(("_fn", "_func", "_function")):
-            names.insert(0, owners[0])
-        if len(self._source.scopes.variable(node).bindings) > 1:
-            names[:0] = (_qualified(role, word) for word in _branches(self._source, node))
-        return names
+def _stem(source: Source, node: ast.Lambda) -> str:
+    """The word that a lambda would be named by, if it had no rival."""
+    return role_of(source, node) or _action(node) or _collection_name(source, node)
 
-    def _for_lambda(self, node: ast.Lambda, owners: list[str]) -> list[str]:
-        source = self._source
-        action, role = _action(node), role_of(source, node)
-        if action in _UNIVERSAL:
-            return [action, *(f"{owner}_{action}" for owner in owners)]
-        details = _details(node)
-        if not role:
-            noun = "task" if source.entries(node) else "fn"
-            names = [action, *(f"{action}_{word}" for word in details if action)][:2]
-            if _is_telling(result := _result_name(source, node) if noun == "task" else ""):
-                names.append(f"compute_{result}")
-            names += [f"{owner}_{action or noun}" for owner in owners if _is_telling(owner)]
-            subjects = filter(_is_telling, (snake_case(arg.arg) for arg in positional(node)))
-            names += [f"{word}_{noun}" for word in (*subjects, *details)]
-            return [*names, f"{owners[0]}_{noun}"]
-        names = [role] if self._rivals[role, None][""] <= 1 else []
-        if action and role in map(
-            last_name, ast.walk(node.body)
-        ):  # It is named like something that it uses.
-            names.insert(0, action)
-        names += [_qualified(role, word) for word in _branches(source, node)]
-        words = self._rivals[role, source.owner(node)]
-        if words[""] <= 1:
-            names += [f"{owner}_{role}" for owner in owners]
-        if action and words[action] <= 1:
-            names.append(action if "_" in action else _qualified(role, action))
-        names += [_qualified(role, word) for word in details if words[word] <= 1]
-        return [*names, *(f"{owner}_{role}" for owner in owners), role]
 
-    @cached_property
-    def _rivals(self) -> dict[tuple[str, ast.stmt | None], Counter[str]]:
-        """How many different lambdas have each word, with "" for all of them.
+def count_rivals(source: Source) -> Rivals:
+    """Of the lambdas that a file sends. Those that are the same count as one."""
+    found: Rivals = defaultdict(Counter)
+    seen = set()
+    for node in (node for node in source.sent if isinstance(node, ast.Lambda)):
+        stem, code = _stem(source, node), ast.dump(node)
+        body, branches = [_action(node), *_details(node)], _branches(source, node)
+        for place, words in ((source.owner(node), body), (None, branches)):
+            if (stem, place, code) not in seen:
+                seen.add((stem, place, code))
+                found[stem, place].update({"", *words})
+    return found
 
-        They are counted by role, in each top-level statement and, under None, in the whole file.
-        """
-        source, seen = self._source, set()
-        found: dict[tuple[str, ast.stmt | None], Counter[str]] = defaultdict(Counter)
-        for node in (node for node in source.sent if isinstance(node, ast.Lambda)):
-            role, code = role_of(source, node), ast.dump(node)
-            for key in ((role, source.owner(node)), (role, None)):
-                if (key, code) not in seen:
-                    seen.add((key, code))
-                    found[key].update({"", _action(node), *_details(node)})
-        return found
+
+def _by_branch(source: Source, node: ast.AST, stem: str, counts: Counter[str]) -> list[str]:
+    """Names that tell a function from its rivals by the branches that do not hold them all."""
+    words = [word for word in _branches(source, node) if 0 < counts[word] < counts[""]]
+    taken = [word for word in words if not word.startswith("without_")]
+    phrases = ("_".join(each[-2:]) for each in (taken, words) if each)
+    return [_qualified(stem, re.sub(r"^(with_\w+)_with_", r"\1_and_", each)) for each in phrases]
 
 
 def receiver_names(source: Source, variable: Variable) -> list[str]:
@@ -247,23 +207,45 @@ def _qualified(role: str, word: str) -> str:
     return f"{word}_{stem}" if is_noun else f"{stem}_{word}"
 
 
-def _branches(source: Source, node: ast.AST) -> Iterator[str]:
-    """Words for the branches that hold a node, innermost first."""
+def _branches(source: Source, node: ast.AST) -> list[str]:
+    """Words for the branches that hold a node, outermost first."""
+    words: list[str] = []
     for child, parent in source.flow.path(node, source.scopes.around(node).node):
-        if not isinstance(parent, ast.If | ast.IfExp) or child is parent.test:
-            continue
-        is_taken = child is parent.body or (isinstance(parent, ast.If) and child in parent.body)
-        test = parent.test
-        if isinstance(test, ast.UnaryOp):
-            test, is_taken = test.operand, not is_taken
-        texts = (snake_case(string(part) or "") for part in ast.walk(test))
-        if isinstance(test, ast.Name | ast.Attribute):
+        if isinstance(parent, ast.If | ast.IfExp) and child is not parent.test:
+            is_taken = child is parent.body or (isinstance(parent, ast.If) and child in parent.body)
+            words[:0] = filter(None, [_branch(parent.test, is_taken)])
+    return words
+
+
+def _branch(test: ast.expr, is_taken: bool) -> str:
+    """`with_labels` for a flag, and `npy` where a test for that string holds."""
+    match test:
+        case ast.UnaryOp(ast.Not(), operand):
+            return _branch(operand, not is_taken)
+        case ast.Compare(left, [ast.IsNot() | ast.NotEq() | ast.Gt()], [ast.Constant(None | 0)]):
+            return _branch(left, is_taken)
+        case ast.Compare(left, [ast.Is() | ast.Eq()], [ast.Constant(None | 0)]):
+            return _branch(left, not is_taken)
+        case ast.Name() | ast.Attribute():
             flag = re.sub(r"^(is|use|with|has|do)_", "", snake_case(last_name(test)))
-            yield from [f"{'with' if is_taken else 'without'}_{flag}"] if _is_telling(flag) else ()
-        elif is_taken and not any(isinstance(op, ast.NotEq | ast.NotIn) for op in ast.walk(test)):
-            yield from [word for word in texts if _is_telling(word) and word != "main"][:1]
-        if not is_taken:
-            return
+            return f"{'with' if is_taken else 'without'}_{flag}" if _is_telling(flag) else ""
+    if not is_taken or any(isinstance(op, ast.NotEq | ast.NotIn) for op in ast.walk(test)):
+        return ""
+    texts = (snake_case(string(part) or "") for part in ast.walk(test))
+    return next((word for word in texts if _is_telling(word) and word != "main"), "")
+
+
+def _collection_name(source: Source, node: ast.Lambda) -> str:
+    """The `transform` of `transform = Compose([Lambda(lambda ...)])`, or of `transforms.append`."""
+    match source.file.statement(node):
+        case ast.Assign([target, *_]) | ast.AnnAssign(target):
+            word = last_name(target)
+        case ast.Expr(ast.Call(ast.Attribute(target, "append" | "add" | "insert"))):
+            word = last_name(target)
+        case _:
+            return ""
+    word = re.sub(r"_list$|(?<=[^s])s$", "", snake_case(word))
+    return word if _is_telling(word) and len(word) > 2 and not word.startswith("arg") else ""
 
 
 def _roles(source: Source, node: ast.AST) -> Iterator[str]:
@@ -271,6 +253,10 @@ def _roles(source: Source, node: ast.AST) -> Iterator[str]:
     parent = source.file.parent(node)
     if isinstance(parent, ast.Assign | ast.AnnAssign):
         target = parent.targets[0] if isinstance(parent, ast.Assign) else parent.target
+        if isinstance(target, ast.Attribute) and isinstance(target.value, ast.Name):
+            owner = source.scopes.variable(target.value)
+            if not owner.parameter and len(owner.name) > 2 and _is_telling(target.attr):
+                yield f"{owner.name}_{target.attr}"
         yield (
             (string(target.slice) or "") if isinstance(target, ast.Subscript) else last_name(target)
         )
@@ -303,7 +289,7 @@ def _roles(source: Source, node: ast.AST) -> Iterator[str]:
 
 def _argument_roles(source: Source, call: ast.Call, node: ast.AST) -> Iterator[str]:
     if last_name(call) == "defaultdict":
-        yield from (f"default_{role}" for role in _roles(source, call) if role)
+        yield from (f"default_{role.removesuffix('_fn')}" for role in _roles(source, call) if role)
         yield "default_value"
     if call.args[0] is not node:
         yield string(call.args[0]) or ""
@@ -336,6 +322,11 @@ def _action(node: ast.Lambda) -> str:
     """What a lambda does, in a word or two. Empty if that is not plain."""
     body = node.body
     own = [arg.arg for arg in positional(node)]
+    while isinstance(body, ast.Call | ast.Attribute) and len(last_name(body)) == 1:
+        inner = getattr(body.func if isinstance(body, ast.Call) else body, "value", None)
+        if not isinstance(inner, ast.Call):
+            break
+        body = inner  # In `x.view(3, -1).t()`, it is `view` that says something.
     if isinstance(body, ast.Name):
         return "identity" if own == [body.id] else f"get_{snake_case(body.id)}"
     if isinstance(body, ast.Constant):

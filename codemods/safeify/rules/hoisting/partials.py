@@ -9,9 +9,10 @@ from safeify.analysis.model import Resolved
 from safeify.rewrite.annotations import is_fully_annotated
 from safeify.rewrite.edits import Edit, ref
 from safeify.rewrite.edits.helpers import DefineHelper
-from safeify.rules.hoisting.naming import Names
+from safeify.rules.hoisting.names import Names
 from safeify.rules.hoisting.plan import Member
 from safeify.rules.hoisting.source import Source
+from safeify.semantic.nodes import Def, start
 
 PARTIAL = ref("functools.partial")
 _ANY = ref("typing.Any")
@@ -27,11 +28,11 @@ class _Extra:
     typed_body: str = ""
 
 
-_LAMBDA = _Extra("Lambda", "has a name", '__name__ = "<lambda>"', '__name__ = "<lambda>"')
-_NAMED = _Extra("Named", "keeps its name and attributes when it is sent to a worker")
+_LAMBDA = _Extra("Lambda", "has a lambda's `__name__`", *['__name__ = "<lambda>"'] * 2)
+_NAMED = _Extra("Named", "keeps attributes such as `__name__` when multiprocessing pickles it")
 _BINDS = _Extra(
     "Method",
-    "binds as a method",
+    "binds as a method, like a function",
     "def __get__(self, instance, owner=None):\n"
     f"    return self if instance is None else {PARTIAL}(self, instance)",
     f"def __get__(self, instance: object, owner: object = None) -> {_ANY}:\n"
@@ -39,7 +40,7 @@ _BINDS = _Extra(
 )
 _SHARED = _Extra(
     "Shared",
-    "is shared by deep copies",
+    "deep copies share, as they share a function",
     "def __deepcopy__(self, memo):\n    return self",
     "def __deepcopy__(self, memo: object) -> object:\n    return self",
 )
@@ -52,7 +53,7 @@ def partial_class(
     extras = _extras(source, member)
     if not extras:
         return PARTIAL, []
-    summary = f"Like a function, it {' and '.join(extra.does for extra in extras)}."
+    summary = f"A partial that {' and '.join(extra.does for extra in extras)}."
     wanted = f"_{''.join(extra.adjective for extra in extras)}Partial"
     owner = source.owner(first)
     if name := names.helper_in_scope(wanted, summary, owner):
@@ -68,7 +69,10 @@ def partial_class(
         opening, base = _generic_base(source, name)
     body = "\n\n".join(filter(None, parts)).replace("\n", "\n    ").replace("\n    \n", "\n\n")
     code = f"{opening}class {name}({base}):\n    {body}"
-    return name, [DefineHelper(source.path, name, code, owner, "_partials")]
+    # Above every definition, so that those which are fixed later can use it too.
+    definitions = (node for node in source.file.tree.body if isinstance(node, Def | ast.ClassDef))
+    above = min(owner, next(definitions, owner), key=start)
+    return name, [DefineHelper(source.path, name, code, above, "_partials")]
 
 
 def _generic_base(source: Source, name: str) -> tuple[str, str]:

@@ -10,11 +10,13 @@ from safeify.rules.diagnosis import Refused
 from safeify.rules.hoisting.captures import unseen_copy
 from safeify.rules.hoisting.closure import Closure
 from safeify.rules.hoisting.decorators import decorators_move, has_wraps
-from safeify.rules.hoisting.naming import Names
+from safeify.rules.hoisting.methods import holder_of, receiver_of
+from safeify.rules.hoisting.names import Names
 from safeify.rules.hoisting.source import Source
 from safeify.rules.hoisting.tasks import joined_call
 from safeify.rules.hoisting.timing import Problem, is_bound_at, problem_at
 from safeify.rules.hoisting.traits import NAMES, Traits
+from safeify.semantic.classes import Method
 from safeify.semantic.nodes import Def, Function, body_of, start
 from safeify.semantic.scopes import Variable
 
@@ -32,10 +34,17 @@ class Member:
     uses: list[ast.Name] | None = None
     problems: list[Problem] = field(default_factory=list)
     name: str = ""
+    holder: Method | None = None  # It becomes a method, below this one, and not a function.
+    is_registered: bool = False  # Its decorators are called for their effect, and bind no name.
 
     @property
     def node(self) -> Function:
         return self.closure.node
+
+    @property
+    def callee(self) -> str:
+        """How the code that held it names it now."""
+        return f"self.{self.name}" if self.holder else self.name
 
     def takes_comments(self, source: Source) -> bool:
         """Whether its statement goes, with its comments. Those above a lambda may say more."""
@@ -47,10 +56,20 @@ class Member:
     @property
     def is_function(self) -> bool:
         """Whether the hoisted function itself can stand for the closure."""
-        closure, reads = self.closure, self.closure.traits.reads
-        keeps_name = isinstance(self.node, Def) and self.name == self.node.name
-        renamed = "__qualname__" in reads or ("__name__" in reads and not keeps_name)
+        closure = self.closure
+        renamed = "__qualname__" in closure.traits.reads or (self.old_name and self.is_wrapped)
         return not (self.captures or closure.late_defaults or closure.traits.distinct or renamed)
+
+    @property
+    def old_name(self) -> str | None:
+        """Its `__name__`, if that is read and the hoisted function has another."""
+        name = getattr(self.node, "name", "<lambda>")
+        return name if "__name__" in self.closure.traits.reads and name != self.name else None
+
+    @property
+    def is_wrapped(self) -> bool:
+        """Whether it is decorated at module level."""
+        return self.moves_decorators and bool(getattr(self.node, "decorator_list", None))
 
     @property
     def is_plain_partial(self) -> bool:
@@ -83,6 +102,10 @@ class Planner:
             self._choose_direct(member)
         for member in self.members.values():
             self._gather_captures(member)
+        for member in self.members.values() if len(self.members) == 1 else ():
+            member.holder = holder_of(self._source, member.closure)
+            if member.holder:
+                member.captures.remove(receiver_of(member.holder))
         for member in self.members.values():
             self._place(member)
             try:
@@ -117,9 +140,18 @@ class Planner:
             member.moves_decorators = decorators_move(
                 self._source, node, captures, closure.traits.reads_name
             )
-            if not member.moves_decorators and not has_wraps(node):
-                # Decorators read these so often that a search which finds no read is not trusted.
+            if member.moves_decorators or has_wraps(node):
+                return
+            # What is told apart may be held weakly, and then its variable keeps it alive.
+            if closure.traits.distinct or not self._source.uses(node, parts=False).complete:
                 closure.traits.keep_names(node, self._source.file.site(node).where)
+            else:
+                member.is_registered = self._is_unread(closure.variable)
+
+    def _is_unread(self, variable: Variable | None) -> bool:
+        if variable is None or variable.loads or variable.scope.kind != "function":
+            return False
+        return bool(variable.only_binding) and not self._source.reads_by_name(variable.scope)
 
     def _take_care(self, member: Member) -> None:
         """Where not all of its uses are known, keep what can be kept of the function."""
@@ -151,9 +183,9 @@ class Planner:
             return False
         if traits.reads and self._needs_values(member):
             return False
-        # A function can keep its name only by taking it to module level.
         return not traits.reads_name or (
-            "__qualname__" not in traits.reads and self._can_keep_name(member)
+            "__qualname__" not in traits.reads
+            and (self._can_keep_name(member) or not member.is_wrapped)
         )
 
     def _can_keep_name(self, member: Member) -> bool:
@@ -189,9 +221,8 @@ class Planner:
 
     def _is_visible(self, member: Member, site: ast.AST) -> bool:
         scopes = self._source.scopes
-        return all(
-            scopes.lookup(name.name, scopes.around(site)) is name for name in member.captures
-        )
+        needed = [*member.captures, *([receiver_of(member.holder)] if member.holder else [])]
+        return all(scopes.lookup(name.name, scopes.around(site)) is name for name in needed)
 
     def _place(self, member: Member) -> None:
         source, node, variable = self._source, member.node, member.closure.variable
@@ -230,6 +261,8 @@ class Planner:
         block = source.flow.block(statement)
         if len(block) == 1 or isinstance(statement, ast.AnnAssign):
             return False
+        if member.holder and len(uses) > 1:
+            return False  # Each `self.method` is another object, which a weak reference may lose.
         if not member.captures:
             return True
         scope = source.scopes.around(member.node)

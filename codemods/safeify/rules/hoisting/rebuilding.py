@@ -16,7 +16,8 @@ from safeify.rewrite.edits.functions import CopyIntoFactory, Parameter
 from safeify.rules.diagnosis import Fix, Refused
 from safeify.rules.hoisting.class_checks import ADVICE, check_no_registration, class_tests
 from safeify.rules.hoisting.closure import check_import, is_repeatable_import
-from safeify.rules.hoisting.naming import Names, snake_case
+from safeify.rules.hoisting.names import Names
+from safeify.rules.hoisting.naming import snake_case
 from safeify.rules.hoisting.relocation import import_lines
 from safeify.rules.hoisting.signature import ANY, Annotator
 from safeify.rules.hoisting.source import Source

@@ -10,7 +10,7 @@ from safeify.rewrite.edits import DeleteStatement, Edit, InsertBefore, ReplaceEx
 from safeify.rewrite.edits.functions import DeclareClass, Parameter
 from safeify.rewrite.edits.reopening import DropAnnotation
 from safeify.rules.diagnosis import Refused
-from safeify.rules.hoisting.naming import Names
+from safeify.rules.hoisting.names import Names
 from safeify.rules.hoisting.relocation import check_renamable
 from safeify.rules.hoisting.signature import ANY, Annotator
 from safeify.rules.hoisting.source import Source

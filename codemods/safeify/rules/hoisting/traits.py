@@ -15,6 +15,7 @@ from safeify.analysis.model import Resolved
 from safeify.rules.hoisting.source import Source
 from safeify.semantic import nodes
 from safeify.semantic.files import File, Site
+from safeify.semantic.found import Found
 from safeify.semantic.nodes import Function
 from safeify.semantic.values import Use
 
@@ -76,7 +77,7 @@ def traits_of(source: Source, node: Function) -> Traits:
         if not use.inside:
             _note(source, node, traits, use)
     traits.stranger = _stranger(source, node, uses)
-    _note_untraced(source, node, traits)
+    _note_untraced(source, node, traits, uses)
     traits.is_lost = not uses.complete and not any(
         use.kind == "escape" and not use.inside for use in uses
     )
@@ -108,7 +109,10 @@ def _note(source: Source, node: Function, traits: Traits, use: Use) -> None:
     elif use.kind in ("change", "remove"):
         traits.stores = traits.distinct = traits.stores or need
     elif key in _COPIED:
-        traits.reads.setdefault(str(key), need)
+        if not _is_copied_in_vain(source, use):
+            traits.reads.setdefault(str(key), need)
+    elif use.kind == "read" and use.keys == (None,) and use.call:  # by a computed name
+        traits.keep_names(node, need.where)
     elif use.kind == "compare" and not _is_against_literal(use.site):
         # A collection may keep it weakly, and a function of the module never goes away.
         is_alone = use.call is None and source.runs_once(node)
@@ -117,19 +121,59 @@ def _note(source: Source, node: Function, traits: Traits, use: Use) -> None:
         _note_inspection(source, node, traits, use, need)
 
 
-def _note_untraced(source: Source, node: Function, traits: Traits) -> None:
+def _is_copied_in_vain(source: Source, use: Use) -> bool:
+    """Whether it is `self.__name__ = function.__name__`, in an object that is only called."""
+    read, method = use.site.parent, source.model.classes.method_around(use.site)
+    if not (isinstance(read, ast.Attribute) and method and use.value.calls):
+        return False
+    targets = nodes.targets_of(use.site.file, read)
+    if not method.is_constructor or [method.attribute(each) for each in targets] != [read.attr]:
+        return False
+    made = use.value.calls[-1]
+    if method.owner.library_bases not in ([], ["builtins.object"]) or method.owner.subclasses:
+        return False
+    uses = source.model.uses(made, parts=False)
+    return (
+        uses.complete
+        and all(each.kind in ("store", "call") for each in uses)
+        and source.model.attribute(method.owner, read.attr).reads.is_surely_empty
+    )
+
+
+def _only_names_its_wrapper(source: Source, node: Function, use: Use) -> bool:
+    """Whether it is the `@wraps` of a wrapper that the function's own decorator just returns.
+
+    That wrapper takes the function's place, so its uses are among the function's.
+    """
+    file, calls = use.site.file, use.value.calls
+    wrapper = file.parent(use.call) if use.call else None
+    if not isinstance(wrapper, nodes.Def) or wrapper.decorator_list != [use.call]:
+        return False
+    if len(calls) != 1 or calls[0].node not in getattr(node, "decorator_list", ()):
+        return False
+    maker = file.function_around(wrapper)
+    if not isinstance(use.site.node, ast.Name) or file.variable(use.site.node).scope.node != maker:
+        return False
+    return all(isinstance(file.parent(load), ast.Return) for load in file.variable(wrapper).loads)
+
+
+def _note_untraced(source: Source, node: Function, traits: Traits, uses: Found[Use]) -> None:
     """Look along its route for reads that may get it in a way that no search follows.
 
     An object's attributes can be reached through `vars`, a computed name, a copy or a queue.
     """
     route = source.sent[node].passage.route if node in source.sent else ()
     paths = {source.path, *(step.path for step in route)} & set(source.project.paths)
+    if getattr(node, "decorator_list", None):
+        paths |= {use.site.path for use in uses}
+    traced = {use.site.parent for use in uses if not use.inside}
     definition = source.definition(node)
     for path in sorted(paths):
         for site, value in _name_reads(source.model.file(path)):
             is_other = value.functions or value.classes or value.instances or value.modules
             is_named = value.library and not any("(" in name for name in value.library)
-            if definition in value.functions or not (is_other or is_named):
+            may_be_it = definition in value.functions or not (is_other or is_named)
+            if may_be_it and site.node not in traced:
                 traits.reads.setdefault("__name__", Need("", site.where))
         file = source.model.file(path)
         asked = (s for s, v in _kind_calls(file) if v.unknown or definition in v.functions)
@@ -143,7 +187,8 @@ def _name_reads(file: File) -> list[tuple[Site, Resolved]]:
     found = []
     for node in file.parsed.walk_naming("__name__"):
         if isinstance(node, ast.Attribute) and node.attr == "__name__":
-            if not is_class_of(node.value) and nodes.last_name(node.value) != "cls":
+            word = nodes.last_name(node.value).rstrip("_").rpartition("_")[2]
+            if not is_class_of(node.value) and word not in ("cls", "class", "klass"):
                 found.append((file.site(node), file.resolve(node.value)))
         elif (
             nodes.string(node) == "__name__"
@@ -217,7 +262,8 @@ def _note_inspection(source: Source, node: Function, traits: Traits, use: Use, n
     if effects.find("reads-signature", names):
         traits.signature = traits.signature or need
     elif effects.find("copies-names", names):
-        traits.keep_names(node, need.where)
+        if not _only_names_its_wrapper(source, node, use):
+            traits.keep_names(node, need.where)
     elif effects.find("tests-yielding", names):
         yields = isinstance(node, ast.AsyncFunctionDef) or nodes.is_generator(node)
         if yields and source.python < (3, 8):

@@ -28,11 +28,6 @@ def rounder(digits: int):
     return functools.partial(_cut_half, cut)
 
 
-def _show(invoice, currency, cents):
-    return f"""{currency}
-            {cents + invoice.tax}""".split()
-
-
 def _charge(invoice_class, cents):
     return cents + invoice_class.fee
 
@@ -44,7 +39,11 @@ class Invoice:
         self.tax = tax
 
     def printer(self, currency):
-        return functools.partial(_show, self, currency)
+        return functools.partial(self._show, currency)
+
+    def _show(self, currency, cents):
+        return f"""{currency}
+            {cents + self.tax}""".split()
 
     @classmethod
     def charger(cls):

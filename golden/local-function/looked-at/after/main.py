@@ -4,12 +4,26 @@ from multiprocessing import Process
 
 
 class _NamedPartial(functools.partial):
-    """Like a function, it keeps its name and attributes when it is sent to a worker."""
+    """A partial that keeps attributes such as `__name__` when multiprocessing pickles it."""
 
 
 def _within(limit, error):
     """Whether the error is small."""
     return error <= limit
+
+
+class _MethodPartial(functools.partial):
+    """A partial that binds as a method, like a function."""
+
+    def __get__(self, instance, owner=None):
+        return self if instance is None else functools.partial(self, instance)
+
+
+class _SharedPartial(functools.partial):
+    """A partial that deep copies share, as they share a function."""
+
+    def __deepcopy__(self, memo):
+        return self
 
 
 def metric(limit):
@@ -31,26 +45,12 @@ def weighted(weight):
     return cost
 
 
-class _MethodPartial(functools.partial):
-    """Like a function, it binds as a method."""
-
-    def __get__(self, instance, owner=None):
-        return self if instance is None else functools.partial(self, instance)
-
-
 def _describe(word, self):
     return f"{word} {type(self).__name__}"
 
 
 def describer(word):
     return _MethodPartial(_describe, word)
-
-
-class _SharedPartial(functools.partial):
-    """Like a function, it is shared by deep copies."""
-
-    def __deepcopy__(self, memo):
-        return self
 
 
 def _record(log, entry):

@@ -1,18 +1,16 @@
-import functools
 from multiprocessing import Process
 
 _scale = "taken"
-
-
-def _peek(vault):
-    return Vault.__name__, vault._Vault__code
 
 
 class Vault:
     __code = 42
 
     def opener(self):
-        return functools.partial(_peek, self)
+        return self._peek
+
+    def _peek(self):
+        return __class__.__name__, self.__code
 
 
 def _scale_up(value: "Later" = 3):

@@ -1,4 +1,3 @@
-import functools
 from multiprocessing import Process
 
 LABEL = "__" + "name__"
@@ -8,11 +7,7 @@ def show(commands):
     print({name: command(1) for name, command in commands.items()})
 
 
-class _NamedPartial(functools.partial):
-    """Like a function, it keeps its name and attributes when it is sent to a worker."""
-
-
-def _push(count):
+def push(count):
     return count + 1
 
 
@@ -23,9 +18,7 @@ def main():
         commands[getattr(function, LABEL)] = function
         return function
 
-    push = _NamedPartial(_push)
-    push.__name__ = "push"
-    push = register(push)
+    register(push)
 
     worker = Process(target=show, args=(commands,))
     worker.start()
