@@ -85,6 +85,8 @@ Does = Literal[
     "discards",  # names a file that throws away what is written to it
     "sets-start-method",
     "gets-start-method",
+    "tells-platform",
+    "gets-context",  # for the start method that it is given
     "wears",  # makes an object that reading changes, as an iterator or a `defaultdict`
     "makes-set",  # whose order differs from process to process
     "ignores-order",  # gives the same result whatever the order of its argument or receiver

@@ -58,7 +58,7 @@ def outcome_of(original: Project, entries: Iterable[Entry], history: History) ->
             for path, text in sorted(history.texts.items())
         ],
         groups=connected(applied.paths for applied in history.applied()),
-        notices=_notices(original),
+        notices=_notices(original, findings.values()),
         texts=dict(history.texts),
     )
 
@@ -92,7 +92,9 @@ def _syntax_errors(project: Project) -> list[Finding]:
     ]
 
 
-def _notices(project: Project) -> list[Notice]:
+def _notices(project: Project, findings: Iterable[Finding]) -> list[Notice]:
     forked = [each for each in project.crossings.forked if each.path in project.workspace.targets]
     pins = [each for each in project.crossings.pins if each.path in project.workspace.targets]
+    reported = {(finding.path, finding.line) for finding in findings if finding.symbol == "fork"}
+    pins = [each for each in pins if (each.path, each.line) not in reported]
     return [Notice(place.path, place.line, _FORKED) for place in forked[:1]] + pins

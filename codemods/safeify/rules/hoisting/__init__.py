@@ -17,10 +17,11 @@ from safeify.rules.hoisting.classes import Classes
 from safeify.rules.hoisting.decorators import add_wraps
 from safeify.rules.hoisting.functions import Functions
 from safeify.rules.hoisting.invented import invented_modules
-from safeify.rules.hoisting.misnamed import bind_with_partial, replaced_by_decorator, unmangle
+from safeify.rules.hoisting.misnamed import bind_with_partial, unmangle
 from safeify.rules.hoisting.names import Names
 from safeify.rules.hoisting.rebuilding import pickles_itself
 from safeify.rules.hoisting.source import Source
+from safeify.rules.hoisting.unwrapping import find_through_wrapper, is_found_through_wrapper
 from safeify.semantic.nodes import Function
 
 _RULES = {"function": "local-function", "lambda": "lambda"}
@@ -42,7 +43,8 @@ def _diagnose_all(context: Context) -> Iterator[Diagnosis]:
             continue
         with context.isolated(path):
             yield from _diagnose_file(Source(context, path))
-    yield from _each(context, crossings.replaced, _replaced)
+    replaced = [s for s in crossings.replaced if not is_found_through_wrapper(context, s)]
+    yield from _each(context, replaced, _replaced)
     yield from _each(context, crossings.private_methods, _private)
     yield from _each(context, crossings.misbound, _misbound)
     yield from invented_modules(context)
@@ -63,7 +65,7 @@ def _replaced(context: Context, sent: SentDefinition) -> Diagnosis:
         sent.passage,
         f"`{definition.name}` is sent to another process, but its name means a wrapper.",
         f"Can't pickle <function {definition.symbol}>: it's not the same object",
-        replaced_by_decorator(context.project.node(definition)),
+        find_through_wrapper(Source(context, definition.place.path), definition),
     )
 
 

@@ -15,6 +15,7 @@ from safeify.rules.diagnosis import Refused
 from safeify.rules.hoisting.closure import Closure
 from safeify.rules.hoisting.source import Source
 from safeify.rules.hoisting.traits import Need
+from safeify.rules.hoisting.unwrapping import is_found_through_wrapper
 from safeify.semantic import nodes
 from safeify.semantic.effects import CallEffects
 from safeify.semantic.scopes import Variable
@@ -119,7 +120,9 @@ def _check_found_by_pickle(
             f"define `{name.name}` at module level",
         )
     for sent in source.project.crossings.replaced:
-        if sent.definition in value.functions:
+        if sent.definition in value.functions and not is_found_through_wrapper(
+            source.context, sent
+        ):
             raise Refused(
                 f"{captures}, which is `{sent.definition.symbol}` as it was before "
                 "its decorator took its name",

@@ -30,7 +30,7 @@ def decorators_move(source: Source, node: Def, captures: bool, reads_name: bool)
     if all(_can_move(source, d, node, captures, reads_name) for d in node.decorator_list):
         return True
     for decorator in node.decorator_list:
-        function = _project_function(source, decorator)
+        function = project_function(source, decorator)
         if last_name(decorator) == "wraps":
             continue
         shown = f"`@{ast.unparse(decorator)}` on line {decorator.lineno}"
@@ -58,7 +58,7 @@ def _can_move(source: Source, decorator: ast.expr, node: Def, captures: bool, na
         return False
     if not all(is_constant(source, argument, owner) for argument in arguments):
         return False
-    if function := _project_function(source, decorator):
+    if function := project_function(source, decorator):
         other, definition = function
         if not _only_wraps(definition) or _hands_on(other, definition):
             return False
@@ -81,7 +81,7 @@ def _hands_on(source: Source, decorator: Def) -> bool:
     return any(use.kind == "send" for use in uses)
 
 
-def _project_function(source: Source, decorator: ast.expr) -> tuple[Source, Def] | None:
+def project_function(source: Source, decorator: ast.expr) -> tuple[Source, Def] | None:
     callee = source.resolve(decorator.func if isinstance(decorator, ast.Call) else decorator)
     if len(callee.functions) != 1 or callee.unknown or callee.library:
         return None

@@ -85,12 +85,3 @@ def bind_with_partial(context: Context, method: SentMethod) -> Fix | Refusal:
     return Fix(
         "Bind it with `functools.partial` instead of `MethodType`.", tuple(edits), doubt=doubt
     )
-
-
-def replaced_by_decorator(function: ast.AST) -> Refusal:
-    decorators = getattr(function, "decorator_list", [])
-    by = f"`@{ast.unparse(decorators[0])}`" if decorators else "its decorator"
-    return Refusal(
-        f"{by} has bound its name to a wrapper, and sends the original",
-        "leave the function undecorated, and bind the wrapper to another name",
-    )

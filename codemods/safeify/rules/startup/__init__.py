@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from safeify.rules.context import Context
 from safeify.rules.diagnosis import Diagnosis
-from safeify.rules.startup import hidden, main_guard, start_method, worker_global
+from safeify.rules.startup import forks, hidden, main_guard, start_method, worker_global
 from safeify.rules.startup.handover import Planner
 from safeify.rules.startup.workers import Workers
 
@@ -18,3 +18,4 @@ def diagnose(context: Context) -> Iterator[Diagnosis]:
     yield from main_guard.diagnose(context, workers, planner)
     yield from hidden.diagnose(context, workers)
     yield from start_method.diagnose(context, workers)
+    yield from forks.diagnose(context)

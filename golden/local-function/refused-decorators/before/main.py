@@ -12,6 +12,9 @@ def logged(function):
 
 
 def detached(function):
+    if not function.__doc__:
+        return function
+
     @functools.wraps(function)
     def start():
         def announce():
@@ -30,6 +33,7 @@ def negate(item):
 
 @detached
 def clean_up():
+    """Remove what is left."""
     print("clean")
 
 

@@ -1,0 +1,25 @@
+import functools
+from multiprocessing import Process
+
+
+def isolated(function):
+    @functools.wraps(function)
+    def wrapper(*args):
+        worker = Process(target=function, args=args)
+        worker.start()
+        worker.join()
+
+    return wrapper
+
+
+@isolated
+def report(rows):
+    print(len(rows), "rows")
+
+
+# Let pickle find the undecorated function, which is sent to another process.
+report.__wrapped__.__qualname__ += ".__wrapped__"
+
+
+if __name__ == "__main__":
+    report([1, 2, 3])

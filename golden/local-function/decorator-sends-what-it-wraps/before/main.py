@@ -1,0 +1,21 @@
+import functools
+from multiprocessing import Process
+
+
+def isolated(function):
+    @functools.wraps(function)
+    def wrapper(*args):
+        worker = Process(target=function, args=args)
+        worker.start()
+        worker.join()
+
+    return wrapper
+
+
+@isolated
+def report(rows):
+    print(len(rows), "rows")
+
+
+if __name__ == "__main__":
+    report([1, 2, 3])
