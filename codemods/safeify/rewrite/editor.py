@@ -19,6 +19,7 @@ from safeify.rewrite.text import (
     code_line,
     comments_in,
     first_line,
+    follows_definition,
     last_line,
     shares_line,
     siblings,
@@ -96,6 +97,8 @@ class FileEditor:
         """Above its decorators and the comments attached to it, at its indent."""
         if starts_line(self.file, statement):
             line = first_line(self.file, statement)
+            if code and follows_definition(self.file, statement):
+                blank_before = max(blank_before, 2)
             self._insert(statement, line, code, blank_before, blank_after, verbatim)
         else:
             indent = self._unfold(statement)

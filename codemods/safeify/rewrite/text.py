@@ -142,6 +142,13 @@ def _places(parent: ast.AST) -> dict[ast.stmt, tuple[list[ast.stmt], int]]:
     return {node: (block, index) for block in blocks for index, node in enumerate(block)}
 
 
+def follows_definition(file: ParsedFile, statement: ast.stmt) -> bool:
+    """Whether the statement above it is a `def` or a `class` of the module."""
+    block, index = _place(file, statement)
+    kinds = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+    return block is file.tree.body and index > 0 and isinstance(block[index - 1], kinds)
+
+
 def starts_line(file: ParsedFile, statement: ast.stmt) -> bool:
     return not file.text[file.offset(statement.lineno) : file.start(statement)].strip()
 

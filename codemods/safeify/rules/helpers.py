@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from safeify.rewrite.edits import AppendToBody, CreateModule, Edit, Import, InsertBefore
 from safeify.rewrite.edits.functions import ShareFunction
 from safeify.rewrite.edits.helpers import DefineHelper
+from safeify.rewrite.names import identifiers
 from safeify.rules.diagnosis import Diagnosis, Fix
 
 if TYPE_CHECKING:
@@ -105,7 +106,11 @@ def _may_create(project: Project, home: str) -> bool:
     workspace, folder = project.workspace, posixpath.dirname(home)
     inside = (path for path in workspace.files if path.startswith(f"{folder}/"))
     may_write = bool(folder) and all(path in workspace.targets for path in inside)
-    return may_write and not (workspace.root / home).exists()
+    module, package = posixpath.basename(home).removesuffix(".py"), f"{folder}/__init__.py"
+    # Importing a module binds its name in its package, and a folder of that name would hide it.
+    is_taken = package in project.paths and module in identifiers(project.file(package))
+    exists = any((workspace.root / folder / name).exists() for name in (module, f"{module}.py"))
+    return may_write and not is_taken and not exists
 
 
 def _own_import(project: Project, path: str) -> ast.Import | ast.ImportFrom | None:

@@ -39,6 +39,7 @@ class CopyFunction(Edit):
     exact_docstring: bool = False  # Its lines are not dedented, since the program reads it.
     comments_of: ast.stmt | None = None  # the statement whose comments describe a lambda
     below: ast.stmt | None = None  # It is a method, and goes below this one instead.
+    drops_result: bool = False  # A lambda's body becomes a plain statement, with no `return`.
     old_name: str | None = None  # It is given this `__name__`.
 
 

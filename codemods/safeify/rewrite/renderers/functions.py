@@ -103,10 +103,11 @@ def _from_lambda(edit: CopyFunction, node: ast.Lambda, editor: FileEditor) -> st
     text = reindent(f"{indent}({excerpt(editor, node, edit.changes)})", indent, "")
     source = cst.ensure_type(parse_expression(text[1:-1]), cst.Lambda)
     value = source.body
-    if not value.lpar and ("\n" in code_of(value) + code_of(source.colon)):
+    if not value.lpar and "\n" in code_of(value) + code_of(source.colon):
         opening = cst.LeftParen(source.colon.whitespace_after)
         value = value.with_changes(lpar=[opening], rpar=[cst.RightParen()])
-    body = cst.IndentedBlock([cst.SimpleStatementLine([cst.Return(value)])])
+    last = cst.Expr(value) if edit.drops_result else cst.Return(value)
+    body = cst.IndentedBlock([cst.SimpleStatementLine([last])])
     function = cst.FunctionDef(cst.Name(edit.name), source.params, body)
     code = code_of(_with_preamble(edit, _with_signature(edit, function, editor), editor))
     unit = indent_unit(file)

@@ -28,6 +28,7 @@ from safeify.rules.hoisting.plan import Member, Planner
 from safeify.rules.hoisting.relocation import import_lines, leave_class
 from safeify.rules.hoisting.signature import Annotator, annotate
 from safeify.rules.hoisting.source import Source
+from safeify.rules.hoisting.tasks import is_result_ignored
 from safeify.rules.hoisting.timing import Problem
 from safeify.rules.hoisting.traits import Need
 from safeify.semantic.nodes import Def, Function, calls_in, defaults, is_literal, line_of, start
@@ -303,7 +304,7 @@ class Functions:
         home = member.holder.owner.name if member.holder else ""
         if imports:  # Its edits also delete imports, which a twin in the file has of its own.
             home = str(start(node))
-        reads = sorted(closure.traits.reads)
+        reads = sorted(closure.traits.reads), is_result_ignored(source, node)
         return (
             f"{home}|{role_of(source, node)} {captures} {typed} {reads} {imports} {ast.dump(node)}"
         )

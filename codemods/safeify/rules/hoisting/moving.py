@@ -12,7 +12,13 @@ from safeify.rewrite.edits import (
     Rename,
     ReplaceExpression,
 )
-from safeify.rewrite.edits.functions import CopyFunction, KeepImport, NameResult, Parameter
+from safeify.rewrite.edits.functions import (
+    Annotation,
+    CopyFunction,
+    KeepImport,
+    NameResult,
+    Parameter,
+)
 from safeify.rewrite.text import is_echoed, shares_line
 from safeify.rules.diagnosis import Refused
 from safeify.rules.hoisting import signature
@@ -22,6 +28,7 @@ from safeify.rules.hoisting.naming import receiver_names
 from safeify.rules.hoisting.plan import Member
 from safeify.rules.hoisting.relocation import check_renamable, import_lines, leave_class
 from safeify.rules.hoisting.source import Source
+from safeify.rules.hoisting.tasks import is_result_ignored
 from safeify.semantic.classes import Method
 from safeify.semantic.nodes import Def, body_of, last_name, own_nodes, positional
 from safeify.semantic.scopes import Variable
@@ -47,6 +54,9 @@ class Mover:
         leading = [Parameter("self")] if member.holder else []
         leading += [self._parameter(name, relocated) for name in self._spellings]
         annotations = signature.annotate(source, closure, self._annotator)
+        drops_result = is_result_ignored(source, node)
+        if drops_result and "return" in annotations:
+            annotations["return"] = Annotation("None")
         defaults = signature.new_defaults(closure)
         preamble, deletions = self._imports()
         for arg, value in closure.late_defaults:
@@ -79,6 +89,7 @@ class Mover:
             exact_docstring="__doc__" in closure.traits.reads,
             comments_of=statement if is_gone else None,
             below=_last_accessor(member.holder) if member.holder else None,
+            drops_result=drops_result,
             old_name=member.old_name if member.is_function else None,
         )
         return [copy, *deletions]

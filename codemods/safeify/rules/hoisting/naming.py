@@ -64,7 +64,7 @@ def candidates(source: Source, node: Function, rivals: Rivals) -> list[str]:
     makers = [n.name for n in source.enclosing_defs(node) if not n.name.endswith("__")]
     maker = next((name for name in makers if _is_telling(name.strip("_"))), "")
     cls = next((n.name for n in source.file.ancestors(node) if isinstance(n, ast.ClassDef)), "")
-    owners = [_MAKERS.sub("", snake_case(name)) for name in (maker, cls)]
+    owners = [_MAKERS.sub("", snake_case(name)).removeprefix("test_") for name in (maker, cls)]
     owners = list(filter(_is_telling, owners))
     owners += [
         owner.rpartition("_")[2] for owner in owners if _is_telling(owner.rpartition("_")[2])
@@ -75,7 +75,9 @@ def candidates(source: Source, node: Function, rivals: Rivals) -> list[str]:
         names = _for_def(source, node, owners or [fallback], is_made=is_made)
     else:
         names = _for_lambda(source, node, owners, rivals)
-        names.append(f"{fallback}_{role_of(source, node) or _noun(source, node)}")
+        noun = role_of(source, node) or _noun(source, node)
+        names += [noun] if noun != "fn" and not _is_telling(fallback) else []
+        names.append(f"{fallback}_{noun}")
     words = (_STUTTER.sub(r"\1", name.strip("_")) for name in names)
     first, *others = [f"_{word}" for word in words if word]
     return [first, *sorted(others, key=lambda name: len(name) > _LONG)]
@@ -93,11 +95,14 @@ def _noun(source: Source, node: ast.Lambda) -> str:
 
 def _for_def(source: Source, node: Def, owners: list[str], *, is_made: bool) -> list[str]:
     """`is_made` says that the first owner is the noun of a name such as `make_scaler`."""
-    role = node.name.strip("_") or "fn"
+    role = node.name.strip("_")
+    if len(role) < 2:
+        role = "task" if source.entries(node) and not is_made else "fn"
+        return [*owners[:is_made], *(f"{owner}_{role}" for owner in owners)]
     names = [f"{owner}_{role}" for owner in owners]
     if role not in _VAGUE:
         names.insert(0, role)
-    elif is_made or len(role) == 1 or owners[0].endswith(("_fn", "_func", "_function")):
+    elif is_made or owners[0].endswith(("_fn", "_func", "_function")):
         names.insert(0, owners[0])
     bindings = source.scopes.variable(node).bindings
     words = Counter(word for each in bindings for word in {"", *_branches(source, each)})

@@ -16,6 +16,25 @@ def packed(values: list[str]) -> str:
     return f"({', '.join(values)}{',' * (len(values) == 1)})"
 
 
+def is_result_ignored(source: Source, task: ast.AST) -> bool:
+    """Whether a lambda is one call, which only an initializer or a bare process makes."""
+    if not isinstance(task, ast.Lambda) or not isinstance(task.body, ast.Call):
+        return False
+    if task.body.lineno != task.lineno or task.body.end_lineno != task.lineno:
+        return False
+    uses = source.uses(task, parts=False)
+    if not uses.complete or any(u.kind not in ("store", "send") for u in uses if not u.inside):
+        return False
+    entries, known = source.entries(task), source.project.catalog.boundaries
+    return bool(entries) and all(
+        entry.initializer or _is_bare_process(known.get(entry.name, [])) for entry in entries
+    )
+
+
+def _is_bare_process(boundaries: list[Boundary]) -> bool:
+    return bool(boundaries) and all(b.passes and b.at_start and not b.results for b in boundaries)
+
+
 def joined_call(source: Source, task: ast.expr) -> tuple[ast.Call, Boundary] | None:
     """The call that runs `task`, if it writes out the arguments that the task gets."""
     parent = source.file.parent(task)

@@ -122,7 +122,7 @@ def _note(source: Source, node: Function, traits: Traits, use: Use) -> None:
 
 
 def _is_copied_in_vain(source: Source, use: Use) -> bool:
-    """Whether it is `self.__name__ = function.__name__`, in an object that is only called."""
+    """Whether it is `self.__name__ = function.__name__`, in an object that never reads it."""
     read, method = use.site.parent, source.model.classes.method_around(use.site)
     if not (isinstance(read, ast.Attribute) and method and use.value.calls):
         return False
@@ -133,11 +133,14 @@ def _is_copied_in_vain(source: Source, use: Use) -> bool:
     if method.owner.library_bases not in ([], ["builtins.object"]) or method.owner.subclasses:
         return False
     uses = source.model.uses(made, parts=False)
-    return (
-        uses.complete
-        and all(each.kind in ("store", "call") for each in uses)
-        and source.model.attribute(method.owner, read.attr).reads.is_surely_empty
-    )
+    return uses.complete and all(_leaves_alone(each, read.attr) for each in uses)
+
+
+def _leaves_alone(use: Use, attribute: str) -> bool:
+    """Whether a use of an object cannot see one of its attributes."""
+    if use.kind in ("read", "change"):
+        return next(iter(use.keys), None) not in (None, attribute, "__dict__")
+    return use.kind in ("store", "call", "pass")
 
 
 def _only_names_its_wrapper(source: Source, node: Function, use: Use) -> bool:

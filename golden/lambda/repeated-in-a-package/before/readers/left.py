@@ -1,0 +1,10 @@
+from . import WIDTH
+
+
+class Reader:
+    def __init__(self):
+        self.width = WIDTH
+        self.clean = lambda text: text.strip().lower()
+
+    def read(self, text):
+        return self.clean(text).ljust(self.width, ".")

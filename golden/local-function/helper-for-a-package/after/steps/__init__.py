@@ -1,0 +1,6 @@
+BASE = 0
+LOADED = []
+
+
+def announce(name):
+    LOADED.append(name)

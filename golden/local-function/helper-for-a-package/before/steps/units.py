@@ -1,0 +1,7 @@
+from . import announce
+
+announce("units")
+
+
+def whole(value):
+    return int(value)
