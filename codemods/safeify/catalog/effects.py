@@ -85,6 +85,7 @@ Does = Literal[
     "discards",  # names a file that throws away what is written to it
     "sets-start-method",
     "gets-start-method",
+    "looks-up",  # gives the same object whenever it is given the same name
     "tells-platform",
     "gets-context",  # for the start method that it is given
     "wears",  # makes an object that reading changes, as an iterator or a `defaultdict`

@@ -75,8 +75,12 @@ class Planner:
             home = owner
         return Transfers(self._workers, launch, Speller(self._context, self._workers, launch, home))
 
-    def doubt(self, launch: Launch) -> str | None:
-        """What cannot be shown about giving a function to this launch, whatever it hands over."""
+    def doubt(self, launch: Launch, transfers: Sequence[Transfer]) -> str | None:
+        """What cannot be shown about handing some things over at a launch."""
+        if doubt := next(filter(None, (transfer.doubt for transfer in transfers)), None):
+            return doubt
+        if launch.launcher and launch.launcher.per_task and not all(t.is_plain for t in transfers):
+            return "the values would be pickled with each task, under fork too"
         run = self._run_method(launch)
         if run is None:
             return doubt_about_call(self._model, launch)
@@ -113,11 +117,10 @@ class Planner:
         else:
             edits = self._for_call(definition, planner)
         assert isinstance(edits[0], DefineInitializer)
-        doubts = (self.doubt(launch), *(transfer.doubt for transfer in transfers))
         return HandOver(
             (*edits, *filter(None, (spelling.top_import for spelling in spellings))),
             edits[0].name,
-            next(filter(None, doubts), None),
+            self.doubt(launch, transfers),
             any(transfer.may_be_large for transfer in transfers),
         )
 
@@ -126,13 +129,16 @@ class Planner:
         launcher, site, order = launch.launcher, self._workers.site(launch), self._workers.order
         assert launcher and isinstance(site.node, ast.Call)
         if self._run_method(launch):
-            return any(spelling.local_import for spelling in transfer.spellings)
+            return False
         restarts = given(site.node, launcher.restarts_with) is not None
         # The call's own arguments may be worked out after the values are.
         callers = (c for each in transfer.spoilers for c in order.frames(each).get(site.inside, ()))
         inner = (caller.site.node for caller in callers if caller.site != site)
         if transfer.is_late or any(site.file.flow.contains(site.node, node) for node in inner):
             return True
+        if launcher.is_relay:  # The workers start somewhere inside the call.
+            frames = (order.frames(each).get(site.inside, ()) for each in transfer.spoilers)
+            return any(caller.site == site for each in frames for caller in each)
         if not (launcher.lazy or restarts):
             return False
         starts = order.starts_of(site, launcher)
@@ -193,14 +199,23 @@ class Planner:
             if module.top_import or module.local_import:
                 raise Refused(f"{site.path} does not import {definition.path}", _AS_ARGUMENT)
             prefix = f"{module.code}."
-        codes = [v.code for v in definition.values if v.is_local or not definition.collector]
+        direct = (v for v in definition.values if v.is_local or not definition.collector)
+        codes = [planner.at_launch.get(value.code, value.code) for value in direct]
         codes[:0] = [f"{prefix}{definition.collector}()"] if definition.collector else []
         passes_old = bool(then and then.is_parameter)
-        arguments = None if passes_old else room_for_arguments(call, launcher)
+        arguments = room_for_arguments(call, launcher)
+        if passes_old and arguments and _is_dotted_name(function.node):
+            codes.append(nodes.dotted(function.node))
+            passes_old = False
+        arguments = None if passes_old else arguments
         passing = PassInitializer(
             site.path, call, prefix + definition.name, tuple(codes), function, arguments, passes_old
         )
-        return [definition, passing]
+        edits: list[Edit] = [definition, passing]
+        if definition.imports and not definition.collector:
+            code = "\n".join(definition.imports)
+            edits.append(InsertBefore(site.path, site.statement, code, blank_after=1))
+        return edits
 
     def _continuation(
         self, site: Site, launcher: Launcher, planner: Transfers
@@ -214,9 +229,10 @@ class Planner:
         then = Continuation(
             nodes.dotted(function),
             takes_arguments=has_arguments or (is_unpacked if has_room else launcher.is_task),
-            takes_keywords=bool(launcher.keywords)
-            and (is_unpacked or given(site.node, launcher.keywords) is not None),
-            gives_result=launcher.per_task,
+            takes_keywords=launcher.is_relay
+            or (bool(launcher.keywords) and is_unpacked)
+            or given(site.node, launcher.keywords) is not None,
+            gives_result=launcher.per_task or launcher.is_relay,
         )
         if planner.speller.file is site.file and self._is_fixed_name(site.at(function)):
             return then
@@ -228,7 +244,7 @@ class Planner:
 
     def _is_fixed_name(self, site: Site) -> bool:
         """Whether it names one function, and a fresh worker finds the same under that name."""
-        if not isinstance(site.node, ast.Name | ast.Attribute) or "(" in nodes.dotted(site.node):
+        if not (isinstance(site.node, ast.expr) and _is_dotted_name(site.node)):
             return False
         root = nodes.root_of(site.node)
         reference = self._model.globals.references.at(site.at(root))
@@ -278,13 +294,13 @@ class Planner:
             raise Refused(f"`{cls.name}` cannot be given a `start` for it", _ON_THE_OBJECT)
         definition = self._named_once(definition, ["_init_worker", f"_init_{cls.name.lower()}"])
         yield definition
-        codes = [f"{definition.collector}()"] if definition.collector else None
-        values = tuple_of(codes or [value.code for value in definition.values])
+        values = tuple_of(value.code for value in definition.values)
         start, own = names[0], cls.own_method(names[0])
         is_plain = not any(each.has(start) for each in cls.subclasses)
         is_plain &= not self._model.calls.callers(run.definition).items
         kept = f"{own.self_name if own else 'self'}.{_ATTRIBUTE}"
-        take, drop = f"{kept} = {values}", [] if is_plain else [f"del {kept}"]
+        take = "\n".join([*definition.imports, f"{kept} = {values}"])
+        drop = [] if is_plain else [f"del {kept}"]
         if own:
             calls = [n for n in nodes.own_nodes(own.node) if nodes.calls_inherited(n, start)]
             if not calls:
@@ -294,12 +310,17 @@ class Planner:
                 yield from (InsertAfter(path, statement, code) for code in drop)
         else:
             header = f"def {start}(self){' -> None' if run.node.returns else ''}:"
-            method = "\n    ".join([header, take, f"super().{start}()", *drop])
+            method = "\n    ".join([header, *take.split("\n"), f"super().{start}()", *drop])
             yield InsertBefore(path, run.node, method)
         put = f"{definition.name}(*{run.self_name}.{_ATTRIBUTE})"
         if not is_plain:
             put = f'if hasattr({run.self_name}, "{_ATTRIBUTE}"):\n    {put}'
         yield InsertBefore(path, nodes.code_of(run.node)[0], put)
+
+
+def _is_dotted_name(node: ast.expr | None) -> bool:
+    steps = list(nodes.chain(node)) if node else []
+    return bool(steps) and all(isinstance(step, ast.Name | ast.Attribute) for step in steps)
 
 
 def as_fix(handovers: Sequence[HandOver], summary: str = "") -> Fix:

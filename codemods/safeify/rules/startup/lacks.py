@@ -15,6 +15,7 @@ from safeify.rules.startup.workers import Launch, Run, Workers, is_definition, w
 from safeify.semantic import nodes
 from safeify.semantic.files import Site
 from safeify.semantic.globals import ANY_NAME, NAME_ONLY, Access
+from safeify.semantic.idle_writes import is_idle
 from safeify.semantic.model import Model
 from safeify.semantic.references import Global
 from safeify.semantic.values import WHOLE, first_key
@@ -127,14 +128,11 @@ class Lacks:
             line = next(map(nodes.line_of, self._globals.binders(variable)), 1)
             reason = f"workers read `{variable.name}`, which has too many uses to see what sets it"
             self._context.unexamined(variable.path, line, reason)
-        early = [write for write in writes if write not in late] if late else []
-        again = [write for write in late if any(self._repeats(write, each) for each in early)]
         is_empty = bool(late) and self._starts_empty(variable, writes.items)
         return [
             write
             for write in late
-            if write not in again
-            and not (write.kind == "remove" and (is_empty or self._is_refilled(write, again)))
+            if not ((write.kind == "remove" and is_empty) or is_idle(self._model, write))
         ]
 
     def _find_prelude(self, write: Access, launch: Launch) -> Prelude | None:
@@ -142,30 +140,16 @@ class Lacks:
         is_imported = any(run.function.place.path == write.path for run in workers.runs(launch))
         if is_imported and self._order.runs_on_import(write.site):
             return None
-        return self._order.prelude(
+        prelude = self._order.prelude(
             write.site, [site, *workers.starts(launch)]
         ) or self._order.prelude_through_framework(write.site, site, workers.imported_by)
+        if not prelude and self._order.is_cut_short(write.site, site):
+            name = write.binding.name
+            reason = f"too much code leads here to tell if `{name}` is set before workers start"
+            self._context.unexamined(write.path, write.line, reason)
+        return prelude
 
     # --- Writes that change nothing
-
-    def _repeats(self, write: Access, early: Access) -> bool:
-        """Whether it fills an object from the very file that the import filled it from."""
-        first, second = (nodes.method_call(w.site.file, w.node) for w in (write, early))
-        if not (first and second and write.path == early.path):
-            return False
-        effects = self._model.effects(write.site.at(first))
-        given = [*first.args, *first.keywords]
-        mentioned = write.site.file.scopes.mentions(given)
-        return (
-            effects.does("fills", "reads-file")
-            and effects.word == nodes.called_name(second)
-            and [*map(ast.dump, given)] == [*map(ast.dump, [*second.args, *second.keywords])]
-            and all(each.is_global and len(each.bindings) <= 1 for each in mentioned)
-        )
-
-    def _is_refilled(self, removal: Access, refills: list[Access]) -> bool:
-        laters = [each.node for each in refills if each.site.inside == removal.site.inside]
-        return bool(laters) and removal.site.file.flow.always_follows(laters, removal.node)
 
     def _starts_empty(self, variable: Global, writes: tuple[Access, ...]) -> bool:
         """Whether a fresh worker has nothing in it, and so lacks what the parent takes out."""
@@ -184,7 +168,22 @@ class Lacks:
         anything = [Global(each.path, ANY_NAME) for each in (read.binding, read.origin)]
         variables = dict.fromkeys([read.binding, read.origin, *anything])
         writes = (each for variable in variables for each in own.get(variable, ()))
-        return any(self._makes_up_for(each, write, read) for each in writes)
+        if any(self._makes_up_for(each, write, read) for each in writes):
+            return True
+        return write.kind == "bind" and self._is_carried_by_name(entry, read)
+
+    def _is_carried_by_name(self, entry: WorkerEntry, read: Access) -> bool:
+        """Whether a job's class lists it as `module.name`, and sets such names in the worker."""
+        if entry.receiver is None:
+            return False
+        project = self._model.project
+        module = project.module_name(read.binding.path).rpartition(".")[2]
+        visits = self._model.calls.run_by(entry)
+        own = (v.function for v in visits if project.enclosing(v.function) == entry.receiver)
+        return any("setattr" in project.summary(each).names for each in own) and any(
+            nodes.string(node) == f"{module}.{read.binding.name}"
+            for node in nodes.descendants(self._model.site(entry.receiver).node)
+        )
 
     def _makes_up_for(self, own: Access, write: Access, read: Access) -> bool:
         if own.kind == "change" and own.origin.name == ANY_NAME:

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from safeify.rewrite.edits import Edit, InsertBefore
 from safeify.rewrite.edits.startup import MoveAboveGuard
 from safeify.rules.diagnosis import Refused
+from safeify.rules.startup.lazy_imports import import_alone
 from safeify.rules.startup.statements import Statements
 from safeify.rules.startup.workers import Workers, is_definition
 from safeify.semantic import nodes
@@ -170,12 +171,10 @@ def _import_in_readers(workers: Workers, variable: Global) -> Iterator[InsertBef
     readers = dict.fromkeys(run.function for read, run in reads if read.binding == variable)
     functions = [workers.model.site(function).node for function in readers]
     if all(isinstance(node, nodes.Def) for node in functions):
-        alone = ast.Import([alias])
-        if isinstance(statement, ast.ImportFrom):
-            alone = ast.ImportFrom(statement.module, [alias], statement.level)  # type: ignore[assignment]
         for node in functions:
             assert isinstance(node, nodes.Def)
-            yield InsertBefore(file.path, nodes.code_of(node)[0], ast.unparse(alone), blank_after=1)
+            code = import_alone(file, alias)
+            yield InsertBefore(file.path, nodes.code_of(node)[0], code, blank_after=1)
 
 
 def _last_import(file: File, guard: ast.stmt) -> ast.stmt | None:

@@ -11,7 +11,7 @@ from safeify.rewrite.edits import ref
 from safeify.rewrite.edits.startup import Value
 from safeify.rules.diagnosis import Refused
 from safeify.rules.startup.transfers import Transfer, Transfers
-from safeify.rules.startup.workers import Run
+from safeify.rules.startup.workers import Launch, Run, Workers
 from safeify.semantic import nodes
 from safeify.semantic.effects import CallEffects, is_bookkeeping
 from safeify.semantic.files import Site
@@ -25,18 +25,37 @@ _LEVELS = {
     "exception": logging.ERROR,
     "critical": logging.CRITICAL,
 }
+_LOGGING = ref("logging:")
+_ROOT_LEVEL = f"{_LOGGING}.getLogger().level"
+# The calls that hold records back, each with a parameter's name, its value and its setter.
+_THRESHOLDS = {
+    "logging.getLogger().setLevel": ("log_level", _ROOT_LEVEL, f"{_LOGGING}.getLogger().setLevel"),
+    "logging.disable": ("disabled", f"{_LOGGING}.root.manager.disable", f"{_LOGGING}.disable"),
+}
 _BY_HAND = (
     "move the set-up into a function of its own, which opens any file for appending, and call "
     "that from the workers' initializer"
 )
 
 
-def is_lost(model: Model, set_up: Site, run: Run, line: int) -> bool:
+def disabled_level(workers: Workers, launch: Launch) -> int:
+    """The level up to which the parent has surely switched all records off."""
+    sites = [workers.model.site(call.place) for call in workers.project.calls_to("logging.disable")]
+    given = (next(iter(getattr(site.node, "args", ())), None) for site in sites)
+    words = (nodes.last_name(node).lower() if node else "critical" for node in given)
+    levels = [_LEVELS.get(word, logging.NOTSET) for word in words]
+    is_sure = sites and workers.order.always_precedes(sites, workers.site(launch))
+    return min(levels) if is_sure else logging.NOTSET
+
+
+def is_lost(model: Model, set_up: Site, run: Run, line: int, disabled: int) -> bool:
     """Whether the set-up decides if, or where, a worker's record on a line appears."""
     assert isinstance(set_up.node, ast.Call)
     calls = model.project.calls_in(run.function)
     words = (name.rpartition(".")[2] for c in calls if c.place.line == line for name in c.library)
     level = max((_LEVELS[word] for word in words if word in _LEVELS), default=logging.NOTSET)
+    if level <= disabled:
+        return False
     if nodes.called_name(set_up.node) == "addHandler":
         return _reaches(set_up, run) and _is_lost_without_handler(set_up, level)
     if nodes.called_name(set_up.node) != "basicConfig":
@@ -59,10 +78,7 @@ def is_output(set_up: Site) -> bool:
 
 def _reaches(set_up: Site, run: Run) -> bool:
     """A handler on a named logger is known to serve only the module that has that logger."""
-    logger = getattr(getattr(set_up.node, "func", None), "value", set_up.node)
-    makers = set_up.file.values_at(logger) if isinstance(logger, ast.Name) else [logger]
-    is_root = any(not getattr(maker, "args", None) for maker in makers)
-    return is_root or set_up.path == run.function.place.path
+    return _is_for_all(set_up) or set_up.path == run.function.place.path
 
 
 def _is_lost_without_handler(set_up: Site, level: int) -> bool:
@@ -73,14 +89,76 @@ def _is_lost_without_handler(set_up: Site, level: int) -> bool:
 
 def transfer(planner: Transfers, settings: list[Site]) -> Transfer:
     """Repeat the calls that set logging up. Raises `Refused`."""
-    found, calls = Transfer(), dict.fromkeys(_repeatable_call(planner, each) for each in settings)
+    workers = planner.workers
+    try:
+        calls = list(dict.fromkeys(_repeatable_call(planner, each) for each in settings))
+        found = _repeat(planner, calls)
+        repeated = {visit.function for visit in workers.model.calls.below_sites(calls)}
+    except Refused:
+        if not all(_is_for_the_console(site, settings[0]) for site in settings):
+            raise
+        found, repeated = _at_the_parents_level(planner, settings), set()
+    # Without these, a worker that has handlers would say more than a forked one.
+    for name, (word, current, setter) in _THRESHOLDS.items():
+        sites = (workers.model.site(call.place) for call in workers.project.calls_to(name))
+        later = (site for site in sites if site.inside not in repeated and _is_for_all(site))
+        is_set = any(workers.order.prelude(site, workers.starts(planner.launch)) for site in later)
+        if is_set and all(value.code != current for value in found.values):
+            found.values.append(Value(planner.parameter(word), current, "int"))
+            found.body.append(f"{setter}({found.values[-1].parameter})")
+    return found
+
+
+def _is_for_all(call: Site) -> bool:
+    """Whether a call is not seen to concern only a logger with a name."""
+    logger = getattr(getattr(call.node, "func", None), "value", call.node)
+    makers = call.file.values_at(logger).items if isinstance(logger, ast.Name) else [logger]
+    return not makers or any(not getattr(maker, "args", None) for maker in makers)
+
+
+def _repeat(planner: Transfers, calls: list[Site]) -> Transfer:
+    found = Transfer()
     for site in calls:
-        code = _Copier(planner, found, site).code()
+        code = _Copier(planner, found, site).code(site.node)
         # A forked worker has the handlers already. A plain `basicConfig` then does nothing.
         made = [call for call in _calls_run_by(planner.workers.model, site) if call.does("sets-up")]
         if not all(call.word == "basicConfig" and not call.keyword("force") for call in made):
             code = f'if {ref("multiprocessing.get_start_method")}() != "fork":\n    {code}'
         found.body.append(code)
+    return found
+
+
+def _but_the_level(site: Site) -> list[ast.keyword]:
+    return [each for each in getattr(site.node, "keywords", ()) if each.arg != "level"]
+
+
+def _is_for_the_console(site: Site, first: Site) -> bool:
+    """Whether it is a `basicConfig` with no file, and but for its level like the first."""
+    options = _but_the_level(site)
+    return (
+        nodes.called_name(site.node) == "basicConfig"
+        and all(each.arg in ("format", "datefmt", "style", "stream") for each in options)
+        and all(each.arg != "stream" or is_output(site) for each in options)
+        and [*map(ast.dump, options)] == [*map(ast.dump, _but_the_level(first))]
+    )
+
+
+def _at_the_parents_level(planner: Transfers, settings: list[Site]) -> Transfer:
+    """Whichever branch or argument chose the level, the root logger has it."""
+    found, workers = Transfer(), planner.workers
+    copier = _Copier(planner, found, settings[0])
+    options = [f"{each.arg}={copier.code(each.value)}" for each in _but_the_level(settings[0])]
+    is_sure = workers.order.always_precedes(settings, workers.site(planner.launch))
+    if found.values and not is_sure:
+        raise Refused(f"the set-up at {settings[0].where} does not always run", _BY_HAND)
+    level = planner.parameter("log_level")
+    found.values.append(Value(level, _ROOT_LEVEL, "int"))
+    code = f"{_LOGGING}.basicConfig({', '.join([f'level={level}', *options])})"
+    if not is_sure:
+        flag = planner.parameter("is_logging")
+        found.values.append(Value(flag, f"{_LOGGING}.getLogger().hasHandlers()", "bool"))
+        code = f"if {flag}:\n    {code}"
+    found.body.append(code)
     return found
 
 
@@ -139,8 +217,8 @@ class _Copier:
         self._site = site
         self._model = planner.workers.model
 
-    def code(self) -> str:
-        return ast.unparse(self._copy(self._site.node))
+    def code(self, node: ast.AST) -> str:
+        return ast.unparse(self._copy(node))
 
     def _copy(self, node: ast.AST) -> ast.AST:
         is_plain = isinstance(node, ast.Name | ast.Attribute | ast.Subscript)

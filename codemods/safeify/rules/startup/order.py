@@ -34,6 +34,7 @@ class Order:
     def __init__(self, model: Model) -> None:
         self._model = model
         self._project = model.project
+        self._cut_short: set[Site] = set()
         self.frames = cache(self._frames)
         self._is_in_a_partial = cache(self._find_partial)
         self.parent_frames = cache(self._parent_frames)
@@ -47,15 +48,22 @@ class Order:
     def is_on_import(self, caller: Caller) -> bool:
         return caller.inside.kind == "module" and self.runs_on_import(caller.site)
 
+    def is_cut_short(self, *sites: Site) -> bool:
+        """Whether the frames of any of them leave callers out."""
+        return any(self.frames(site) and site in self._cut_short for site in sites)
+
     def _frames(self, site: Site) -> Frames:
         found: Frames = {}
-        callers = list(self._model.calls.above(site))
+        searches = [self._model.calls.above(site)]
+        callers = list(searches[0])
         for caller in callers:
             if caller.inside not in found and self._is_in_a_partial(caller.inside):
                 for outer in self.indirect_callers(caller):
-                    above = self._model.calls.above(outer.site)
+                    searches.append(above := self._model.calls.above(outer.site))
                     callers += [replace(each, route=(*each.route, *outer.route)) for each in above]
             found.setdefault(caller.inside, []).append(caller)
+        if not all(search.complete for search in searches):
+            self._cut_short.add(site)
         return found
 
     def _find_partial(self, function: Definition) -> bool:
@@ -201,6 +209,11 @@ class Order:
             return Found(sites, bool(found) and all(each.complete for each in found))
         uses = self._model.uses(made, parts=False)
         starting = [use for use in uses if self._may_start(use, launcher)]
+        if launcher and launcher.subclass:  # A process is started only once.
+            named = (u for u in starting if u.kind == "method" and u.name == launcher.subclass[0])
+            for start in (use.site.at(use.call) for use in named if use.call):
+                if _follows_at_once(made, start):
+                    return Found((start,))
         is_lost = any(use.kind in ("escape", "send") for use in starting)
         sites = tuple(dict.fromkeys(use.site.at(use.call or use.site.node) for use in starting))
         return Found(sites, uses.complete and not is_lost)
@@ -217,6 +230,10 @@ class Order:
     def may_run_between(self, site: Site, made: Site, starts: Found[Site]) -> bool:
         """Whether some code may run after workers are made and before the last of them starts."""
         frames, makers = self.frames(site), self.frames(made)
+        if starts.complete and len(starts) == 1 and _follows_at_once(made, starts.items[0]):
+            return any(c.site.statement is made.statement for c in frames.get(made.inside, ()))
+        if self.is_cut_short(site, made, *starts):
+            return True
         if not starts.complete:
             is_apart = all(code not in makers for code in frames)
             is_worker_only = is_apart and self._model.calls.runs_in(site.inside).only_worker
@@ -248,6 +265,20 @@ def _in_order(firsts: Frames, seconds: Frames) -> Iterator[tuple[Caller, Caller]
                 for later in laters
                 if flow.may_follow(later.site.node, first.site.node)
             )
+
+
+def _follows_at_once(made: Site, start: Site) -> bool:
+    """Whether `start` is `p.start()` in the very next statement, or in a loop that is only that."""
+    block = made.file.flow.block(made.statement)
+    match block[block.index(made.statement) :][:2]:
+        case [ast.Assign([target]), ast.Expr(ast.Call(ast.Attribute(started, "start")) as call)]:
+            return call is start.node and ast.unparse(started) == ast.unparse(target)
+        case [
+            ast.Assign([target]),
+            ast.For(_, started, [ast.Expr(ast.Call(ast.Attribute(ast.Name(), "start")) as call)]),
+        ]:
+            return call is start.node and ast.unparse(started) == ast.unparse(target)
+    return False
 
 
 def _lies_between(first: Site, middle: Site, last: Site) -> bool:

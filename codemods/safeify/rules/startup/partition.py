@@ -230,7 +230,7 @@ class Partition:
         """Hand it over; or else keep it, with whatever doubt that leaves."""
         try:
             handed = list(self._hand_over(demand))
-            doubts = (t.doubt or self._planner.doubt(p.launch) for p, _, t in handed)
+            doubts = (self._planner.doubt(p.launch, [t]) for p, _, t in handed)
             doubt = next(filter(None, doubts), None)
         except Refused as error:
             if not any(self._keep_writers(demand, grade) for grade in GRADES[:2]):

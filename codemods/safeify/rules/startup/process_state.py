@@ -59,7 +59,8 @@ class ProcessStates:
         ]
         for setting in self._settings(state.name) if uses else ():
             if not state.save:
-                felt = [use for use in uses if logging_setup.is_lost(self._model, setting, *use)]
+                floor = logging_setup.disabled_level(workers, launch)
+                felt = [u for u in uses if logging_setup.is_lost(self._model, setting, *u, floor)]
             else:
                 felt = [] if self._is_harmless(state, setting) else uses
             starts = [workers.site(launch), *workers.starts(launch)] if felt else []
@@ -148,14 +149,15 @@ class ProcessStates:
 
     def shares_state(self, launch: Launch, lack: StateLack) -> bool:
         """Whether several workers may start from one setting."""
-        for caller in self._model.calls.above(launch.place):
+        callers = self._model.calls.above(launch.place)
+        for caller in callers:
             flow, function = caller.site.file.flow, self._model.site(caller.inside).node
             settings = self._order.frames(lack.setting).get(caller.inside, ())
             loops = [n for n in caller.site.file.ancestors(caller.site.node) if _is_loop(n)]
             is_renewed = any(flow.contains(n, s.site.node) for n in loops[:1] for s in settings)
             if flow.repeats(caller.site.node, function) and not is_renewed:
                 return True
-        return self.is_pool(launch)
+        return self.is_pool(launch) or not callers.complete
 
     def is_pool(self, launch: Launch) -> bool:
         """Whether one call may make several workers."""

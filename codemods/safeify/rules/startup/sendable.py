@@ -12,9 +12,11 @@ from safeify.semantic import nodes
 from safeify.semantic.arguments import argument
 from safeify.semantic.files import Site
 from safeify.semantic.globals import NAME_ONLY, Access
+from safeify.semantic.model import Model
 from safeify.semantic.references import Global
 from safeify.semantic.values import first_key
 
+_PLAIN_TYPES = ("int", "float", "str", "bool", "Path")
 _OPEN_ITS_OWN = "have each worker open its own, in an initializer"
 _MAKE_ITS_OWN = "send what it is made from, and make it again in an initializer"
 
@@ -98,6 +100,49 @@ def _library_kinds(workers: Workers, variable: Global) -> tuple[str, ...]:
     binds = (each.site for each in workers.model.globals.writes(variable) if each.kind == "bind")
     pairs = ((site.file, nodes.assigned_value(site.file, site.node)) for site in binds)
     return tuple(name for file, value in pairs if value for name in file.resolve(value).library)
+
+
+def is_plain_data(workers: Workers, variable: Global) -> bool:
+    """Whether it only ever holds a number, a string, a path, or options that are such."""
+    model, writes = workers.model, workers.model.globals.writes(variable)
+    values = [(each.site, nodes.assigned_value(each.site.file, each.node)) for each in writes]
+    return writes.complete and all(
+        value and write.kind == "bind" and _is_plain(model, site.at(value))
+        for write, (site, value) in zip(writes, values, strict=True)
+    )
+
+
+def _is_plain(model: Model, site: Site) -> bool:
+    match site.node:
+        case ast.Constant() | ast.JoinedStr():
+            return True
+        case ast.BinOp(left, _, right):
+            return _is_plain(model, site.at(left)) and _is_plain(model, site.at(right))
+        case ast.Subscript(value) | ast.Attribute(value):
+            is_argument = "sys.argv" in site.file.resolve(value).library
+            return is_argument or _are_plain_options(model, site.at(value))
+        case ast.Call():
+            is_scalar = site.file.is_builtin(site.node.func, "int", "float", "str", "bool", "len")
+            is_path = model.effects(site).does("joins-paths")
+            return is_scalar or is_path or _are_plain_options(model, site)
+    return False
+
+
+def _are_plain_options(model: Model, site: Site) -> bool:
+    """Whether it is what `argparse` gives, with no option that is a file or a function."""
+    if site.resolve().library != ("argparse.ArgumentParser().parse_args()",):
+        return False
+    file, words = site.file, ("add_argument", "set_defaults")
+    calls = [n for n in file.parsed.walk_naming(*words) if nodes.called_name(n) in words]
+    options = (option for call in calls for option in getattr(call, "keywords", ()))
+    elsewhere = set(model.project.files_using("add_argument")) & {*model.project.imports(file.path)}
+    is_whole = all(
+        nodes.is_literal(option.value)
+        or option.arg in ("help", "choices")
+        or (option.arg == "type" and nodes.last_name(option.value) in _PLAIN_TYPES)
+        for option in options
+    )
+    return bool(calls) and is_whole and not elsewhere
 
 
 def _check_no_results(workers: Workers, launch: Launch, variable: Global) -> None:

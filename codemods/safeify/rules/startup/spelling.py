@@ -55,6 +55,10 @@ class Speller:
             is_taken = isinstance(statement, ast.ImportFrom)
             if is_taken and references.origin(Global(self.file.path, name)) == variable:
                 return Spelling(name)
+        own = Global(self.file.path, variable.name)
+        is_starred = not self.file.global_named(own.name).bindings
+        if by_any_name and is_starred and references.origin(own) == variable:
+            return Spelling(own.name)
         return self.module(variable.path).dot(variable.name)
 
     def _imports(self) -> list[tuple[str, ast.stmt, ast.alias]]:
@@ -82,6 +86,8 @@ class Speller:
         if not project.importers(path):
             raise self._out_of_reach(path)
         source, doubt = self._source(path)
+        if direct := self._source_in_an_import(path):
+            source, doubt = direct, None
         package, _, stem = source.rpartition(".")
         package = (
             source[: len(package) + 1] if not package.strip(".") and "." in source else package
@@ -90,13 +96,34 @@ class Speller:
         alias_name = name if name != stem else None
         imports = self._workers.imported_by
         is_loaded = path in imports(home) and not self._workers.order.late_imports(path)
-        if is_loaded and home not in imports(path):
+        if (is_loaded and home not in imports(path)) or direct:
             edit = Import(home, package or stem, stem if package else None, alias_name)
             return Spelling(name, top_import=edit, doubt=doubt)
         if not all(path in imports(root.place.path) for root in roots if root.kind == "module"):
             doubt = f"{path} is not shown to be imported by every program that starts these workers"
         written = f"from {package} import {stem}" if package else f"import {stem}"
         return Spelling(name, None, f"{written} as {name}" if alias_name else written, doubt)
+
+    def _source_in_an_import(self, path: str) -> str | None:
+        """The module's name, if a `from ... import` at the top of the file has loaded it."""
+        stem = posixpath.basename(path).removesuffix(".py")
+        for statement in self.file.tree.body:
+            if isinstance(statement, ast.ImportFrom) and statement.module:
+                source = "." * statement.level + statement.module
+                if statement.module.rpartition(".")[2] == stem and self._is_only(stem, path):
+                    return source
+            elif not isinstance(statement, ast.Import | ast.ImportFrom | ast.Expr):
+                break
+        return None
+
+    def _is_only(self, stem: str, path: str) -> bool:
+        """Whether it is the one module of its name that the file imports, and none hides it."""
+        project = self._project
+        imported = project.imports(self.file.path)
+        named = [each for each in imported if posixpath.basename(each) == f"{stem}.py"]
+        package = posixpath.join(posixpath.dirname(path), "__init__.py")
+        is_hidden = package in project.paths and stem in project.global_kinds(package)
+        return named == [path] and not is_hidden
 
     def _free_name(self, stem: str) -> str:
         """A name for a module. Every launch in the file gives it the same one."""

@@ -13,7 +13,7 @@ from safeify.analysis.model import Definition
 from safeify.catalog.startup import Container
 from safeify.rewrite.edits.startup import COLLECTED, Value, tuple_of
 from safeify.rules.diagnosis import Refused
-from safeify.rules.startup.sendable import check_sendable, copy_doubts
+from safeify.rules.startup.sendable import check_sendable, copy_doubts, is_plain_data
 from safeify.rules.startup.spelling import Speller, Spelling
 from safeify.rules.startup.workers import Launch, Workers, is_definition
 from safeify.semantic import nodes
@@ -64,6 +64,7 @@ class Transfer:
     spoilers: list[Site] = field(default_factory=list)
     is_late: bool = False  # its values cannot be written where the workers are made
     may_be_large: bool = False
+    is_plain: bool = False  # it is small, surely pickles, and workers only read it
     doubt: str | None = None
 
 
@@ -77,6 +78,10 @@ class Transfers:
         self._model = workers.model
         self._globals = workers.model.globals
         self._taken = {COLLECTED}
+        # A value's code where the workers are made, if a local variable hides its name there.
+        self.at_launch: dict[str, str] = {}
+        self._sent: dict[str, Value] = {}
+        self._hidden: set[str] = set()
 
     def parameter(self, wanted: str, *avoided: str) -> str:
         """A free name for a parameter. It hides nothing that the initializer's body may use."""
@@ -104,6 +109,7 @@ class Transfers:
             )
         if not need.in_place:
             self._rebind(transfer, need.variable)
+            transfer.is_plain = is_plain_data(self.workers, need.variable)
         elif not self._refill(transfer, need):
             self._rebind(transfer, need.variable)
             if holder := self._holder(need.variable):
@@ -143,11 +149,31 @@ class Transfers:
             transfer.rebinds.append(variable.name)
         if self._is_bound(variable, [w for w in writes if w.binding == variable]):
             self._assign(transfer, target, variable.name, self._type_of(variable))
+        elif is_own and target == variable.name and not self._is_absence_noticed(variable):
+            parameter = self._send(transfer, f'globals().get("{target}")', target)
+            transfer.body.append(f"{target} = {parameter}")
         else:
             namespace = (
                 "globals()" if is_own else f"vars({self.speller.module(variable.path).code})"
             )
             self._assign_if_present(transfer, namespace, target, variable.name)
+
+    def _is_absence_noticed(self, variable: Global) -> bool:
+        """Whether working code may find the name unset, and so must not find None under it."""
+        project, file = self.workers.project, self._model.file(variable.path)
+        references = self._globals.references.to(variable)
+        loads = (each.site for each in references if each.kind == "load")
+        naming = project.files_using(variable.name)
+        in_workers = {run.function for run in self.workers.runs(self.launch)}
+        words = {"NameError", "globals", "locals", "vars", "dir", "eval"}
+        return (
+            hasattr(builtins, variable.name)
+            or project.may_import_name(variable.path, "*")
+            or any(map(file.runs_on_import, self._globals.binders(variable)))
+            or any(words & each.names for each in project.summaries_with(variable.path, *words))
+            or not set(project.importers(variable.path)).isdisjoint(naming)
+            or any(site.file.flow.catcher(site.node) for site in loads if site.inside in in_workers)
+        )
 
     def _rebind_other_names(self, transfer: Transfer, need: Need, *, every: bool) -> None:
         """Workers may know the object, or a part that is replaced, by a name of their own."""
@@ -187,12 +213,17 @@ class Transfers:
         transfer.spellings.append(spelling)
         site, first = self.workers.site(self.launch), spelling.code.partition(".")[0]
         self._taken.add(first)
-        is_hidden = not site.file.scopes.lookup(first, site.file.scopes.around(site.node)).is_global
-        transfer.is_late |= is_hidden or bool(spelling.local_import)
+        if not site.file.scopes.lookup(first, site.file.scopes.around(site.node)).is_global:
+            self.at_launch[spelling.code] = f'globals()["{first}"]' + spelling.code[len(first) :]
+            self._hidden.add(first)
         return spelling.code
 
     def _send(self, transfer: Transfer, code: str, name: str, kind: str | None = None) -> str:
-        transfer.values.append(Value(self.parameter(name), code, kind))
+        names = (node for node in ast.walk(ast.parse(code)) if isinstance(node, ast.Name))
+        transfer.is_late |= code not in self.at_launch and any(n.id in self._hidden for n in names)
+        if code not in self._sent:
+            self._sent[code] = Value(self.parameter(name), code, kind)
+        transfer.values.append(self._sent[code])
         return transfer.values[-1].parameter
 
     def _assign(self, transfer: Transfer, target: str, name: str, kind: str | None = None) -> None:
@@ -328,10 +359,23 @@ class Transfers:
                 or not is_class
                 or self.workers.order.always_precedes(stores, self.workers.site(self.launch))
             )
-            if is_there:
-                self._assign(transfer, f"{owner}.{name}", name)
-            else:
-                self._assign_if_present(transfer, f"dir({owner})", f"{owner}.{name}", name)
+            for each in [owner, *self._subclasses_set(transfer, cls, writes if is_class else [])]:
+                if is_there:
+                    self._assign(transfer, f"{each}.{name}", name)
+                else:
+                    self._assign_if_present(transfer, f"dir({each})", f"{each}.{name}", name)
+
+    def _subclasses_set(self, transfer: Transfer, cls: Class, writes: list[Access]) -> list[str]:
+        """Those that a class method's `cls` may be, and that so get an attribute of their own."""
+        receivers = {each for write in writes for each in write.site.resolve().classes}
+        variables = sorted(
+            Global(each.place.path, each.symbol) for each in receivers - {cls.definition}
+        )
+        if odd := next((each.name for each in variables if not each.name.isidentifier()), None):
+            raise Refused(f"it is set on `{odd}` too", "set it in an initializer")
+        return [
+            self._spell(transfer, self.speller.variable(v, by_any_name=True)) for v in variables
+        ]
 
     def _values(self, variable: Global) -> list[Site | None]:
         """What its module gives it on import. None stands for a value that is not written out."""

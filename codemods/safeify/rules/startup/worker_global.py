@@ -7,14 +7,17 @@ import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from safeify.analysis.model import Definition, Place
 from safeify.findings import Route, Step
 from safeify.rules.context import Context
 from safeify.rules.diagnosis import Diagnosis, Fix, Refusal, Refused, Span
 from safeify.rules.startup import lifting, logging_setup
 from safeify.rules.startup.handover import HandOver, Planner, as_fix
 from safeify.rules.startup.lacks import Lack, Lacks, only_silences
+from safeify.rules.startup.lazy_imports import import_where_read
 from safeify.rules.startup.order import Prelude
 from safeify.rules.startup.process_state import ProcessStates, StateLack
+from safeify.rules.startup.relays import relays
 from safeify.rules.startup.transfers import Need, Transfer, Transfers, public_name
 from safeify.rules.startup.workers import Launch, Run, Workers
 from safeify.semantic import nodes
@@ -58,7 +61,11 @@ class _Rule:
         for launch in self._workers.launches:
             with self._context.isolated(f"the workers at {launch.where}"):
                 found = self._items(launch)
-                plans += self._plan(launch, [i for i in found if not self._is_constant(i)])
+                for item in found:
+                    item.remedy = self._import_again(item)
+                wanted = [i for i in found if not (i.remedy or self._is_constant(i))]
+                for nearest, group in self._by_nearest_launch(launch, wanted):
+                    plans += self._plan(nearest, group)
                 items += found
         self._move_constants([item for item in items if self._is_constant(item)])
         _join(plans)
@@ -91,6 +98,29 @@ class _Rule:
     def _is_constant(self, item: _Item) -> bool:
         subject = item.subject
         return isinstance(subject, Global) and lifting.is_constant(self._workers, subject)
+
+    def _import_again(self, item: _Item) -> Fix | None:
+        if not isinstance(item.subject, Global):
+            return None
+        return import_where_read(self._workers, item.subject, [lack.read for lack in item.lacks])
+
+    def _by_nearest_launch(
+        self, launch: Launch, items: list[_Item]
+    ) -> Iterator[tuple[Launch, list[_Item]]]:
+        """A script's own globals go with its tasks, if another module makes the workers."""
+        relayed: dict[tuple[Place, Definition], tuple[Launch, list[_Item]]] = {}
+        direct = []
+        for item in items:
+            entries = dict.fromkeys(lack.run.entry for lack in item.lacks)
+            found = [relays(self._workers, launch, entry, item.subject[0]) for entry in entries]
+            if not (found and all(found)):
+                direct.append(item)
+                continue
+            for relay in (relay for each in found for relay in each):
+                key = relay.place, relay.entries[0].function
+                relayed.setdefault(key, (relay, []))[1].append(item)
+        yield launch, direct
+        yield from relayed.values()
 
     def _move_constants(self, items: list[_Item]) -> None:
         for path in dict.fromkeys(item.subject[0] for item in items):

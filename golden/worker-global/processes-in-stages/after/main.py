@@ -1,5 +1,4 @@
 import argparse
-import functools
 from multiprocessing import Process
 
 
@@ -11,21 +10,17 @@ def bill(parcels):
     print("billed", total * options.rate)
 
 
-def _run_worker(parent_options, maybe_total, target, *args):
+def _run_worker(parent_options, parent_total, target, *args):
     """Give a worker that was not forked what the parent has set up."""
     global options, total
     options = parent_options
-    if maybe_total:
-        total = maybe_total[0]
+    total = parent_total
     target(*args)
 
 
 def run_stage(stage, parcels):
     worker = Process(
-        target=functools.partial(
-            _run_worker, options, (total,) if "total" in globals() else (), stage
-        ),
-        args=(parcels,),
+        target=_run_worker, args=(options, globals().get("total"), stage, parcels)
     )
     worker.start()
     worker.join()

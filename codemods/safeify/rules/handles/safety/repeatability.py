@@ -18,6 +18,7 @@ from safeify.semantic.classes import CONSTRUCTORS, COPYING_METHODS, Class, Metho
 from safeify.semantic.effects import is_bookkeeping
 from safeify.semantic.files import Site
 from safeify.semantic.globals import Access
+from safeify.semantic.idle_writes import is_idle
 from safeify.semantic.values import overlap
 
 _VARYING: tuple[Does, ...] = ("varies", "drifts", "draws", "seeds", "makes-generator")
@@ -128,7 +129,8 @@ class Repetition:
         if read.kind != "read" or not variables.may_be_written(read.origin):
             return []
         writes = (write for write in variables.writes(read.origin) if write.affects(read))
-        return [write for write in writes if not write.site.file.runs_on_import(write.node)]
+        late = (write for write in writes if not write.site.file.runs_on_import(write.node))
+        return [write for write in late if not is_idle(self._model, write)]
 
     def _in_nodes(self, sites: list[Site]) -> Iterator[Gap]:
         for site in sites:

@@ -1,0 +1,95 @@
+"""A function imports a module under `global`, and only the parent has called that function."""
+
+from __future__ import annotations
+
+import ast
+import sys
+from collections.abc import Sequence
+
+from safeify.rewrite.edits import InsertBefore
+from safeify.rules.diagnosis import Fix
+from safeify.rules.startup.workers import Workers
+from safeify.semantic import nodes
+from safeify.semantic.files import File
+from safeify.semantic.globals import Access
+from safeify.semantic.references import Global
+
+
+def import_alone(file: File, alias: ast.alias) -> str:
+    """The statement that imports just one of the names of an import."""
+    statement = file.parent(alias)
+    if isinstance(statement, ast.ImportFrom):
+        return ast.unparse(ast.ImportFrom(statement.module, [alias], statement.level))
+    return ast.unparse(ast.Import([alias]))
+
+
+def import_where_read(workers: Workers, variable: Global, reads: Sequence[Access]) -> Fix | None:
+    """Repeat the import in the workers' functions. None unless that is all the name ever means."""
+    file = workers.model.file(variable.path)
+    bindings = file.global_named(variable.name).bindings
+    aliases = [node for node in bindings if isinstance(node, ast.alias)]
+    others = (nodes.assigned_value(file, node) for node in bindings if node not in aliases)
+    codes = {import_alone(file, alias) for alias in aliases}
+    writes = workers.model.globals.writes(variable)
+    is_own = all(each.path == file.path for each in (*reads, *writes))
+    if len(codes) != 1 or not (is_own and all(map(nodes.is_none, others))):
+        return None
+    (code,), edits, doubt = codes, [], None
+    for function in dict.fromkeys(file.function_around(read.node) for read in reads):
+        if not isinstance(function, nodes.Def):
+            return None
+        mentions = [n for n in nodes.descendants(function) if _names(n, variable.name)]
+        loads = [n for n in mentions if isinstance(n, ast.Name) and _is_in_body(file, function, n)]
+        is_declared = any(isinstance(node, ast.Global) for node in mentions)
+        if is_declared or not loads or any(_is_asked_about(file, node) for node in loads):
+            return None
+        first = _first_that_needs(file, function, loads)
+        edits.append(InsertBefore(file.path, first, code, blank_after=1))
+        is_standard = code.split()[1].partition(".")[0] in sys.stdlib_module_names
+        if not (is_standard or _is_always_used(file, first, loads)):
+            doubt = f"`{function.name}` may have run without `{variable.name}` being installed"
+    return Fix("Import it in the functions that workers run, too.", tuple(edits), doubt=doubt)
+
+
+def _names(node: ast.AST, name: str) -> bool:
+    return nodes.is_name(node, name) or (isinstance(node, ast.Global) and name in node.names)
+
+
+def _is_in_body(file: File, function: nodes.Def, node: ast.AST) -> bool:
+    return any(file.flow.contains(statement, node) for statement in function.body)
+
+
+def _is_asked_about(file: File, load: ast.Name) -> bool:
+    """Whether code looks if the import has been made, and so works without it."""
+    return nodes.is_tested(file, load) or file.flow.catcher(load) is not None
+
+
+def _first_that_needs(file: File, function: nodes.Def, loads: list[ast.Name]) -> ast.stmt:
+    """The latest statement that comes before all the uses, in a block that holds them all."""
+    flow = file.flow
+    outer = (node for node, _ in flow.path(min(loads, key=nodes.start), function))
+    return next(
+        statement
+        for statement in outer
+        if isinstance(statement, ast.stmt)
+        and file.function_around(statement) is function
+        and not _is_elif(file, statement)
+        and all(any(flow.contains(s, load) for s in flow.block(statement)) for load in loads)
+    )
+
+
+def _is_elif(file: File, statement: ast.stmt) -> bool:
+    parent = file.parent(statement)
+    return isinstance(parent, ast.If) and statement.col_offset == parent.col_offset
+
+
+def _is_always_used(file: File, statement: ast.stmt, loads: list[ast.Name]) -> bool:
+    """Whether the name is needed whenever a statement runs. An empty loop is not counted on."""
+    around = file.flow.conditions(statement)
+    return any(file.flow.conditions(load) == around for load in loads) or (
+        isinstance(statement, ast.If)
+        and all(
+            block and any(_is_always_used(file, each, loads) for each in block)
+            for block in (statement.body, statement.orelse)
+        )
+    )
