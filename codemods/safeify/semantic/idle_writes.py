@@ -12,7 +12,14 @@ from safeify.semantic.model import Model
 
 def is_idle(model: Model, write: Access) -> bool:
     """Whether it binds the one value that the name ever has, or reads the import's file again."""
-    return _has_one_value(model, write) if write.kind == "bind" else _reloads(model, write)
+    if write.kind == "bind":
+        return _has_one_value(model, write)
+    if not isinstance(write.node, ast.Call) or write.node.args or write.node.keywords:
+        return _reloads(model, write)
+    functions = write.site.file.callee(write.node).functions
+    accesses = (each for function in functions for each in model.globals.in_function(function))
+    inner = [each for each in accesses if each.kind != "read" and each.origin == write.origin]
+    return bool(inner) and all(_reloads(model, each) for each in inner)
 
 
 def _has_one_value(model: Model, write: Access) -> bool:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
+from pathlib import PurePosixPath
 
-from safeify.analysis.model import Definition
+from safeify.analysis.model import Definition, Place
 from safeify.catalog.startup import Launcher
 from safeify.findings import Step
 from safeify.semantic import nodes
@@ -109,6 +110,35 @@ class Order:
                     if self.runs_on_import(file.site(node)):
                         return []
                     found.append(file.site(node))
+        for site in self._imports_by_name(path):
+            if self.runs_on_import(site) or self._model.calls.runs_in(site.inside).worker:
+                return []
+            found.append(site)
+        return found
+
+    def _imports_by_name(self, path: str) -> Iterator[Site]:
+        """The calls such as `import_module(name)` that may load a module, as they do a plug-in."""
+        project, module = self._project, PurePosixPath(path)
+        for call, names in self._calls_that_import:
+            if names is not None:
+                is_meant = module.stem in names
+            elif project.is_test(path) or project.has_main_guard(path) or project.importers(path):
+                is_meant = False
+            else:
+                is_below = PurePosixPath(call.path).parent in module.parents
+                is_meant = is_below or call.path in project.files_using(module.parent.name)
+            if is_meant and call.path != path:
+                yield self._model.site(call)
+
+    @cached_property
+    def _calls_that_import(self) -> list[tuple[Place, set[str] | None]]:
+        """Each with the last words of the modules' names, or None if those are computed."""
+        project, found = self._project, []
+        for call in project.calls_to(*project.catalog.effects.calls("imports")):
+            named = project.resolve_in_call(call.place, 0)
+            words = {each.rpartition(".")[2] for each in named.constants if isinstance(each, str)}
+            is_written = words and not (named.unknown or named.library)
+            found.append((call.place, words if is_written else None))
         return found
 
     # --- Before the start

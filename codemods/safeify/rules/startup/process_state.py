@@ -109,7 +109,16 @@ class ProcessStates:
                     file = self._model.file(path)
                     stores = stores_into(file, file.parsed.walk_naming(word), state)
                     found += map(file.site, stores)
+                    found += self._through_aliases(file, word, state)
         return sorted(dict.fromkeys(found), key=lambda site: site.place)
+
+    def _through_aliases(self, file: File, word: str, state: ProcessState) -> Iterator[Site]:
+        """Where `context` is changed, after `context = decimal.getcontext()`."""
+        for node in file.parsed.walk_naming(word):
+            is_named = isinstance(node, ast.expr) and nodes.last_name(node) == word
+            is_kept = is_named and file.assigned_variable(node) is not None
+            if is_kept and set(state.stored_in).intersection(file.resolve(node).library):
+                yield from (use.site for use in self._model.uses(file.site(node)) if use.changes)
 
     def _find_uses(self, function: Definition, name: str) -> list[int]:
         """The lines on which a function's own code depends on a setting. Nothing is parsed."""
