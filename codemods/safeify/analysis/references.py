@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from safeify.analysis.evaluation import values as v
 from safeify.analysis.evaluation.callers import function_of
 from safeify.analysis.evaluation.evaluator import Evaluator
@@ -15,7 +13,6 @@ from safeify.analysis.index.modules import Module, Scope
 _PLAIN_DECORATORS = frozenset(
     {"staticmethod", "classmethod", "abstractmethod", "override", "final", "dataclass"}
 )
-_TYPE_TESTS = frozenset({"isinstance", "issubclass", "super"})
 
 
 def is_used_as_value(ev: Evaluator, target: Scope) -> bool:
@@ -27,8 +24,8 @@ def is_used_as_value(ev: Evaluator, target: Scope) -> bool:
     for module in _modules_naming(ev, target, name):
         for word in _names_in(module, name):
             for scope in module.scopes_mentioning(word):
-                for expr in _operands(scope):
-                    if _may_be(ev, expr, scope, word, target) or ev.budget.was_cut:
+                for expr in scope.operands_by_word.get(word, ()):
+                    if _may_be(ev, expr, scope, target) or ev.budget.was_cut:
                         return True
     return False
 
@@ -54,36 +51,9 @@ def _names_in(module: Module, name: str) -> list[str]:
     return list(dict.fromkeys([name, *renamed]))
 
 
-def _may_be(ev: Evaluator, expr: Expr, scope: Scope, word: str, target: Scope) -> bool:
+def _may_be(ev: Evaluator, expr: Expr, scope: Scope, target: Scope) -> bool:
     if expr[0] == f.CONST:  # as in `getattr(job, "run")`
-        return expr[1] == word and bool(target.is_method)
-    if scope.module.word(expr) != word:
-        return False
+        return bool(target.is_method)
     values = ev.evaluate(expr, ev.any_frame(scope))
     is_unresolved = expr[0] == f.ATTR and v.UNKNOWN in values
     return is_unresolved or any(function_of(value) is target for value in values)
-
-
-def _operands(scope: Scope) -> Iterator[Expr]:
-    """The names, attributes and constants that a scope passes, stores or returns."""
-    module = scope.module
-    pending = [parameter.default for child in scope.children for parameter in child.parameters]
-    for index, word in zip(scope.calls, scope.called_words, strict=True):
-        call = module.calls[index]
-        if call.callee and call.callee[0] not in (f.NAME, f.ATTR):
-            pending.append(call.callee)
-        if word not in _TYPE_TESTS:
-            pending += [*call.arguments, *(value for _, value in call.keywords)]
-    pending += scope.assigned()
-    for expr in pending:
-        tag = expr[0] if expr else None
-        if tag in (f.NAME, f.ATTR, f.CONST):
-            yield expr
-        elif tag in (f.SEQUENCE, f.EITHER):
-            pending += expr[1]
-        elif tag == f.MAPPING:
-            pending += [part for pair in expr[1] for part in pair if part != f.STAR]
-        elif tag == f.JOIN:
-            pending += expr[1:3]
-        elif tag in (f.STAR, f.GENERATOR, f.ITEM, f.EACH, f.NTH):
-            pending.append(expr[1])

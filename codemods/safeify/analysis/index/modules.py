@@ -18,6 +18,7 @@ K = TypeVar("K")
 T = TypeVar("T")
 
 _TEST_PATH = re.compile(r"(^|/)(tests?|testing)/|(^|/)(test_[^/]*|[^/]*_test|conftest)\.py$")
+_TYPE_TESTS = frozenset({"isinstance", "issubclass", "super"})
 
 
 class Scope:
@@ -168,6 +169,34 @@ class Scope:
         given = [each.value for each in self.returns + self.yields]
         return bound + [store.value for store in self.stores] + given
 
+    @cached_property
+    def operands_by_word(self) -> dict[object, list[Expr]]:
+        """The names, attributes and constants that it passes, stores or returns."""
+        word = self.module.word
+        return _grouped((e[1] if e[0] == f.CONST else word(e), e) for e in self._operands())
+
+    def _operands(self) -> Iterator[Expr]:
+        pending = [parameter.default for child in self.children for parameter in child.parameters]
+        for index, word in zip(self.calls, self.called_words, strict=True):
+            call = self.module.calls[index]
+            if call.callee and call.callee[0] not in (f.NAME, f.ATTR):
+                pending.append(call.callee)
+            if word not in _TYPE_TESTS:
+                pending += [*call.arguments, *(value for _, value in call.keywords)]
+        pending += self.assigned()
+        for expr in pending:
+            tag = expr[0] if expr else None
+            if tag in (f.NAME, f.ATTR, f.CONST):
+                yield expr
+            elif tag in (f.SEQUENCE, f.EITHER):
+                pending += expr[1]
+            elif tag == f.MAPPING:
+                pending += [part for pair in expr[1] for part in pair if part != f.STAR]
+            elif tag == f.JOIN:
+                pending += expr[1:3]
+            elif tag in (f.STAR, f.GENERATOR, f.ITEM, f.EACH, f.NTH):
+                pending.append(expr[1])
+
     def factory(self, call: f.Call) -> Definition:
         """A call in this scope that makes a class."""
         first = call.arguments[0] if call.arguments else None
@@ -216,6 +245,7 @@ class Module:
         self._parts = parts = Parts(facts.body)
         self.records, self.calls, self.blocks = parts.scopes, parts.calls, parts.blocks
         self._scopes: dict[int, Scope] = {}
+        self._mentioning: dict[str, list[Scope]] = {}
         self._calls: dict[int, dict[int, list[int]]] = {}
         self._calls_by_span: dict[int, dict[tuple[int, ...], int]] = {}  # by part
         self._scopes_by_start: dict[int, dict[tuple[int, ...], int]] = {}
@@ -237,8 +267,11 @@ class Module:
 
     def scopes_mentioning(self, word: str) -> list[Scope]:
         """The scopes in or around which a word stands. Bindings of globals are in the first."""
-        parts = dict.fromkeys([TOP, *self._parts.mentioning(word)])
-        return [self.scope(index) for part in parts for index in self._parts.indexes(part)[SCOPES]]
+        if word not in self._mentioning:
+            parts = dict.fromkeys([TOP, *self._parts.mentioning(word)])
+            indexes = (index for part in parts for index in self._parts.indexes(part)[SCOPES])
+            self._mentioning[word] = list(map(self.scope, indexes))
+        return self._mentioning[word]
 
     def all_calls(self) -> Iterator[tuple[int, f.Call]]:
         return ((index, self.calls[index]) for index in range(self._parts.sizes[CALLS]))
