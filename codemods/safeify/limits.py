@@ -98,6 +98,8 @@ FUNCTIONS_BELOW = 1500
 FUNCTIONS_ABOVE = 400
 # Expressions through which one value is followed.
 STEPS_OF_A_VALUE = 3000
+# Files in which one value is looked for, over all the attributes that it is stored in.
+FILES_OF_A_VALUE = 300
 # The calls to which a function's result is followed back. More mark a general-purpose helper.
 CALLS_OF_A_RESULT = 200
 # Expressions that one value is traced back to.

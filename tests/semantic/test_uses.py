@@ -109,3 +109,22 @@ def test_the_limit_is_said(program, monkeypatch):
 def test_a_function_of_a_module_keeps_nothing(program):
     uses = uses_of(program, "import numpy; numpy.add(1, 2, out=make())")
     assert [use.kind for use in uses] == ["change"]
+
+
+def test_a_limit_is_told_from_an_escape(program, monkeypatch):
+    code = "a = make(); tool.register(a); b = a; c = b; d = c; e = d; e()"
+    assert not uses_of(program, code).met_limit
+    monkeypatch.setattr(limits, "STEPS_OF_A_VALUE", 5)
+    assert uses_of(program, code).met_limit
+
+
+def test_the_files_of_all_attributes_share_one_limit(program, monkeypatch):
+    code = JOB + "job = Job(make()); job.other = job.fn; job.other()"
+    assert uses_of(program, code).complete
+    monkeypatch.setattr(limits, "FILES_OF_A_VALUE", 2)
+    assert uses_of(program, code).met_limit
+
+
+def test_a_target_before_a_star_keeps_its_position(program):
+    uses = uses_of(program, "first, *_ = 1, make(); first.__name__")
+    assert ("__name__",) not in [use.part for use in uses]

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Concatenate, ParamSpec, TypeVar
 
+from safeify import limits
 from safeify.analysis.evaluation.evaluator import Evaluator
 from safeify.analysis.facts.extract import Facts
 from safeify.analysis.index.imports import Imports
@@ -151,6 +152,10 @@ class Project:
         """The files that have a word as an attribute, an imported name or a short string."""
         return self._program.files_mentioning(word)
 
+    def names_for(self, path: str, word: str) -> list[str]:
+        """A word, and the other names that imports and assignments give it in a file."""
+        return [name for name, home in self._program.other_names(word) if home in (None, path)]
+
     def may_import_name(self, path: str, name: str) -> bool:
         """Whether a file takes a name, or all names, from some module."""
         imports = self._program.facts[path].words.get("import", "") + " "
@@ -202,10 +207,10 @@ class Project:
 
     @_searches
     def implicit_calls(
-        self, definition: Definition, receiver: Definition | None = None
+        self, definition: Definition, receiver: Definition | None, only: str | None
     ) -> list[Call]:
-        """The special methods that its syntax runs, as `data[i]` and `len(data)` do."""
-        return self._summaries.implicit_calls(definition, receiver)
+        """The special methods that its syntax runs, as `data[i]` does; or `only` those so named."""
+        return self._summaries.implicit_calls(definition, receiver, only)
 
     @_searches
     def properties_named(self, name: str) -> list[Definition]:
@@ -258,6 +263,12 @@ class Project:
     def resolve(self, path: str, expr: ast.AST) -> Resolved:
         """All that an expression of `file(path)` may be, over all of the project's callers."""
         return self._questions.resolve(path, expr)
+
+    @_searches
+    def instances_at_a_glance(self, path: str, expr: ast.AST) -> tuple[Definition, ...]:
+        """The classes that a short search finds for an expression. For asking about thousands."""
+        self._evaluator.budget.renew(limits.CALLEE)
+        return self._questions.resolve(path, expr).instances
 
     @_searches
     def resolve_in_call(self, call: Place, part: int | str | None = None) -> Resolved:

@@ -56,7 +56,9 @@ class Summaries:
         methods = (method for cls in classes for method in cls.children_named(name))
         return [method.definition for method in methods if method.is_property]
 
-    def implicit_calls(self, definition: Definition, receiver: Definition | None) -> list[Call]:
+    def implicit_calls(
+        self, definition: Definition, receiver: Definition | None, only: str | None
+    ) -> list[Call]:
         ev, scope = self._ev, self._syntax.scope(definition)
         frame = ev.any_frame(scope)
         if receiver is not None and receiver.kind == "class" and scope.binds == "instance":
@@ -65,6 +67,7 @@ class Summaries:
         calls = []
         for method, operand, lines in self._operands(scope):
             names = (method, *_COMPANIONS.get(method, ()))
+            names = tuple(name for name in names if only in (None, name))
             if not any(ev.program.files("member", name) for name in names):
                 continue
             ev.budget.renew(limits.CALLEE)

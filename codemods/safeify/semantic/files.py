@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 from weakref import WeakKeyDictionary
 
 from safeify.analysis.model import Definition, Place, Resolved
@@ -198,8 +197,7 @@ class File:
         return self.project.resolve_in_call(self.place(call))
 
 
-@dataclass(frozen=True)
-class Site:
+class Site(NamedTuple):
     """A node, with its file."""
 
     file: File

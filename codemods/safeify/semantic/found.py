@@ -20,6 +20,7 @@ class Found(Generic[T]):
 
     items: tuple[T, ...] = ()
     complete: bool = True
+    met_limit: bool = False  # given by the searches that can be incomplete for either reason
 
     def __iter__(self) -> Iterator[T]:
         return iter(self.items)

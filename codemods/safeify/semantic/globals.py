@@ -72,6 +72,7 @@ class Globals:
         self._changes = cache(self._find_changes)
         self._through_instances = cache(self._find_through_instances)
         self.root = cache(self._root)
+        self._fixed_members = cache(self._find_fixed_members)
         self._computed_stores = cache(self._find_computed_stores)
 
     def kind(self, variable: Global) -> str | None:
@@ -169,7 +170,7 @@ class Globals:
         is_definition = self._is_definition(reference.origin)
         is_foreign = self.kind(reference.origin) == "import"
         yield Access("read", binding, root, NAME_ONLY, site)
-        if not uses.complete and not any(use.kind == "escape" for use in uses):
+        if uses.met_limit:
             yield Access("read", binding, root, prefix, site)
             yield Access("doubt", binding, root, (*prefix, None), site)
         for use in uses:
@@ -261,8 +262,9 @@ class Globals:
             if reference.kind == "bind":
                 found += [a for a in self._through(reference) if a.binding == variable]
             elif reference.origin == variable and self._may_lead_to_a_change(reference):
-                uses = self._uses.of(reference.site)
-                complete &= uses.complete or any(use.kind == "escape" for use in uses)
+                # Once the answer is incomplete anyway, the far ways are not worth their cost.
+                uses = self._uses.of(reference.site, "everywhere" if complete else "here")
+                complete &= not uses.met_limit
                 in_parent = tuple(use for use in uses if not use.value.in_worker)
                 found += self._of_object(reference, Found(in_parent))
         found += self._through_instances(variable)
@@ -308,10 +310,28 @@ class Globals:
     def _may_lead_to_a_change(self, reference: Reference) -> bool:
         if self._is_sentinel(reference.origin) or self._is_unbound_call(reference):
             return False
-        if self._is_definition(reference.origin):
-            taker = nodes.called_name(reference.site.parent)
-            return isinstance(reference.site.parent, ast.Attribute) or taker in ("setattr", "vars")
-        return self.kind(reference.origin) != "constant"
+        outer = reference.site.parent
+        if not self._is_definition(reference.origin):
+            return self.kind(reference.origin) != "constant"
+        if isinstance(outer, ast.Attribute):
+            is_read = isinstance(outer.ctx, ast.Load)
+            return not (is_read and outer.attr in self._fixed_members(reference.origin))
+        return nodes.called_name(outer) in ("setattr", "vars")
+
+    def _find_fixed_members(self, variable: Global) -> set[str]:
+        """The attributes of a class that hold a plain value, and that no code stores into."""
+        file = self._files.get(variable.path)
+        cls = file.global_named(variable.name).only_binding
+        if not isinstance(cls, ast.ClassDef):
+            return set()
+        members = file.scopes.opened_by(cls).variables.items()
+        plain = {
+            name
+            for name, each in members
+            if isinstance(file.only_value(each), ast.Constant)
+            or nodes.called_name(file.only_value(each)) == "auto"
+        }
+        return plain - self.references.stored_on(*variable)
 
     def _computed_writes(self, variable: Global) -> Iterator[Access]:
         """`globals().update(...)`, `globals()[key] = ...` and `setattr(module, key, ...)`."""

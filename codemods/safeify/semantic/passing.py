@@ -251,7 +251,10 @@ class Passing:
 
     def _to_unseen_callers(self, value: Tracked, function: Definition) -> Iterator[Outcome]:
         """Find the calls of a function that is used as a value, by following the function."""
-        uses = None if nodes.is_dunder(function.name) else self._search.uses_of_function(function)
+        is_traceable = not nodes.is_dunder(function.name) and self._stores.may_look_for(
+            function.name
+        )
+        uses = self._search.uses_of_function(function) if is_traceable else None
         if uses is None or not uses.complete or any(u.kind == "call" and u.name for u in uses):
             yield Use("escape", value, f"the callers of {function.name}")
         for use in uses or ():

@@ -43,7 +43,7 @@ class References:
         self._files = classes.files
         self._project = classes.files.project
         self.to = cache(self._to)
-        self._stored_on = cache(self._find_stored_on)
+        self.stored_on = cache(self._find_stored_on)
         self._starring = cache(self._find_starring)
         self.paths_naming = cache(self._paths_naming)
 
@@ -116,7 +116,7 @@ class References:
         if method in cls.own_methods:
             if not name or self._attributes.of(cls, name).own_stores:
                 return None
-            if not owner.member(name) and name not in self._stored_on(cls.path, cls.name):
+            if not owner.member(name) and name not in self.stored_on(cls.path, cls.name):
                 return None
         variable = Global(owner.path, owner.name)
         return Reference("load", site, variable, variable)
@@ -189,9 +189,8 @@ class References:
 
     def _words_for_module(self, path: str, home: str, stem: str) -> set[str]:
         project, words = self._project, set()
-        imported = {name for name, kind in project.global_kinds(path).items() if kind == "import"}
-        for code in self._files.code_in(path):
-            summary = project.summary(code)
+        spellings = ("globals", "modules") if path == home else project.names_for(path, stem)
+        for summary in project.summaries_with(path, *spellings):
             if path == home:
                 words |= {"globals"} & summary.names
                 words |= {"sys"} if "modules" in summary.attributes else set()
@@ -203,7 +202,7 @@ class References:
                 chain[-1]
                 for chain in chains
                 if chain[-1] == stem
-                or (chain[0] in imported and home in project.modules_named(path, *chain))
+                or (chain[-1] in spellings and home in project.modules_named(path, *chain))
             }
         return words
 

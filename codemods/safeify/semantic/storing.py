@@ -6,6 +6,7 @@ import ast
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
+from safeify import limits
 from safeify.analysis.model import Definition
 from safeify.semantic import nodes
 from safeify.semantic.arguments import bind
@@ -51,12 +52,25 @@ class Search:
 class Storing:
     def __init__(self, search: Search) -> None:
         self._search = search
+        self._names: set[str] = set()
+        self._files_left = limits.FILES_OF_A_VALUE
+
+    def may_look_for(self, name: str) -> bool:
+        """Whether the search can afford the files that have a name. The first name is free."""
+        if name not in self._names:
+            cost = len(self._search.files.project.files_using(name))
+            if self._names and cost > self._files_left:
+                return False
+            self._names.add(name)
+            self._files_left -= cost
+        return True
 
     def assigned(self, value: Tracked, target: ast.expr) -> Iterator[Outcome]:
         if isinstance(target, ast.Tuple | ast.List):
-            is_placed = not any(isinstance(item, ast.Starred) for item in target.elts)
+            is_placed = True
             yield Use("iterate", value)
             for position, element in enumerate(target.elts):
+                is_placed &= not isinstance(element, ast.Starred)
                 if item := value.unwrapped(position if is_placed else None):
                     yield from self.assigned(item, element)
         elif isinstance(target, ast.Starred):
@@ -103,7 +117,10 @@ class Storing:
 
     def attribute_reads(self, value: Tracked, cls: Definition, name: str) -> Iterator[Outcome]:
         if self._search.is_wide and cls.kind == "class":
-            reads = self._search.attributes.of(self._search.classes.of(cls), name).reads
+            attribute = self._search.attributes.of(self._search.classes.of(cls), name)
+            reads = (
+                attribute.reads if self.may_look_for(name) else Found(tuple(attribute.own), False)
+            )
             yield from [] if reads.complete else [Unfinished()]
             for read in reads:
                 is_value = read.kind == "read" and nodes.called_name(read.node) != "hasattr"

@@ -31,8 +31,10 @@ class UnwrittenCalls:
         yield from self._property_calls(code, receiver)
         yield from self._callback_calls(code, receiver, called)
 
-    def _operator_calls(self, code: Definition, receiver: Definition | None) -> Iterator[Edge]:
-        for call in self._project.implicit_calls(code, receiver):
+    def _operator_calls(
+        self, code: Definition, receiver: Definition | None, only: str | None = None
+    ) -> Iterator[Edge]:
+        for call in self._project.implicit_calls(code, receiver, only):
             yield from (Edge("implicit", code, call.place, callee) for callee in call.callees)
 
     def _callback_calls(
@@ -56,7 +58,11 @@ class UnwrittenCalls:
         for node in nodes.own_nodes(site.node):
             if isinstance(node, ast.Attribute) and node.attr in names:
                 is_own = receiver and nodes.is_name(node.value, own)
-                owners = [receiver] if is_own else site.file.resolve(node.value).instances
+                owners = (
+                    [receiver]
+                    if is_own
+                    else self._project.instances_at_a_glance(site.path, node.value)
+                )
                 for accessor in self._accessors(filter(None, owners), node):
                     yield Edge("implicit", code, site.file.place(node), accessor)
 
@@ -112,21 +118,21 @@ class UnwrittenCalls:
         if outer and (outer.kind in ("function", "lambda") or function.kind == "lambda"):
             found = self.calls_in(outer, None, {function} if outer in calling else set())
             return [edge for edge in found if edge.callee == function]
-        paths, word = self._paths(function), None if outer and nodes.is_dunder(name) else name
-        return [edge for path in paths for edge in self._in_file(path, word).get(function, ())]
+        paths = self._paths(function)
+        return [edge for path in paths for edge in self._in_file(path, name).get(function, ())]
 
-    def _find_in_file(self, path: str, name: str | None) -> dict[Definition, list[Edge]]:
-        """A file's unwritten calls, by callee: of functions of a name, or of special methods."""
+    def _find_in_file(self, path: str, name: str) -> dict[Definition, list[Edge]]:
+        """A file's unwritten calls of the functions that have a name, by callee."""
+        edges: list[Edge] = []
+        for code in self._files.code_in(path) if nodes.is_dunder(name) else ():
+            edges += self._operator_calls(code, None, name)
+        for code in self._project.code_with(path, name):
+            edges += self._property_calls(code, None, name)
+            if any(words[-1] == name for words, _ in self._project.summary(code).passed):
+                edges += self._callbacks_in(code)
         found: dict[Definition, list[Edge]] = {}
-        for code in self._project.code_with(path, name) if name else self._files.code_in(path):
-            if name:
-                edges = list(self._property_calls(code, None, name))
-                if any(words[-1] == name for words, _ in self._project.summary(code).passed):
-                    edges += self._callbacks_in(code)
-            else:
-                edges = [*self._operator_calls(code, None), *self._callbacks_in(code)]
-            for edge in edges:
-                found.setdefault(edge.callee, []).append(edge)
+        for edge in edges:
+            found.setdefault(edge.callee, []).append(edge)
         return found
 
     def is_cut_short(self, function: Definition) -> bool:

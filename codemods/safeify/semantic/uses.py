@@ -68,11 +68,15 @@ class Uses:
         results: bool = False,
     ) -> Found[Use]:
         """As `of`, for one value that several expressions give."""
-        key = sites, reach, parts, results
+        return self._follow(self._search, sites, reach, parts, results)
+
+    def _follow(
+        self, base: Search, sites: tuple[Site, ...], reach: Reach, parts: bool, results: bool
+    ) -> Found[Use]:
+        key = base is self._search, sites, reach, parts, results
         if key not in self._known:
-            self._known[key] = Found(complete=False)  # for a search that comes back to itself
             search = replace(
-                self._search,
+                base,
                 is_wide=reach == "everywhere",
                 follows_parts=parts,
                 follows_results=results,
@@ -82,7 +86,9 @@ class Uses:
         return self._known[key]
 
     def _of_function(self, function: Definition) -> Found[Use]:
-        return self.of(self._search.files.site(function), parts=False)
+        """A search within a search. It starts none of its own, so that its cost is bounded."""
+        inner = replace(self._search, uses_of_function=lambda _: Found(complete=False))
+        return self._follow(inner, (inner.files.site(function),), "everywhere", False, False)
 
 
 class _Follower:
@@ -96,25 +102,26 @@ class _Follower:
     def run(self, sites: tuple[Site, ...]) -> Found[Use]:
         # Steps are lazy, so that those still waiting at the limit cost nothing.
         pending = [self._origin(Tracked(site)) for site in sites]
-        uses, seen, complete = [], set(), True
+        uses, seen, escapes, met_limit = [], set(), False, False
         for outcome in itertools.chain.from_iterable(pending):
             if outcome in seen:
                 continue
             seen.add(outcome)
             if isinstance(outcome, Use):
                 uses.append(outcome)
-                complete &= not (outcome.kind == "escape" and outcome.value.is_itself)
+                escapes |= outcome.kind == "escape" and outcome.value.is_itself
             elif len(seen) - len(uses) > limits.STEPS_OF_A_VALUE:
-                return Found(tuple(uses), complete=False)
+                met_limit = True
+                break
             elif isinstance(outcome, Unfinished):
-                complete = False
+                met_limit = True
             elif isinstance(outcome, PutInto):
                 pending.append(self._stores.put_into(outcome))
             elif isinstance(outcome, HandedTo):
                 pending.append(self._passing.handed(outcome))
             elif self._search.wants(outcome):
                 pending.append(self._step(outcome))
-        return Found(tuple(uses), complete)
+        return Found(tuple(uses), not (escapes or met_limit), met_limit)
 
     def _origin(self, value: Tracked) -> Iterator[Outcome]:
         node = value.site.node

@@ -189,7 +189,7 @@ def _aliases(scopes: list[f.ScopeFacts], calls: list[f.Call], called: set[str]) 
             for item in () if name.endswith("]") else items:
                 note(name + "[]", item, shared)
             return
-        word = last_word(value, calls)
+        word = value[1].rpartition(".")[2] if value[0] == f.IMPORT else last_word(value, calls)
         if word == "get()" and value[0] == f.CALL and calls[value[1]].callee[0] == f.ATTR:
             word, shared = last_word(calls[value[1]].callee[1], calls) + "[]", False
         elif word == "dict()" and value[0] == f.CALL:

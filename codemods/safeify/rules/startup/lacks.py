@@ -81,13 +81,14 @@ class Lacks:
             for write in self._writes(variable):
                 if not write.affects(read) or (read.part == NAME_ONLY and write.kind != "bind"):
                     continue
-                prelude = self._prelude(write, launch)
-                if prelude and not self.is_provided(launch, run.entry, write, read):
-                    yield Lack(write, read, run, prelude)
+                yield from self._of_write(launch, write, read, run)
         for write in self._writes_before_import(read.binding):
-            prelude = self._prelude(write, launch)
-            if prelude and not self.is_provided(launch, run.entry, write, read):
-                yield Lack(write, read, run, prelude)
+            yield from self._of_write(launch, write, read, run)
+
+    def _of_write(self, launch: Launch, write: Access, read: Access, run: Run) -> Iterator[Lack]:
+        is_provided = self.is_provided(launch, run.entry, write, read)
+        if not is_provided and (prelude := self._prelude(write, launch)):
+            yield Lack(write, read, run, prelude)
 
     def _find_writes_before_import(self, variable: Global) -> list[Access]:
         """The writes that decide its value, because its module is first imported after them."""

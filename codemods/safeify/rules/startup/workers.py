@@ -291,10 +291,9 @@ class Workers:
         visits = (v for other in self.companions(launch, entry) for v in calls.run_by(other))
         for function in dict.fromkeys(visit.function for visit in visits):
             may_write = "globals" in self.project.summary(function).names
-            if may_write or variables.reads_written(function):
-                for access in variables.in_function(function):
-                    if access.kind != "read":
-                        found.setdefault(written_variable(access), []).append(access)
+            for access in variables.in_function(function, only_written=not may_write):
+                if access.kind != "read":
+                    found.setdefault(written_variable(access), []).append(access)
         return found
 
     def _is_hidden(self, variable: Global) -> bool:
