@@ -41,6 +41,12 @@ class CallEffects:
         return [entry for name in self.names for entry in self.catalog.boundaries.get(name, ())]
 
     @property
+    def inherited_boundaries(self) -> list[Boundary]:
+        """Those whose constructor it calls as `super().__init__(...)`."""
+        bases = (name.removesuffix("().__init__") for name in self.names if "__init__" in name)
+        return [entry for base in bases for entry in self.catalog.boundaries.get(base, ())]
+
+    @property
     def handles(self) -> list[Handle]:
         """The kinds of handle or other resource that it makes."""
         return [self.catalog.handles[name] for name in self.names if name in self.catalog.handles]

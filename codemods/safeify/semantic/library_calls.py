@@ -110,7 +110,7 @@ class LibraryCall:
         return any(node is self._value.site.node for node in given)
 
     def _sent(self) -> Iterator[Outcome]:
-        for boundary in self._call.boundaries:
+        for boundary in self._call.boundaries or self._call.inherited_boundaries:
             yield self._use("send")
             yield from self._to_worker(boundary)
             if boundary.starts and not boundary.results:  # a process, pool or loader
@@ -162,6 +162,9 @@ class LibraryCall:
         elif position == 2 and word.strip("_") == "setattr":
             key = self._key(1)
             yield self._use("store")
+            owner = self._call.file.resolve(arguments[0])
+            if owner.classes or (owner.unknown and not owner.instances):
+                yield Use("inspect", self._value, "__get__")
             yield PutInto(
                 arguments[0], self._value.wrapped(key), key if isinstance(key, str) else None
             )

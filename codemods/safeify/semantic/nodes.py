@@ -219,6 +219,17 @@ def is_name(node: ast.AST | None, name: str | None) -> bool:
     return isinstance(node, ast.Name) and node.id == name
 
 
+def is_class_of(node: ast.AST) -> bool:
+    """Whether it is `type(x)` or `x.__class__`."""
+    return last_name(node) == ("type" if isinstance(node, ast.Call) else "__class__")
+
+
+def looks_like_class(node: ast.AST) -> bool:
+    """Whether it is `type(x)`, or is named as `cls` and `model_class` are."""
+    word = last_name(node).rstrip("_").rpartition("_")[2]
+    return is_class_of(node) or word in ("cls", "class", "klass")
+
+
 def is_dunder(name: str) -> bool:
     return name.startswith("__") and name.endswith("__")
 

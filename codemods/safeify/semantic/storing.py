@@ -130,6 +130,8 @@ class Storing:
         """Follow the object that now holds the value, under all of its names."""
         value, node = put.value.at(put.container), put.container
         file, owner = value.site.file, value.site.resolve()
+        if put.name and not owner.classes and nodes.looks_like_class(node):
+            yield Use("inspect", replace(value, inside=value.inside[1:]), "__get__")
         if put.name and (owner.instances or owner.classes or owner.modules):
             member = replace(value, inside=value.inside[1:])
             yield from [Use("inspect", member, "__get__")] if owner.classes else ()

@@ -65,10 +65,13 @@ def unseen_copy(source: Source, closure: Closure) -> Need | None:
     if not any(use.inside or use.value.detached for use in source.uses(closure.node, parts=False)):
         return None  # Nothing holds it.
     for name in closure.carried:
-        loads = (load for load in name.loads if source.flow.may_follow(load, closure.node))
-        for use in (use for load in loads for use in source.uses(load, "here")):
-            if use.changes and not (name.name == "self" and use.site.inside.name == "__init__"):
-                return Need(name.name, use.site.where)
+        for load in name.loads:
+            is_later = source.flow.may_follow(load, closure.node)
+            # Through an attribute or a global, it can be changed at any time.
+            for use in source.uses(load, "here" if name.name == "self" else "everywhere"):
+                is_setup = name.name == "self" and use.site.inside.name == "__init__"
+                if use.changes and (is_later or use.value.detached) and not is_setup:
+                    return Need(name.name, use.site.where)
     return None
 
 

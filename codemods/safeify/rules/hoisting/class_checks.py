@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from safeify.analysis.model import Passage
 from safeify.rules.diagnosis import Refused
 from safeify.rules.hoisting.source import Source
-from safeify.rules.hoisting.traits import is_class_of
 from safeify.semantic import nodes
 from safeify.semantic.effects import CallEffects
+from safeify.semantic.nodes import is_class_of
 from safeify.semantic.references import Global
 from safeify.semantic.values import Use
 

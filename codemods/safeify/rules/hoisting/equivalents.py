@@ -13,7 +13,9 @@ from safeify.rules.hoisting.tasks import join_arguments
 from safeify.rules.hoisting.timing import problem_at
 from safeify.rules.hoisting.traits import Traits
 from safeify.semantic import nodes
+from safeify.semantic.effects import CallEffects
 from safeify.semantic.nodes import Def, all_parameters, last_name
+from safeify.semantic.values import Use
 
 _EMPTY = {"0": "int", "0.0": "float", "''": "str", "[]": "list", "{}": "dict", "False": "bool"}
 _NEED_THEIR_CALLER = ("super", "locals", "globals", "vars", "dir", "eval", "exec")
@@ -80,12 +82,26 @@ def _is_called_otherwise(source: Source, node: ast.Lambda) -> bool:
         if use.kind == "call" and not use.name and not use.value.detached:
             if use.call.keywords or len(use.call.args) != len(own):
                 return True
-        elif own and (
-            any(keyword.arg in (*own, None, "kwargs", "kwds") for keyword in use.call.keywords)
-            or any(isinstance(argument, ast.Dict) for argument in use.call.args)
+        elif (
+            own
+            and _may_forward_keywords(use)
+            and (
+                any(keyword.arg in (*own, None, "kwargs", "kwds") for keyword in use.call.keywords)
+                or any(isinstance(argument, ast.Dict) for argument in use.call.args)
+            )
         ):
             return True
     return bool(own) and not uses.complete
+
+
+def _may_forward_keywords(use: Use) -> bool:
+    """False for a boundary such as a loader, which makes up the arguments of what it runs."""
+    assert use.call
+    call = CallEffects(use.site.file, use.call)
+    entries = call.boundaries or call.inherited_boundaries
+    return not entries or any(
+        e.passes or e.sends_rest is not None or not e.at_start for e in entries
+    )
 
 
 def _is_sent_at_once(source: Source, node: ast.AST) -> bool:
@@ -154,7 +170,7 @@ def _is_fixed(source: Source, closure: Closure, node: ast.expr) -> bool:
 
 
 def _pickles(source: Source, closure: Closure, node: ast.expr) -> bool:
-    """Whether it is a function or class that pickle will find by name."""
+    """Whether it is a function, a class or a method of a class that pickle will find by name."""
     if isinstance(node, ast.Name):
         variable = source.scopes.variable(node)
         if variable in closure.helpers:
@@ -170,8 +186,17 @@ def _pickles(source: Source, closure: Closure, node: ast.expr) -> bool:
             for name in value.library
         )
     named = [*value.functions, *value.classes]
+    if len(named) != 1:
+        return False
+    definition = source.project.node(named[0])
+    if named[0].symbol == last_name(node):
+        return not getattr(definition, "decorator_list", True)
+    # A static method or a class method, as its own class has it.
+    owner = source.resolve(node.value) if isinstance(node, ast.Attribute) else None
+    if not owner or owner.unknown or owner.instances or len(owner.classes) != 1:
+        return False
     return (
-        len(named) == 1
-        and named[0].symbol == last_name(node)
-        and not getattr(source.project.node(named[0]), "decorator_list", True)
+        named[0].symbol == f"{owner.classes[0].name}.{last_name(node)}"
+        and not last_name(node).startswith("__")
+        and list(nodes.decorators(definition)) in (["staticmethod"], ["classmethod"])
     )

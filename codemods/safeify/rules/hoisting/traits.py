@@ -98,7 +98,7 @@ def _note(source: Source, node: Function, traits: Traits, use: Use) -> None:
         traits.escapes = traits.escapes or need
     elif use.kind == "copy" and use.call:
         _note_copy(source, traits, use.name, use.site)
-    elif is_class_of(use.site.node) and use.kind in ("compare", "read"):
+    elif nodes.is_class_of(use.site.node) and use.kind in ("compare", "read"):
         is_named = isinstance(use.site.file.parent(use.site.parent or node), ast.Compare)
         if use.name == "key" or (key == "__name__" and is_named):
             traits.function_only = traits.function_only or Need("type", need.where)
@@ -111,7 +111,7 @@ def _note(source: Source, node: Function, traits: Traits, use: Use) -> None:
     elif key in _COPIED:
         if not _is_copied_in_vain(source, use):
             traits.reads.setdefault(str(key), need)
-    elif use.kind == "read" and use.keys == (None,) and use.call:  # by a computed name
+    elif (use.kind == "read" and use.keys == (None,) and use.call) or _is_exported(use):
         traits.keep_names(node, need.where)
     elif use.kind == "compare" and not _is_against_literal(use.site):
         # A collection may keep it weakly, and a function of the module never goes away.
@@ -190,8 +190,7 @@ def _name_reads(file: File) -> list[tuple[Site, Resolved]]:
     found = []
     for node in file.parsed.walk_naming("__name__"):
         if isinstance(node, ast.Attribute) and node.attr == "__name__":
-            word = nodes.last_name(node.value).rstrip("_").rpartition("_")[2]
-            if not is_class_of(node.value) and word not in ("cls", "class", "klass"):
+            if not nodes.looks_like_class(node.value):
                 found.append((file.site(node), file.resolve(node.value)))
         elif (
             nodes.string(node) == "__name__"
@@ -230,9 +229,13 @@ def _kind_calls(file: File) -> list[tuple[Site, Resolved]]:
     ]
 
 
-def is_class_of(node: ast.AST) -> bool:
-    """Whether it is `type(x)` or `x.__class__`."""
-    return nodes.last_name(node) == ("type" if isinstance(node, ast.Call) else "__class__")
+def _is_exported(use: Use) -> bool:
+    """Whether it is stored under a name in `__all__`, where tools take it for a function."""
+    file, listing = use.site.file, use.site.file.scopes.module.variables.get("__all__")
+    if use.kind != "store" or not listing or not file.runs_on_import(use.site.node):
+        return False
+    statements = map(file.statement, listing.bindings)
+    return any(nodes.string(n) == use.name for s in statements for n in nodes.descendants(s))
 
 
 def _stranger(source: Source, node: Function, uses: Iterable[Use]) -> Need | None:
