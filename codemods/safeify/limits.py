@@ -42,6 +42,7 @@ THRIFTY_STEPS = 8
 UNRELATED_FILES = 12
 # The subclasses that `self` stands for. Among more, it says nothing about any one of them.
 SUBCLASSES = 40
+SUBCLASSES_AT_A_BOUNDARY = 200  # the same, in the method that starts workers
 # The functions whose results are worked out for one call.
 CALLEES = 120
 # The functions that one call may be of, if what they store into its arguments is to count.

@@ -46,3 +46,10 @@ def test_the_file_that_is_meant(tmp_path, meant, script, imports, empty):
     }
     found = make_project(tmp_path, files).crossings.definitions
     assert [sent.definition.place.path for sent in found] == [meant]
+
+
+@pytest.mark.parametrize(("other", "is_found"), [("", True), ("from datasets import load", False)])
+def test_a_bare_folder_with_the_name_of_a_library(tmp_path, other, is_found):
+    script = "from datasets.steps import make" + SEND
+    files = {"datasets/steps.py": FACTORY, "run.py": script, "other.py": other}
+    assert bool(make_project(tmp_path, files).crossings.definitions) == is_found

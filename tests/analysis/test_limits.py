@@ -171,3 +171,39 @@ def test_assume_spawn_lists_what_it_overrules(tmp_path):
     ]
     assert len(crossings.definitions) == 1
     assert not make_project(tmp_path, source).crossings.pins
+
+
+LOADERS = """
+    from torch.utils.data import DataLoader
+
+    class Source:
+        def loader(self):
+            return DataLoader(self.rows, num_workers=2)
+"""
+
+
+def test_each_of_many_subclasses_gives_its_own_dataset(tmp_path):
+    kind = "\n    class Kind{}(Source):\n        def setup(self): self.rows = [lambda: 1]\n"
+    count = limits.SUBCLASSES + 5
+    source = LOADERS + "".join(map(kind.format, range(count)))
+    assert len(make_project(tmp_path, source).crossings.definitions) == count
+
+
+@pytest.mark.parametrize(("first", "listed"), [("3", []), ("None", [4])])
+def test_a_cut_search_is_listed_once_unless_it_saw_data(tmp_path, first, listed):
+    job = f"""
+        import multiprocessing
+
+        def start():
+            multiprocessing.Process(target=print, args=(Job(),)).start()
+
+        class Job:
+            def __init__(self):
+                self.size = {first}
+                self.step = {first}
+    """
+    change = "def go(x, y):\n    x.size = y\n    x.step = y"
+    others = {f"m{n}.py": change for n in range(limits.UNRELATED_FILES + 1)}
+    found = make_project(tmp_path, {"job.py": job, **others}).crossings.unexamined
+    assert [each.line for each in found] == listed
+    assert all("inside `Job.size` and `Job.step`" in each.reason for each in found)

@@ -23,6 +23,8 @@ Role = Literal[
     "container-ending",  # ends the name, in lower case, of a base class that keeps items
     "data-parser",  # a module whose functions return plain dicts and lists
     "config-builder",  # a function that makes what its config names
+    "memory-buffer",  # a class whose instances act as files, and are mere memory
+    "model-base",  # a base class that gives no items, so a loader cannot read it
     "type-key",  # the key under which a config names a class
 ]
 

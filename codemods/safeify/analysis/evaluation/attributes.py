@@ -121,6 +121,8 @@ class Attributes:
         found = dict(self._of_class(instance.cls, name, instance))
         method = self._ev.hierarchy.method(instance.cls, name) if found else None
         if method is None or not method.scope.is_property:
+            # While it waits on itself, as in `self.poll = self.poll()`, it is what the class gives.
+            self._ev.memo[instance, name] = dict(found)
             merge(found, self._ev.heap.read(instance, name, found))
         if found:
             return found

@@ -127,6 +127,8 @@ class Containers:
             for value, origin in source.items():
                 if type(value) is Box:
                     merge(found, self._inside(value, None, key.taken), origin)
+                elif type(value) is not v.Constant:
+                    found[v.UNKNOWN if value is v.UNKNOWN else v.OPAQUE] = None
             return found
         if key.mapping:
             wanted = keys and keys - key.taken

@@ -50,6 +50,8 @@ class Guesses:
 
     def held(self, attribute: str, method: Scope) -> Values:
         """Instances that an unknown object in `self.attribute` may be."""
+        if attribute.endswith(("_class", "_cls")):
+            return v.NOTHING
         used = self._used_in(method.parent or method).get("." + attribute, set()) - self._everyday
         index = self._ev.program.index("member")
         known = sorted((len(index[name]), name) for name in used if name in index)

@@ -37,7 +37,7 @@ class Heap:
         self._fields: dict[Class, dict[str, tuple[Class, f.Field]]] = {}
         self._seen: dict[Instance, dict[tuple[int, Frame], Stored]] = {}
         self._decorators = {name.rpartition(".")[2] for name in evaluator.catalog.class_decorators}
-        self._base_calls: dict[Scope, set[str]] = {}
+        self._base_calls: dict[Scope, set[tuple[str, str]]] = {}
         self._outside: dict[object, list[Stored]] = {}
 
     def read(self, instance: Instance, name: str, on_class: Values) -> Values:
@@ -130,25 +130,31 @@ class Heap:
     def _layout(self, cls: Class) -> dict[str, list[tuple[Class, Scope, f.Store]]]:
         layout: dict[str, list[tuple[Class, Scope, f.Store]]] = {}
         hidden: set[str] = set()
+        named: set[tuple[str, str]] = set()  # as in `Base.__init__(self)`
         for owner in self._ev.hierarchy.own_classes(cls):
             methods = [m for m in owner.scope.children if m.kind == "function"]
             for method in methods:
-                for store in () if method.name in hidden else method.own_stores:
+                is_hidden = method.name in hidden and (owner.scope.name, method.name) not in named
+                for store in () if is_hidden else method.own_stores:
                     layout.setdefault(store.attribute, []).append((owner, method, store))
             hidden.update(
                 method.name for method in methods if method.name not in method.called_words
             )
             # A subclass may call any overridden method by the name of its base.
-            hidden.difference_update(self._called_through_base(owner.scope))
+            named |= self._called_through_base(owner.scope)
+            hidden.difference_update(name for _, name in self._called_through_base(owner.scope))
         return layout
 
-    def _called_through_base(self, cls: Scope) -> set[str]:
+    def _called_through_base(self, cls: Scope) -> set[tuple[str, str]]:
+        """Each base that it calls a method of, or `super()`, with the method's name."""
         if cls not in self._base_calls:
             module = cls.module
             bases = {module.word(base) for base in cls.bases} | {"super()"}
             callees = (module.calls[i].callee for method in cls.children for i in method.calls)
             self._base_calls[cls] = {
-                c[2] for c in callees if c and c[0] == f.ATTR and module.word(c[1]) in bases
+                (module.word(c[1]), c[2])
+                for c in callees
+                if c and c[0] == f.ATTR and module.word(c[1]) in bases
             }
         return self._base_calls[cls]
 

@@ -269,6 +269,12 @@ class Libraries:
         options = v.constants(given) if given else frozenset([entry.mode.default])
         return next(iter(options)) if options and len(options) == 1 else None
 
+    def is_on_a_buffer(self, call: Arguments | None) -> bool:
+        """Whether a handle is opened on memory, of which a forked worker has its own copy."""
+        given = self._ev.briefly(self.chosen, call, {"": 0}) if call else v.NOTHING
+        buffers = self._catalog.words["memory-buffer"]
+        return bool(given) and all(type(x) is Library and x.name[:-2] in buffers for x in given)
+
     def is_made_harmless(self, entry: Handle) -> bool:
         """Whether the project gives the keyword that lets such objects cross after all."""
         ev = self._ev

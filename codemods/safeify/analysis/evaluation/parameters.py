@@ -44,7 +44,9 @@ class Parameters:
             return v.ONLY_OPAQUE
         question = (frame.memo, ("parameter", index), self._passed, index, bound, frame)
         if data:
-            return ev.briefly(ev.afar, *question)
+            # What is declared as a number or a text is no object of the project's.
+            given = ev.briefly(ev.afar, *question)
+            return {x: t for x, t in given.items() if type(x) is not v.Instance} or v.ONLY_OPAQUE
         return self._passed(index, bound, frame) if frame.arguments else ev.afar(*question)
 
     def _passed(self, index: int, bound: bool, frame: Frame) -> Values:

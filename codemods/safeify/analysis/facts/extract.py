@@ -117,6 +117,8 @@ def _words(scopes: list[f.ScopeFacts], calls: list[f.Call]) -> dict[str, set[str
             own = _is_own_store(store, scope, scopes)
             if own or (store.value and store.value[0] != f.CONST):
                 words["member" if own else "store"].add(store.attribute)
+            if own and store.owner[1] == "cls" and store.value and store.value[0] != f.CONST:
+                words["store"].add(store.attribute)
     for name, bindings in scopes[0]["names"].items():
         if bindings[-1].adds:
             words["filled"].add(name)

@@ -40,6 +40,7 @@ class Imports:
         self._homes: dict[str, list[str]] = {}
         self._resolved: dict[tuple[str, str], str | None] = {}
         self._folders: dict[str, frozenset[str]] = {}
+        self._standing_in: dict[str, bool] = {}
         self._imported: dict[str, list[str]] = {}
         for path in program.facts:
             stem = stem_of(path)
@@ -103,7 +104,7 @@ class Imports:
             return _Home.ON_THE_PATH
         if not self._is_package(home) or (is_source_root and self._is_package(stem)):
             if is_library and stem not in self._files:
-                return None
+                return _Home.NAMESPACE_ABOVE if above and self._stands_in(stem) else None
             if above:
                 if is_library and not beside and home and not self._is_package(stem):
                     return None
@@ -118,6 +119,21 @@ class Imports:
             is_script = beside and not self._is_package(stem) and not is_source_root
             return _Home.BESIDE if is_script else _Home.PACKAGE_ABOVE
         return _Home.PACKAGE_ELSEWHERE if self._edits_path(importer) else None
+
+    def _stands_in(self, folder: str) -> bool:
+        """Whether a bare folder with a library's name has all that is imported by that name."""
+        home, name = posixpath.split(folder)
+        if folder not in self._standing_in:
+            entries = (entry.partition(":") for entry in self._program.index("import"))
+            wanted = [
+                module if module != name else f"{name}.{member}"
+                for module, _, member in entries
+                if module.partition(".")[0] == name
+            ]
+            self._standing_in[folder] = name not in sys.stdlib_module_names and all(
+                posixpath.join(home, module.replace(".", "/")) in self._files for module in wanted
+            )
+        return self._standing_in[folder]
 
     def _edits_path(self, path: str) -> bool:
         return not {"sys", "site"}.isdisjoint(self._program.words(path, "library"))

@@ -111,7 +111,7 @@ class Boundaries:
         general = ev.any_frame(scope)
         frames = [general]
         if scope.binds == "instance" and scope.parameters:
-            instances = list(ev.parameters.value(0, general))
+            instances = self._selves(general)
             frames = [
                 ev.frame(scope, general.outer, each)
                 for each in instances
@@ -127,6 +127,16 @@ class Boundaries:
             else:
                 contexts += [(ev.frame(scope, frame.outer, frame.receiver, a), d) for a, d in sites]
         return contexts
+
+    def _selves(self, method: Frame) -> list[Value]:
+        """What `self` can be. Each gets a search of its own, so a large family is no crowd."""
+        ev, scope = self._ev, method.scope
+        selves = list(ev.parameters.value(0, method))
+        below = ev.hierarchy.subclasses(scope.parent) if scope.parent else []
+        if limits.SUBCLASSES < len(below) <= limits.SUBCLASSES_AT_A_BOUNDARY:
+            running = (cls for cls in below if ev.callers.can_run_on(scope, cls))
+            selves += map(ev.hierarchy.any_instance, running)
+        return selves
 
     def _in_subclass(self, cls: v.Class, name: str) -> Iterator[BoundaryCall]:
         ev = self._ev

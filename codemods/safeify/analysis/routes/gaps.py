@@ -2,18 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Hashable
+from collections.abc import Container, Hashable, Iterable
 
 from safeify.analysis.model import Place
+from safeify.analysis.routes.modes import CandidateRoute
 from safeify.findings import Unexamined
+
+_Line = tuple[str, int]
+_NAMES_SHOWN = 3
 
 
 class Gaps:
-    """Holds one reason for each line: the first that is given."""
+    """Holds one reason for each line. What is left inside the objects that a call sends is listed
+    at that call; for classes that only their users send, once in each file."""
 
     def __init__(self) -> None:
-        self._reasons: dict[tuple[str, int], str] = {}
+        self._reasons: dict[_Line, str] = {}
         self._dropped: dict[Hashable, Unexamined] = {}
+        self._named: set[str] = set()
+        self._first_class: dict[str, int] = {}
+        self._parts: dict[_Line, dict[str, Hashable]] = {}
 
     def add(self, place: Place, reason: str) -> None:
         self._reasons.setdefault((place.path, place.line), reason)
@@ -21,8 +29,19 @@ class Gaps:
     def unfinished(self, place: Place, subject: str) -> None:
         self.add(place, f"the search for {subject} reached its limit")
 
+    def left_inside(self, route: CandidateRoute, name: str, key: Hashable = None) -> None:
+        """Note a class or an attribute that was not followed to its end. `key` stands for it."""
+        start = route.start()
+        line = start.line
+        if route.mode.is_assumed:
+            if name in self._named:
+                return
+            line = self._first_class.setdefault(start.path, line)
+        self._named.add(name)
+        self._parts.setdefault((start.path, line), {}).setdefault(name, key)
+
     def dropped(self, key: Hashable, place: Place, subject: str, boundary: Place) -> None:
-        """Note a route that rests on too many guesses. `key` stands for what is on it."""
+        """Note a hazard whose route rests on too many guesses. `key` stands for it."""
         reason = (
             f"{subject} may be sent from {boundary.path}:{boundary.line}, "
             "by a route with too many guesses to follow"
@@ -32,5 +51,16 @@ class Gaps:
     def unexamined(self, found: Container[Hashable]) -> list[Unexamined]:
         """All gaps, less the dropped routes of what was `found` by another."""
         reasons = {(u.path, u.line): u.reason for k, u in self._dropped.items() if k not in found}
+        for where, parts in self._parts.items():
+            if names := [name for name, key in parts.items() if key not in found]:
+                reasons[where] = f"the search reached its limit inside {_listed(names)}"
         reasons |= self._reasons
         return sorted(Unexamined(*where, reason) for where, reason in reasons.items())
+
+
+def _listed(names: Iterable[str]) -> str:
+    quoted = [f"`{name}`" for name in names]
+    if len(quoted) > _NAMES_SHOWN + 1:
+        quoted[_NAMES_SHOWN:] = [f"{len(quoted) - _NAMES_SHOWN} more"]
+    *others, last = quoted
+    return f"{', '.join(others)} and {last}" if others else last

@@ -125,7 +125,15 @@ class Roots:
             return
         if catalog.picklers[call.boundary.pickler].closures:
             return
-        if v.UNKNOWN in given and not any(value.traced for value in given):
+        # A hook that only `**options` could hold is seldom given, and then by the project's users.
+        is_hook = keyword in call.boundary.initializers or (
+            keyword in call.boundary.runs and bool(call.boundary.runs_methods)
+        )
+        keys = (keyword, call.boundary.sends.get(keyword))
+        if is_hook and all(part[0] not in keys for part in call.arguments.parts):
+            return
+        is_unknown = v.UNKNOWN in given and not any(value.traced for value in given)
+        if is_unknown and not self._is_only_a_base(call.arguments.frame.receiver):
             self._gaps.add(place, f"what `{label}` is given as `{keyword}` could not be resolved")
         for value in given if keyword in call.boundary.runs else ():
             name = value.name if type(value) is v.Library else ""
@@ -133,13 +141,25 @@ class Roots:
             if is_method and "(" not in method and not self._ev.libraries.knows(owner):
                 self._gaps.add(place, f"`{label}` sends a `{owner}`, which is not in the catalog")
 
+    def _is_only_a_base(self, receiver: v.Value | None) -> bool:
+        """Whether the project makes only subclasses of its class, and each is searched in turn."""
+        if type(receiver) is not v.Instance:
+            return False
+        ev, scope = self._ev, receiver.cls.scope
+        return bool(ev.hierarchy.subclasses(scope)) and not self._workers.callers(scope)
+
     def _sent(self, call: BoundaryCall) -> Values:
         ev, boundary, arguments = self._ev, call.boundary, call.arguments
         sent = ev.libraries.chosen(arguments, boundary.sends)
         if "__getitem__" in boundary.runs_methods:
             first = {key: position for key, position in boundary.sends.items() if position == 0}
             given = ev.libraries.chosen(arguments, first)
-            sent = {x: t for x, t in sent.items() if x not in given or self._may_be_read(x, t)}
+            is_a_choice = sum(value.traced for value in given) > 1
+            sent = {
+                x: t
+                for x, t in sent.items()
+                if x not in given or not (is_a_choice or v.doubt_of(t)) or self._may_be_read(x)
+            }
         iterables = ev.libraries.chosen(arguments, boundary.sends_items)
         if boundary.sends_rest is not None:
             merge(sent, ev.libraries.rest(arguments, boundary.sends_rest))
@@ -166,15 +186,14 @@ class Roots:
                 sent.setdefault(receiver, None)
         return sent
 
-    def _may_be_read(self, dataset: v.Value, origin: v.Origin | None) -> bool:
-        """Of what a computed name may pick, a loader gets only what has items."""
+    def _may_be_read(self, dataset: v.Value) -> bool:
+        """Of all that an expression may be, a loader gets only what has items."""
         ev = self._ev
-        if not v.doubt_of(origin):
-            return True
         if type(dataset) is v.Instance:
             has_items = any(ev.hierarchy.defining(dataset.cls, name) for name in _GIVES_ITEMS)
             bases = ev.hierarchy.library_bases(dataset.cls)
-            return has_items or any(base not in ev.catalog.handles for base in bases)
+            handles, models = ev.catalog.handles, ev.catalog.words["model-base"]
+            return has_items or any(base not in handles and base not in models for base in bases)
         if type(dataset) is v.Library and (maker := maker_of(dataset)):
             entry = ev.catalog.sent.get(maker.name)
             return entry is None or any(name in _GIVES_ITEMS for name in entry.runs_methods)

@@ -14,6 +14,7 @@ from safeify.analysis.facts import forms as f
 from safeify.analysis.index.modules import Scope
 from safeify.analysis.model import Place
 from safeify.analysis.routes import grading
+from safeify.analysis.routes.data import holds_data, is_data
 from safeify.analysis.routes.gaps import Gaps
 from safeify.analysis.routes.holdings import OPENED, Holdings
 from safeify.analysis.routes.modes import CandidateRoute, Mode
@@ -64,22 +65,24 @@ class Sender:
                 self.reached.setdefault(value, route)
                 self._renew(route.budget)
                 self._visit(value, route, owner)
-                self._note_cut(route, owner and (owner.scope, owner.name))
+                is_box = type(value) is v.Box
+                if self._was_cut(route) and not (is_box and is_data(self._ev, {value: None})):
+                    self._note_cut(route, owner)
         return self.results
 
     def _renew(self, budget: int) -> None:
         self._ev.budget.renew(budget)
         self._budget = budget
 
-    def _note_cut(self, route: CandidateRoute, holder: tuple[Scope, str] | None) -> None:
-        """Report a search that did not finish, unless it is only of what is saved or returned."""
-        if not self._ev.budget.was_cut or route.mode.is_result or not route.mode.for_workers:
-            return
-        if holder is None:
+    def _was_cut(self, route: CandidateRoute) -> bool:
+        """Whether a search did not finish, unless it is only of what is saved or returned."""
+        return self._ev.budget.was_cut and route.mode.for_workers and not route.mode.is_result
+
+    def _note_cut(self, route: CandidateRoute, owner: Owner | None) -> None:
+        if owner is None:
             self._gaps.unfinished(route.start(), "what is sent here")
         else:
-            scope, name = holder
-            self._gaps.unfinished(scope.definition.place, f"what `{scope.name}` holds in `{name}`")
+            self._gaps.left_inside(route, f"{owner.scope.name}.{owner.name}")
 
     @staticmethod
     def _key(value: Value, mode: Mode, owner: Owner | None) -> object:
@@ -160,9 +163,11 @@ class Sender:
             return False
         scope = grading.defining_scope(value)
         is_hidden = scope and (scope.is_local or scope.kind == "lambda")
-        if scope and (type(value) is v.Instance or (is_hidden and not self._takes_closures(mode))):
+        if scope and is_hidden and not self._takes_closures(mode):
             subject = "a lambda" if scope.kind == "lambda" else f"`{scope.name}`"
             self._gaps.dropped(scope.definition, scope.definition.place, subject, route.start())
+        elif scope and type(value) is v.Instance:
+            self._gaps.left_inside(route, scope.name, scope.definition)
         return scope is None  # What a container or a library's object holds is graded in turn.
 
     def _representative(self, instance: v.Instance, mode: Mode) -> v.Instance:
@@ -224,6 +229,10 @@ class Sender:
         if entry is not None:
             if not ev.libraries.is_made_harmless(entry):
                 opened_as = ev.libraries.mode_of(entry, made)
+                if entry.kind in OPENED and ev.libraries.is_on_a_buffer(made):
+                    if entry.pickles or not route.mode.pickled:
+                        return
+                    route = route._replace(mode=route.mode._replace(inherited=False))
                 self._resource(entry, *_made_at(made), route, owner, opened_as)
         else:
             self._follow(ev.holders.kept(value), route, owner and owner._replace(nested=True))
@@ -412,11 +421,15 @@ class Sender:
             )
         if state.kept is None:
             self._follow(ev.holders.kept_by_bases(instance), route, None)
-        self._note_cut(route, (cls.scope, "__dict__"))
+        if self._was_cut(route):
+            self._gaps.left_inside(route, cls.scope.name)
         for name in ev.heap.attribute_names(instance):
             self._renew(route.budget_inside)
             self._attribute(instance, name, state, route)
-            self._note_cut(route, (cls.scope, name))
+            if self._was_cut(route) and not holds_data(ev, instance, name):
+                own = ev.heap.own_stores(instance, name)
+                owner_class = own[-1].scope.parent if own and own[-1].record else None
+                self._note_cut(route, Owner(owner_class or cls.scope, name))
         self._renew(0)
 
     def _attribute(
