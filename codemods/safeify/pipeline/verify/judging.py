@@ -91,9 +91,7 @@ def _main_failure(execution: Execution) -> LoggedError | None:
 def _is_unrelated(runner: Runner, execution: Execution, peer: Execution | None) -> bool:
     """Whether it fails with no sign of workers' trouble, and fails alike under another method."""
     run = execution.run
-    if run.ending == "given-up" or any(t.stage != "run" for t in execution.troubles):
-        return False
-    if any(each.is_about_workers or each.kind == "echo" for each in execution.errors.failures):
+    if execution.has_worker_error:
         return False
     if run.events("moved") and execution.start_method == "fork":
         return False  # Its workers shared a file's offset.

@@ -261,12 +261,19 @@ class _Verification:
         if guilty.key in self._accepted:
             self._references, self._accepted = self._originals, set()
 
+    def _check_that_it_repeats(self) -> None:
+        """A failure that does not point to workers may be that of any run after the first."""
+        for method in START_METHODS:
+            if self._judge([], method, self._originals).passed or len(self._originals) != 1:
+                continue
+            if not self._runner.result([], method, _ORIGINAL).has_worker_error:
+                self._run_original_under_fork_again()
+
     def verdict(self, outcome: Outcome, check_only: bool) -> Verdict:
+        if not outcome.changes:
+            self._check_that_it_repeats()
         changes, references = outcome.changes, self._references_for(outcome.changes)
         before = {method: self._judge([], method, self._originals) for method in START_METHODS}
-        if len(self._originals) == 1 and not changes and not all(r.passed for r in before.values()):
-            self._run_original_under_fork_again()  # Any later run may fail, whatever its method.
-            before = {method: self._judge([], method, self._originals) for method in before}
         runs = {method: self._runner.result(changes, method, _REWRITTEN) for method in before}
         observations = self._fixer.observations
         left = [each for each in outcome.findings if not each.fixed]

@@ -76,6 +76,13 @@ class Execution:
         )
 
     @property
+    def has_worker_error(self) -> bool:
+        """Whether it shows an error of a kind that only starting or feeding workers causes."""
+        if self.run.ending == "given-up" or any(each.stage != "run" for each in self.troubles):
+            return True
+        return any(each.is_about_workers or each.kind == "echo" for each in self.errors.failures)
+
+    @property
     def ended_well(self) -> bool:
         """It exited with 0, or ran to the time limit with workers that gave results."""
         if self.run.ending == "timeout":
