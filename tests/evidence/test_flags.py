@@ -218,6 +218,19 @@ def test_a_trace_of_a_program_that_dies_starting_its_workers_is_no_all_clear(
     assert "No problems" not in result.stderr
 
 
+def test_nor_is_that_of_a_program_that_outlives_its_only_worker(tmp_path, safeify, python):
+    program = """
+        import multiprocessing, os
+        if __name__ == "__main__":
+            worker = multiprocessing.get_context("spawn").Process(target=os._exit, args=(3,))
+            worker.start()
+            worker.join()
+    """
+    write_files(tmp_path, program)
+    result = safeify("--check", "--trace", f"{python} main.py")
+    assert (result.exit_code, "before any worker gave a result" in result.stderr) == (1, True)
+
+
 def test_a_notebooks_traceback_leads_to_its_cell(tmp_path, safeify):
     code = (
         "import multiprocessing\ndef work(x):\n    return x\nmultiprocessing.Pool().map(work, [1])"

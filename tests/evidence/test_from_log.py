@@ -136,7 +136,9 @@ def test_damaged_data_leads_to_the_handles_of_its_library(tmp_path, opening, err
         def main():
             multiprocessing.Process(target=print, args=(Store("a"),)).start()
     """
-    evidence = gather(make_project(tmp_path, program), error_log=error)
+    from_two_workers = f"{error}\n{error} in another place"
+    evidence = gather(make_project(tmp_path, program), error_log=from_two_workers)
+    assert len(evidence.notes) == 1
     assert [sighting.attribute for sighting in evidence.sightings] == ["data"]
 
 

@@ -29,10 +29,11 @@ def evidence_from_log(project: Project, log: Log) -> Evidence:
     failures: dict[object, LoggedError] = {}
     for failure in log.failures:
         if failure.is_about_workers:
-            # Each worker prints the same error, but for its addresses. That of a missing guard
-            # spans several lines.
-            key = re.sub(r"0x\w+", "", failure.text)
-            failures.setdefault(failure.name if failure.kind == "main-guard" else key, failure)
+            # Each worker prints the same error, but for its addresses, or the data that it lost.
+            if failure.kind == "shared-handle":
+                failures.setdefault((failure.entry, failure.frames[-1:]), failure)
+            else:
+                failures.setdefault(re.sub(r"0x\w+", "", failure.text), failure)
     for failure in failures.values():
         reader.read(failure)
     if not failures:
@@ -220,7 +221,10 @@ class _LogReader:
                     first = Step(carrier.place.path, carrier.place.line, "holds what the log names")
                     self.sightings.append(Sighting(carrier, (first, *site[-1:])))
             symbol = f"{definition.symbol}.{holding.attribute}" if holding else definition.symbol
-            places.append(f"`{symbol}` ({place.path}:{place.line})")
+            if definition.kind == "module":
+                places.append(f"the start-up code of {place.path}")
+            else:
+                places.append(f"`{symbol}` ({place.path}:{place.line})")
         self.notes.append(f"{failure.text}\n  points to {', '.join(dict.fromkeys(places))}.")
 
     def _loose(self, failure: LoggedError, suspects: Suspects) -> list[LooseResource]:

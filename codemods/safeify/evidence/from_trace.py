@@ -96,12 +96,13 @@ def evidence_from_trace(project: Project, run: Run) -> Evidence:
 
 
 def _died_starting(finder: SourceFinder, run: Run) -> Iterator[Lead]:
-    if run.ending == "exit" and run.status != 0 and not run.events("result"):
+    has_failed = run.status != 0 or any(each["stage"] == "run" for each in run.events("trouble"))
+    if run.ending == "exit" and has_failed and not run.events("result"):
         frames = (frame for record in run.events("child") for frame in record["site"])
         located = ((path, line) for file, line in frames if (path := finder.file_here(file)))
         path, line = next(located, ("", 0))
         if run.events("crossing"):
-            advice = "the program failed before any worker gave a result, and no finding says why"
+            advice = "the run failed before any worker gave a result, and no finding says why"
             yield Lead(advice, ("main-guard", "worker-global"), path, line)
 
 

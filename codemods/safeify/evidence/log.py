@@ -130,6 +130,10 @@ _UNFINISHED = re.compile(r"[Cc]an(?:'t|not) (?:pickle|get|serialize)")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _PLAIN_MARKS = str.maketrans("\u2018\u2019\u201c\u201d\u00a0", "''\"\" ")
 _LONGEST_LINE = 4000
+_BOOTSTRAPPING = (
+    "RuntimeError: An attempt has been made to start a new process before the current process "
+    "has finished its bootstrapping phase."
+)
 
 
 def read_log(pasted: str | bytes, catalog: Catalog | None = None) -> Log:
@@ -229,6 +233,8 @@ def _failure(
         name, module = dotted, "?"  # Only the project can tell where the module's name ends.
     start = _ERROR_START.search(match.string)
     text = start[0] if start and start.start() <= match.start() else match.string[match.start() :]
+    if kind == "main-guard" and not name:
+        text = _BOOTSTRAPPING  # Python spreads it over several lines.
     holders, keys = tuple(_HOLDER.findall(notes)), tuple(_KEY.findall(notes))
     return LoggedError(kind, text.strip(), name, module, frames, holders, keys)
 

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 _SECONDS_BETWEEN_RESULTS = 1.0
 _next_result = float("inf")  # Only a worker gives results.
 _sites: set[Site] = set()
+_STOPPED = (-2, -9, -15)  # the statuses for SIGINT, SIGKILL and SIGTERM
+_settled: set[int] = set()  # the workers that were told to stop, or whose end is recorded
 
 
 def note_result() -> None:
@@ -61,7 +63,7 @@ def watch_spawn(module: Any) -> None:
 
 
 def watch_process(module: Any) -> None:
-    bootstrap = module.BaseProcess._bootstrap
+    bootstrap, send_sigterm = module.BaseProcess._bootstrap, module.BaseProcess.terminate
 
     def _bootstrap(process: Any, *arguments: Any, **keywords: Any) -> Any:
         global _next_result
@@ -72,7 +74,31 @@ def watch_process(module: Any) -> None:
             note_result()  # It has done its work, though it may have sent nothing.
         return status
 
+    def terminate(process: Any) -> None:
+        _settled.add(getattr(process._popen, "pid", 0))  # Its handler may exit with any status.
+        send_sigterm(process)
+
     module.BaseProcess._bootstrap = _bootstrap
+    module.BaseProcess.terminate = terminate
+
+
+def watch_exits(module: Any) -> None:
+    """Record a worker that ends badly with no exception: by `sys.exit(1)`, or in a crash."""
+    name = "wait" if sys.platform == "win32" else "poll"  # The other one calls this.
+    ask = getattr(module.Popen, name)
+
+    def watched(popen: Any, *arguments: Any, **keywords: Any) -> Any:
+        status = ask(popen, *arguments, **keywords)
+        if status and status not in _STOPPED and popen.pid not in _settled:
+            _settled.add(popen.pid)
+            # Some libraries crash as Python shuts down, when the work is done.
+            is_done = status < 0 and record.has_written(popen.pid, "result")
+            if not is_done and not record.has_written(popen.pid, "trouble"):
+                error = f"exit status {status}"
+                record.write({"event": "trouble", "stage": "run", "error": error, "text": ""})
+        return status
+
+    setattr(module.Popen, name, watched)
 
 
 def _watch_printed_errors() -> None:

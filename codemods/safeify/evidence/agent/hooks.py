@@ -232,6 +232,11 @@ def _patch_context(module: Any) -> None:
     start_method.set_default(module)
 
 
+def _patch_fork(module: Any) -> None:
+    start_method.silence_fork_warning(module)
+    health.watch_exits(module)  # Spawn inherits from it.
+
+
 def _patch_process(module: Any) -> None:
     health.watch_process(module)
     _wrap(module.BaseProcess, "start", _read_start, _after_start)
@@ -257,7 +262,9 @@ def _patch_executor(module: Any) -> None:
 _PATCHES: dict[str, Callable[[Any], None]] = {
     "multiprocessing.context": _patch_context,
     "multiprocessing.spawn": health.watch_spawn,
-    "multiprocessing.popen_fork": start_method.silence_fork_warning,
+    "multiprocessing.popen_fork": _patch_fork,
+    "multiprocessing.popen_forkserver": health.watch_exits,
+    "multiprocessing.popen_spawn_win32": health.watch_exits,
     "multiprocessing.process": _patch_process,
     "multiprocessing.connection": lambda m: _wrap(m._ConnectionBase, "send", _read_send),
     "multiprocessing.queues": _patch_queues,

@@ -19,9 +19,21 @@ _FIRST_DIRECTORY = os.getcwd()
 _SITE_DEPTH = 24
 
 
+def _log_of(pid: int) -> str:
+    return os.path.join(FOLDER, f"{pid}.log")
+
+
 def open_log() -> int:
-    path = os.path.join(FOLDER, f"{os.getpid()}.log")
-    return os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+    return os.open(_log_of(os.getpid()), os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+
+
+def has_written(pid: int, event: str) -> bool:
+    start = f"{{'event': {event!a}".encode()
+    try:
+        with open(_log_of(pid), "rb") as log:
+            return any(line.startswith(start) for line in log)
+    except OSError:
+        return False
 
 
 def write(record: Record, log: int | None = None) -> None:

@@ -56,6 +56,8 @@ def _error(runner: Runner, execution: Execution) -> str | None:
         return "; ".join([execution.given_up_because, *map(str, troubles[:1])])
     if run.ending == "exit" and run.status != 0:
         failure = _main_failure(execution)
+        if execution.suite:  # A failed test's name says more than a worker's exit status.
+            troubles = [each for each in troubles if each.traceback]
         if troubles and (failure is None or failure.kind == "echo" or troubles[0].stage == "start"):
             return str(troubles[0])
         if failure and failure.kind == "main-guard" and not failure.name:
