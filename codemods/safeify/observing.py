@@ -120,11 +120,14 @@ def verified(
         f"--verify runs `{command.line}` several times{limit}. Its output goes to {log_name(logs)}"
     )
     try:
-        return verify(
+        outcome, verdict = verify(
             project, command, approve=approve, check_only=options.check_only, is_excused=is_excused
         )
     except EvidenceError as error:
         raise UsageProblem(f"{error} That proves nothing either way; no file changed.") from None
+    if not options.quiet:
+        stderr.line()
+    return outcome, verdict
 
 
 def _empty_log_folder(root: Path, options: Options) -> Path:

@@ -34,6 +34,7 @@ def print_verdict(verdict: Verdict, locator: Locator, console: Console, *, verbo
             console.line(("  | ", "frame"), (line.replace(here, "")[:_LONGEST_LINE], "faint"))
         for detail in _details(result, locator):
             console.paragraph("  ", text=detail)
+        console.line()
     for sentence in _remarks(verdict, locator, verbose):
         console.paragraph(text=sentence, indent=0)
     headline, advice = _conclusion(verdict)
@@ -105,7 +106,7 @@ def _remarks(verdict: Verdict, locator: Locator, verbose: bool) -> Iterator[str]
         return _listed([*named, f"{more} more"] if more else named)
 
     for each in verdict.taken_back:
-        cause = f"Under {each.start_method}, {each.cause.rstrip('.')}."
+        cause = f"With it, under {each.start_method}, {each.cause.rstrip('.')}."
         yield f"Took back the fix for {_named(each.finding, locator)}. {cause}"
     if verdict.exercised:
         fixes = count(len(verdict.exercised), "fix", "fixes")

@@ -73,7 +73,9 @@ class _Verification:
         if first.start_method == "fork" and self._judge([], "fork", ()).passed:
             self._references = self._originals
             self._originals.append(first)
-        may_build_on_it = bool(self._originals and self._runner.added_files(first))
+        # What is hidden, such as `.pytest_cache`, is a tool's own.
+        added = [each for each in self._runner.added_files(first) if not each.name.startswith(".")]
+        may_build_on_it = bool(self._originals and added)
         runs = len(START_METHODS) * (1 if check_only else 2) + may_build_on_it
         self._command.announce(_estimate(first, runs, check_only))
         if may_build_on_it:
