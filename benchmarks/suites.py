@@ -37,14 +37,21 @@ class Suite:
 
 SUITES = {
     "boltons": Suite("boltons==26.2.0", "-p no:asyncio tests -k 'not netstring'"),
+    "cachetools": Suite("cachetools==8.0.5", "-p no:asyncio tests"),
     "click": Suite("click==8.5.1", "-p no:asyncio tests"),
+    "decorator": Suite("decorator==5.3.2", "-p no:asyncio tests/test.py"),
     "diskcache": Suite(
         "diskcache==5.6.3",
         "-p no:asyncio tests --ignore tests/test_djangocache.py --ignore tests/test_doctest.py",
     ),
+    "funcy": Suite("funcy==2.1", "-p no:asyncio tests", ("whatever",)),
     "jinja2": Suite("jinja2==3.1.6", "-p no:asyncio tests", ("trio",)),
+    "parsy": Suite("parsy==2.2", "-p no:asyncio tests"),
+    "schema": Suite("schema==0.7.8", "-p no:asyncio test_schema.py"),
     "sqlite-utils": Suite("sqlite-utils==4.4", "-p no:asyncio tests", ("hypothesis", "cogapp")),
+    "tenacity": Suite("tenacity==9.2.1", "-p no:asyncio tests", ("tornado", "typeguard")),
     "toolz": Suite("toolz==1.2.0", "-p no:asyncio toolz"),
+    "voluptuous": Suite("voluptuous==0.16.0", "-p no:asyncio voluptuous/tests/tests.py"),
     "zict": Suite(
         "zict==3.0.0", "zict", ("lmdb", "pytest-asyncio", "pytest-repeat", "pytest-timeout")
     ),
@@ -115,7 +122,7 @@ def differences(before: Outcomes, after: Outcomes) -> set[tuple[str, int]]:
 def rewrite(copy: Path, log: Path) -> int:
     """Returns the number of findings fixed."""
     command = [sys.executable, "-I", "-m", "safeify", "--everywhere", "--no-cache"]
-    command += ["--format", "json", "."]
+    command += ["--jobs", "1", "--format", "json", "."]
     done = subprocess.run(command, cwd=copy, capture_output=True, timeout=TIMEOUT)
     log.write_bytes(done.stderr)
     if done.returncode not in (0, 1) or not done.stdout:
