@@ -47,3 +47,45 @@ def test_an_open_with_too_many_callers_to_rule_out_a_removal(tmp_path, monkeypat
     source = READER.format("open(path, 'rb')") + "def tidy():\n    os.remove('a.bin')\n"
     source += "".join(f"def use{n}():\n    send(Reader('a.bin'))\n" for n in range(10))
     assert "perhaps before a worker opens it" in refusal(tmp_path, source)
+
+
+def test_settings_that_change_beyond_the_callers_that_are_searched(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "FUNCTIONS_ABOVE", 3)
+    source = READER.format("load(path)") + "def load(cfg):\n    return gzip.open(cfg.name, 'rb')\n"
+    source += chain(6, "Reader(x)")
+    user = (
+        "from main import send, step0\n"
+        "def go(cfg):\n    reader = step0(cfg)\n    cfg.name = 'b'\n    send(reader)\n"
+    )
+    assert "which may change (user.py:4)" in refusal(tmp_path, {"main.py": source, "user.py": user})
+
+
+def test_a_sequential_read_with_too_many_callers(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "FUNCTIONS_ABOVE", 3)
+    source = READER.format("open(path, 'rb')").replace("        self.file.seek(index)\n", "")
+    source = source.partition("def send")[0] + chain(6, "x.read(0)")
+    source += "def main():\n    reader = Reader('a')\n"
+    source += (
+        "    multiprocessing.Process(target=reader.read, args=(0,)).start()\n    step0(reader)\n"
+    )
+    assert "too much code reads it" in refusal(tmp_path, source)
+
+
+def test_a_release_that_runs_too_much_code_to_rule_out_a_new_open(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "FUNCTIONS_BELOW", 4)
+    methods = (
+        "        self.reset()\n"
+        "    def reset(self):\n        self.file = None\n        step0(self)\n"
+        "    def start(self):\n        self.file = open('a', 'rb')\n"
+    )
+    source = READER.format("open(path, 'rb')").replace("    def read", methods + "    def read")
+    source = source.replace("self.file = open(path, 'rb')", "self.start()")
+    source += chain(6, "x.start()") + "def main():\n    send(Reader('a'))\n"
+    assert rewrite(tmp_path, source).findings
+
+
+def test_a_cache_with_too_many_callers_is_listed_as_unexamined(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "FUNCTIONS_ABOVE", 3)
+    source = "import multiprocessing\nFILE = open('a', 'rb')\n" + chain(6, "FILE.read(x)")
+    source += "def main():\n    multiprocessing.Process(target=step0, args=(1,)).start()\n"
+    assert any("`FILE`" in place.reason for place in rewrite(tmp_path, source).unexamined)

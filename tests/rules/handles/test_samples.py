@@ -33,7 +33,7 @@ def test_finds_nothing_in_sound_code(case, tmp_path):
     assert rewrite(tmp_path, program(case.files["main.py"])).findings == []
 
 
-@cases(SAMPLES / "programs.txt", SAMPLES / "surroundings.txt")
+@cases(*(SAMPLES / f"{name}.txt" for name in ("programs", "surroundings", "closed")))
 def test_whole_programs(case, tmp_path):
     case.check(tmp_path)
 

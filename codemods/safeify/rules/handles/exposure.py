@@ -8,13 +8,14 @@ from dataclasses import dataclass
 
 from safeify.analysis.model import Definition
 from safeify.rules.handles import closing, guards
-from safeify.rules.handles.attributes import HandleAttribute, Store, run_by
+from safeify.rules.handles.attributes import HandleAttribute, Store
 from safeify.rules.handles.openings import fork_policy, named_for
 from safeify.semantic import nodes
 from safeify.semantic.attributes import AttributeAccess
 from safeify.semantic.classes import CONSTRUCTORS
 from safeify.semantic.edges import Edge
 from safeify.semantic.files import Site
+from safeify.semantic.found import Found
 from safeify.semantic.model import Model
 
 
@@ -147,8 +148,9 @@ def _is_released_after(attribute: HandleAttribute, opened: Site) -> bool:
     for edge in model.calls.callees(opened.inside) if clearers else ():
         if edge.kind == "call" and edge.place.line >= opened.line:
             is_known = edge.callee in clearers or not edge.guessed
-            below = {v.function for v in model.calls.below(edge.callee)} if is_known else set()
-            if below & clearers and not below & openers:
+            visits = model.calls.below(edge.callee) if is_known else Found()
+            below = {visit.function for visit in visits}
+            if visits.complete and below & clearers and not below & openers:
                 releases.append(model.site(edge.place).node)
 
     def conditions(node: ast.AST) -> set[tuple[str, bool]]:
@@ -174,8 +176,10 @@ def _may_send_between(attribute: HandleAttribute, opened: Site, release: ast.AST
     if any(isinstance(site.node, ast.Yield) for site in between):
         return True
     spans = [(site.path, site.line, nodes.end(site.node)[0]) for site in between]
-    spans += [(f.place.path, f.place.line, f.end_line) for f in run_by(attribute.model, *between)]
-    return any(
+    visits = attribute.model.calls.below_sites(between)
+    functions = (visit.function for visit in visits if not visit.guessed)
+    spans += [(each.place.path, each.place.line, each.end_line) for each in functions]
+    return not visits.complete or any(
         path == boundary.path and first <= boundary.line <= last for path, first, last in spans
     )
 
@@ -242,10 +246,13 @@ def _is_behind_a_process_check(attribute: HandleAttribute) -> bool:
 
 
 def is_run_as_workers_start(model: Model, site: Site) -> bool:
+    """Whether an initializer runs it. Where its callers are too many, those are searched down."""
     starters = {each.function for each in model.project.crossings.workers if each.initializer}
-    return bool(starters) and any(
-        caller.inside in starters for caller in model.calls.above(site, guesses=True)
-    )
+    callers = model.calls.above(site, guesses=True) if starters else Found()
+    if any(caller.inside in starters for caller in callers):
+        return True
+    searches = (model.calls.below(each, guesses=True) for each in starters if not callers.complete)
+    return any(visit.function == site.inside for visits in searches for visit in visits)
 
 
 def _is_reopened_as_workers_start(related: list[HandleAttribute]) -> bool:

@@ -56,6 +56,7 @@ class Holdings:
             passage if known.speculative and not passage.speculative else known,
             pickled=known.pickled or passage.pickled,
             inherited=known.inherited or passage.inherited,
+            from_test=known.from_test and passage.from_test,
         )
         return attribute
 

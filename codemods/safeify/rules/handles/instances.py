@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Literal
 
 from safeify.analysis.model import Definition
@@ -27,7 +28,7 @@ from safeify.rules.handles.exposure import (
 )
 from safeify.rules.handles.holdings import Holdings
 from safeify.rules.handles.openings import Opening
-from safeify.rules.handles.safety import reopening
+from safeify.rules.handles.safety import closed, reopening
 from safeify.rules.handles.safety.files import FileEvents
 from safeify.rules.handles.safety.getters import can_be_extended
 from safeify.rules.handles.sharing import SharedOpeners
@@ -134,6 +135,7 @@ class InstanceHandles:
         openings = [opening for attribute in related for opening in attribute.openings]
         for store in root.stores:
             hazard.doubts += self._events.check(store.site, openings, root.cls)
+        hazard.doubts += islice(closed.check(related, tests, self._events), 1)
         if hazard.form == "cached":
             return
         is_cache = any(store.fills for attribute in related for store in attribute.stores)
@@ -292,8 +294,8 @@ def _diagnoses(hazard: Hazard, remedy: Fix | Refusal) -> Iterator[Diagnosis]:
         found = [("unpicklable-state", unpicklable)]
     else:
         found = [("eager-handle", unpicklable if fails else inherited)]
+    # A class that checks its own process is written to cross, whether or not only a test sends it.
+    passage = replace(root.passage, from_test=root.passage.from_test and hazard.form != "forget")
     for rule, (problem, error) in found:
         last = nodes.end(site.node)[0]
-        yield Diagnosis(
-            rule, site.path, site.line, last, symbol, problem, error, root.passage, remedy
-        )
+        yield Diagnosis(rule, site.path, site.line, last, symbol, problem, error, passage, remedy)

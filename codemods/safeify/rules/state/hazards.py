@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from safeify.analysis.model import Holding, Passage, SentClass
@@ -50,7 +50,10 @@ class Hazard:
 
     @property
     def passage(self) -> Passage:
-        return self.first.resource.passage
+        passages = (holding.resource.passage for holding in self.holdings)
+        from_test = all(passage.from_test or passage.speculative for passage in passages)
+        first = self.first.resource.passage
+        return replace(first, from_test=first.from_test and from_test)
 
     @property
     def nested(self) -> bool:

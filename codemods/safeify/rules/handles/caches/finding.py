@@ -14,8 +14,8 @@ from safeify.rules.handles import guards, wording
 from safeify.rules.handles.caches import fixes
 from safeify.rules.handles.caches.cache import Cache, caches_of
 from safeify.rules.handles.exposure import is_run_as_workers_start, is_used_in_parent
-from safeify.rules.handles.openings import Opening
-from safeify.rules.handles.safety import reopening
+from safeify.rules.handles.openings import Opening, named_for
+from safeify.rules.handles.safety import closed, reopening
 from safeify.rules.handles.safety.files import FileEvents
 from safeify.semantic import nodes
 from safeify.semantic.model import Model
@@ -30,7 +30,7 @@ def diagnose(context: Context, events: FileEvents) -> Iterator[Diagnosis]:
             for cache in caches_of(opening):
                 if (cache.file.path, cache.symbol) in seen or not _is_shared_reader(cache):
                     continue
-                if passage := _passage(model, cache, forked):
+                if passage := _passage(context, cache, forked):
                     seen.add((cache.file.path, cache.symbol))
                     yield Diagnosis(
                         rule="shared-handle",
@@ -51,6 +51,7 @@ def _remedy(context: Context, cache: Cache, events: FileEvents) -> Fix | Refusal
         doubts = list(events.check(cache.site, [cache.opening], None))
         if moved := events.directory_change(cache.site):
             doubts.append(wording.MOVED.format(moved.where))
+        doubts += _closed_before_workers(cache, events)
         edits = fixes.edits_for(context, cache, doubts)
     except Refused as obstacle:
         return obstacle.refusal
@@ -58,6 +59,20 @@ def _remedy(context: Context, cache: Cache, events: FileEvents) -> Fix | Refusal
     return Fix(
         "Give each process its own.", tuple(edits), frozenset([claim]), next(iter(doubts), None)
     )
+
+
+def _closed_before_workers(cache: Cache, events: FileEvents) -> Iterator[str]:
+    """A doubt for each close that leaves the handle in its place, for workers to find."""
+    for site in cache.references if cache.kind in ("eager", "single") else ():
+        closes = named_for(site.file, "closes", nodes.method_call(site.file, site.node))
+        is_cleared = any(
+            isinstance(getattr(other.node, "ctx", None), ast.Store | ast.Del)
+            and other.inside == site.inside
+            and site.file.flow.may_follow(other.node, site.node)
+            for other in cache.references
+        )
+        if closes and not is_cleared and closed.workers_may_start_after(site, events):
+            yield closed.CLOSED.format(site.where)
 
 
 def _may_be_forked(model: Model, worker: WorkerEntry) -> bool:
@@ -114,9 +129,11 @@ def _is_shared_reader(cache: Cache) -> bool:
     )
 
 
-def _passage(model: Model, cache: Cache, forked: dict[Definition, WorkerEntry]) -> Passage | None:
+def _passage(
+    context: Context, cache: Cache, forked: dict[Definition, WorkerEntry]
+) -> Passage | None:
     """How a handle that the parent has opened comes to be used by a forked worker."""
-    file, filler = cache.file, cache.site.inside
+    model, file, filler = context.model, cache.file, cache.site.inside
     for site in cache.mentions:
         clears = nodes.last_name(nodes.method_call(file, site.node)) in ("clear", "cache_clear")
         is_store = isinstance(getattr(site.node, "ctx", None), ast.Store)
@@ -126,8 +143,11 @@ def _passage(model: Model, cache: Cache, forked: dict[Definition, WorkerEntry]) 
     is_initializer = filler in forked and forked[filler].initializer
     if cache.function and (is_initializer or not is_used_in_parent(model, filler)):
         return None
+    complete = True
     for use in [cache.site] if cache.kind == "memoised" else cache.mentions:
-        for caller in model.calls.above(use, guesses=True):
+        callers = model.calls.above(use, guesses=True)
+        complete &= callers.complete
+        for caller in callers:
             if worker := forked.get(caller.inside):
                 steps = (
                     Step(file.path, cache.site.line, f"kept in `{cache.symbol}`"),
@@ -139,4 +159,7 @@ def _passage(model: Model, cache: Cache, forked: dict[Definition, WorkerEntry]) 
                 )
                 route = (*steps, *worker.passage.route)
                 return replace(worker.passage, route=route, pickled=False, inherited=True)
+    if not complete:
+        reason = f"too much code leads to `{cache.symbol}` to tell whether forked workers use it"
+        context.unexamined(file.path, cache.site.line, reason)
     return None

@@ -13,6 +13,7 @@ from safeify.rules.handles.wrappers import position_of
 from safeify.semantic import nodes
 from safeify.semantic.arguments import argument
 from safeify.semantic.files import Site
+from safeify.semantic.found import Found
 from safeify.semantic.model import Model
 
 _SEEK = "seek before each read, or open it in the method that reads it"
@@ -36,9 +37,16 @@ def resume(groups: list[Group], reading: Reading) -> None:
     )
     if root.nested or (steps and (is_unbuffered or sharing.is_sent_per_task(root))):
         raise lost
-    if root.passage.inherited and (meanwhile := _read_while_workers_start(root.model, reading)):
+    meanwhile = (
+        _reads_while_workers_start(root.model, reading) if root.passage.inherited else Found()
+    )
+    if not meanwhile.complete:
+        group.doubts.append(
+            f"too much code reads it ({first.where}) to tell if the parent does as its workers start"
+        )
+    for site in meanwhile:
         raise Refused(
-            f"the parent reads on ({meanwhile.where}) while its workers start, which moves the "
+            f"the parent reads on ({site.where}) while its workers start, which moves the "
             "position that a forked one would go on from",
             _SEEK,
         )
@@ -68,14 +76,15 @@ def resume(groups: list[Group], reading: Reading) -> None:
         recipe.replay.append(call)
 
 
-def _read_while_workers_start(model: Model, reading: Reading) -> Site | None:
-    """A read in code that has started forked workers by then, and not yet waited for them."""
+def _reads_while_workers_start(model: Model, reading: Reading) -> Found[Site]:
+    """The first read in code that has started forked workers by then, and not yet waited for them."""
     workers = model.project.crossings.workers
     places = dict.fromkeys(
         w.boundary for w in workers if w.passage.inherited and any(w.boundary.end)
     )
-    for move in reading.onward:
-        for caller in model.calls.above(move.use.when):
+    searches = [model.calls.above(move.use.when) for move in reading.onward]
+    for callers in searches:
+        for caller in callers:
             launches = (model.site(place) for place in places if place.path == caller.path)
             for launch in (each for each in launches if each.inside == caller.inside):
                 code = launch.file.function_around(launch.node) or launch.file.tree
@@ -87,5 +96,5 @@ def _read_while_workers_start(model: Model, reading: Reading) -> Site | None:
                 if [w for w in map(nodes.last_name, calls) if w in ("start", "join")][-1:] == [
                     "start"
                 ]:
-                    return caller.site
-    return None
+                    return Found((caller.site,))
+    return Found(complete=all(callers.complete for callers in searches))

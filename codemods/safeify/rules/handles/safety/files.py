@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import posixpath
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -13,11 +12,12 @@ from safeify.analysis.model import Definition
 from safeify.catalog.effects import Does
 from safeify.rules.diagnosis import Refused
 from safeify.rules.handles.openings import Opening, named_for
+from safeify.rules.handles.safety.paths import PathParts
 from safeify.semantic import nodes
 from safeify.semantic.classes import Class
 from safeify.semantic.files import Site
+from safeify.semantic.found import Found
 from safeify.semantic.model import Model
-from safeify.semantic.origins import Origin
 
 Likeness = Literal["same", "maybe", None]
 
@@ -44,6 +44,7 @@ class FileEvents:
         self.model = model
         self.calls_that = cache(self._calls_that)
         self._meetings = cache(model.calls.meetings)
+        self._path = cache(lambda site: PathParts(model.origins(site)))
 
     def _calls_that(self, does: Does) -> list[Site]:
         calls = self.model.project.calls_to(*self.model.catalog.effects.calls(does))
@@ -105,13 +106,13 @@ class FileEvents:
 
     def _likeness(self, removed: Site, opening: Opening, is_file: bool) -> Likeness:
         """Whether a path is the one that is opened or, unless it `is_file`, a folder above it."""
-        gone, kept = self.model.origins(removed), self.model.origins(opening.path or opening.site)
-        if any(origin.is_whole and origin.site == opening.site for origin in gone):
+        gone, kept = self._path(removed), self._path(opening.path or opening.site)
+        if opening.site in gone.wholes:
             return "same"  # The handle was asked for its name.
-        pairs = [(one, other) for one in gone for other in kept if _are_alike(one, other, is_file)]
+        pairs = list(kept.in_common_with(gone, is_file))
         if any(one.is_whole and (other.is_whole or not is_file) for one, other in pairs):
             return "same"
-        names, others = _file_names(gone.items), _file_names(kept.items)
+        names, others = gone.file_names, kept.file_names
         if (
             names
             and others
@@ -121,11 +122,8 @@ class FileEvents:
         # What adds to the path that is opened, such as `path + ".lock"`, is another file.
         is_longer = any(other.is_whole for _, other in pairs)
         shared = (one for one, _ in pairs if not one.is_whole and not nodes.string(one.site.node))
-        is_open = not (gone.complete and kept.complete)
-        # A pattern that is written out, such as "*.tmp", and that the file's name fits.
-        is_pattern = any("*" in (nodes.string(origin.site.node) or "") for origin in gone)
-        is_literal = not any(isinstance(o.site.node, ast.arg | ast.Attribute) for o in gone)
-        is_open |= bool(is_pattern and is_literal and names and others)
+        is_open = not (gone.origins.complete and kept.origins.complete)
+        is_open |= bool(names and others and gone.is_written_pattern)
         return "maybe" if is_open or (any(shared) and not is_longer) else None
 
     def check(self, opened: Site, openings: list[Opening], cls: Class | None) -> Iterator[str]:
@@ -176,7 +174,7 @@ class FileEvents:
             )
             is_later = is_later or (removal.is_fixed and self._runs_again(first.inside))
             if is_later and (
-                _is_needed_after(model, start, time, cls) if cls else self._forks_after(end)
+                is_needed_after(model, start, time, cls) if cls else self._forks_after(end)
             ):
                 return True
         return False
@@ -200,7 +198,7 @@ class FileEvents:
         return any(self.may_follow(start, removal) for start in sites)
 
 
-def _is_needed_after(model: Model, opened: Site, time: nodes.Point, cls: Class) -> bool:
+def is_needed_after(model: Model, opened: Site, time: nodes.Point, cls: Class) -> bool:
     """Whether the code around an open uses the object after a time, or lets it out."""
     file, method = opened.file, model.classes.method_around(opened)
     code = file.function_around(opened.node) or file.tree
@@ -209,11 +207,14 @@ def _is_needed_after(model: Model, opened: Site, time: nodes.Point, cls: Class) 
     family = {each.definition for each in (cls, *cls.subclasses)}
 
     def holds(node: ast.AST | None) -> bool:
-        return bool(node and family & model.project.held_by(file.path, node)[0])
+        if not node or is_another(opened, node, cls):
+            return False
+        values = file.values_at(node) if isinstance(node, ast.Name) else ()
+        starters = (v for v in values if isinstance(v, ast.Call) and _starts(model, file.site(v)))
+        given = (part for call in starters for part in model.effects(file.site(call)).operands)
+        return any(family & model.project.held_by(file.path, each)[0] for each in (node, *given))
 
-    makers = (name.removesuffix("()") for name in opened.resolve().library)
-    boundaries = (each for name in makers for each in model.catalog.boundaries.get(name, ()))
-    is_holder = holds(opened.node) or any(each.starts and not each.results for each in boundaries)
+    is_holder = holds(opened.node) or _starts(model, opened)
     followed = {use.site.node for use in model.uses(opened, "here", parts=False) if is_holder}
     later = [n for n in nodes.own_nodes(code) if nodes.start(n) >= nodes.start(opened.statement)]
     known = {file.variable(n) for n in later if isinstance(n, ast.Name) and nodes.start(n) < time}
@@ -239,30 +240,23 @@ def _is_needed_after(model: Model, opened: Site, time: nodes.Point, cls: Class) 
     return False
 
 
-def _are_alike(removed: Origin, opened: Origin, is_file: bool) -> bool:
-    """Whether two parts of paths are one value, one text, or the same field of some settings."""
-    first, second = removed.site.node, opened.site.node
-    if isinstance(first, ast.Constant):
-        text, other = (nodes.string(first) or "").rstrip("/"), nodes.string(second) or ""
-        return bool(text) and (text == other or (not is_file and other.startswith(f"{text}/")))
-    return removed.meets(opened) or _field(first) == _field(second) != ""
+def is_another(made: Site, value: ast.AST | None, cls: Class) -> bool:
+    """Whether a call makes an object, and a value is one that other calls make without it."""
+    file, family = made.file, {each.definition for each in cls.relatives}
+
+    def makes(node: ast.AST | None) -> bool:
+        if not isinstance(node, ast.Call) or family.isdisjoint(file.callee(node).classes):
+            return False
+        given = (*node.args, *(keyword.value for keyword in node.keywords))
+        return all(family.isdisjoint(file.project.held_by(file.path, each)[0]) for each in given)
+
+    values = file.values_at(value) if isinstance(value, ast.Name) else Found((value,))
+    is_elsewhere = values.complete and made.node not in values.items
+    return is_elsewhere and makes(made.node) and all(map(makes, values))
 
 
-def _field(node: ast.AST) -> str:
-    if isinstance(node, ast.Subscript):
-        return nodes.string(node.slice) or ""
-    # Every temporary file has a `name`, and the origins go on to the file itself.
-    is_generic = getattr(node, "attr", "name") in ("name", "parent", "stem")
-    is_own = isinstance(node, ast.Attribute) and nodes.is_name(node.value, "self")
-    return "" if is_generic or is_own else nodes.last_name(node)
-
-
-def _file_names(origins: tuple[Origin, ...]) -> set[str]:
-    """The literal ends of a path that have an extension, after any wildcard or placeholder."""
-    texts = (nodes.string(origin.site.node) or "" for origin in origins)
-    names = (posixpath.basename(text) for text in texts)
-    return {
-        name[name.rindex(".") :] if set(name) & set("*?%{") else name
-        for name in names
-        if "." in name and name.rpartition(".")[2].isalnum()
-    }
+def _starts(model: Model, call: Site) -> bool:
+    """Whether a call makes a process or a loader, which keeps its arguments until it starts."""
+    makers = (name.removesuffix("()") for name in call.resolve().library)
+    boundaries = (each for name in makers for each in model.catalog.boundaries.get(name, ()))
+    return any(each.starts and not each.results for each in boundaries)

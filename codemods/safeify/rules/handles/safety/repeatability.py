@@ -17,6 +17,7 @@ from safeify.semantic.attributes import accesses_in
 from safeify.semantic.classes import CONSTRUCTORS, COPYING_METHODS, Class, Method
 from safeify.semantic.effects import is_bookkeeping
 from safeify.semantic.files import Site
+from safeify.semantic.found import Found
 from safeify.semantic.globals import Access
 from safeify.semantic.idle_writes import is_idle
 from safeify.semantic.values import overlap
@@ -110,7 +111,10 @@ class Repetition:
                 [function.at(node) for node in nodes.own_nodes(function.node)]
             )
             for read in model.globals.in_function(definition):
-                for write in self._changes_to(read):
+                writes = self._changes_to(read)
+                if not writes.complete:
+                    yield Gap(f"too many files use `{read.binding.name}` to tell if it changes")
+                for write in writes:
                     if write.site.inside not in functions:  # What it changes itself is its cache.
                         yield Gap(
                             f"`{definition.name}` opens it, and depends on `{read.binding.name}`, "
@@ -124,13 +128,13 @@ class Repetition:
             ):
                 yield from self._on_self(method, renewed)
 
-    def _changes_to(self, read: Access) -> list[Access]:
+    def _changes_to(self, read: Access) -> Found[Access]:
         variables = self._model.globals
         if read.kind != "read" or not variables.may_be_written(read.origin):
-            return []
-        writes = (write for write in variables.writes(read.origin) if write.affects(read))
-        late = (write for write in writes if not write.site.file.runs_on_import(write.node))
-        return [write for write in late if not is_idle(self._model, write)]
+            return Found()
+        writes = variables.writes(read.origin)
+        late = (w for w in writes if w.affects(read) and not w.site.file.runs_on_import(w.node))
+        return Found(tuple(w for w in late if not is_idle(self._model, w)), writes.complete)
 
     def _in_nodes(self, sites: list[Site]) -> Iterator[Gap]:
         for site in sites:
@@ -206,8 +210,10 @@ class Repetition:
     def _stores_to(self, word: str) -> Iterator[Site]:
         """The stores to a field of that name, of any object, that may follow the open."""
         model = self._model
-        near = {caller.path for caller in model.calls.above(self._opened)}
-        for file in (model.file(path) for path in model.project.files_using(word) if path in near):
+        callers = model.calls.above(self._opened)
+        near = {caller.path for caller in callers}
+        paths = (p for p in model.project.files_using(word) if p in near or not callers.complete)
+        for file in map(model.file, paths):
             for site in map(file.site, file.parsed.walk_naming(word)):
                 node, method = site.node, None
                 name = getattr(node, "attr", None) or nodes.string(getattr(node, "slice", None))

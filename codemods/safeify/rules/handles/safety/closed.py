@@ -1,0 +1,123 @@
+"""Whether a worker may meet a handle that has been closed. A new one would be open."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from safeify.rules.handles import closing
+from safeify.rules.handles.attributes import HandleAttribute
+from safeify.rules.handles.guards import Guard
+from safeify.rules.handles.safety.files import FileEvents, is_another, is_needed_after
+from safeify.semantic import nodes
+from safeify.semantic.files import Site
+
+CLOSED = "a worker may use it once it is closed ({}), and would find a new one open"
+
+
+def check(related: list[HandleAttribute], tests: list[Guard], events: FileEvents) -> Iterator[str]:
+    """Yields a doubt for each close that a worker's read may follow."""
+    for attribute in related:
+        closes = [site for site in _closes(attribute) if not _is_replaced(attribute, site)]
+        if not closes or _is_renewed_by_workers(attribute, tests):
+            continue
+        calls, closers = events.model.calls, closing.find_closers(related, [])
+        reads = [
+            read.site
+            for read in attribute.reads
+            if not any(closer.holds(read.site) for closer in closers)
+            if not (read.in_constructor or calls.runs_in(read.site.inside).only_parent)
+        ]
+        for close in closes if reads else ():
+            if _is_sent_after(attribute, close, events) or _is_read_after(close, reads, events):
+                yield CLOSED.format(close.where)
+
+
+def workers_may_start_after(close: Site, events: FileEvents) -> bool:
+    """Whether a boundary follows a place, or the start of a process or loader that one made."""
+    model = events.model
+    workers = model.project.crossings.workers
+    for place, is_made in dict.fromkeys((w.boundary, w.passage.inherited) for w in workers):
+        starts = [model.files.site_near(place)]
+        if is_made and isinstance(starts[0].node, ast.Call):
+            uses = (u for u in model.uses(starts[0], "here", parts=False) if u.value.is_itself)
+            starts += [u.when for u in uses if u.kind in ("iterate", "read") or u.name == "start"]
+        if any(events.may_follow(start, close) for start in starts):
+            return True
+    return False
+
+
+def _closes(attribute: HandleAttribute) -> list[Site]:
+    entered = (read.site for read in attribute.reads if isinstance(read.site.parent, ast.withitem))
+    return [*(site for _, site in closing.closing_calls(attribute)), *entered]
+
+
+def _is_replaced(attribute: HandleAttribute, close: Site) -> bool:
+    """Whether the function that closes it goes on to clear the attribute or to fill it anew."""
+    writes = (a.site for a in attribute.accesses if a.kind != "read" or _is_emptied(a.site))
+    return any(
+        write.inside == close.inside and close.file.flow.may_follow(write.node, close.node)
+        for write in writes
+    )
+
+
+def _is_emptied(read: Site) -> bool:
+    return nodes.last_name(nodes.method_call(read.file, read.node)) == "clear"
+
+
+def _is_renewed_by_workers(attribute: HandleAttribute, tests: list[Guard]) -> bool:
+    """Whether workers open it themselves, and would do so for a closed one."""
+    asks_only_if_set = (
+        guard.asks_presence or (guard.key == attribute.key and isinstance(guard.part, ast.Compare))
+        for guard in tests
+    )
+    if tests and all(asks_only_if_set):
+        return False
+    openers = (store.method for store in attribute.stores if not store.method.is_constructor)
+    return any(attribute.model.calls.runs_in(each.definition).worker for each in openers)
+
+
+def _is_sent_after(attribute: HandleAttribute, close: Site, events: FileEvents) -> bool:
+    """Whether workers may start after a close, with the object that was closed."""
+    model = attribute.model
+    if model.calls.runs_in(close.inside).only_worker or not workers_may_start_after(close, events):
+        return False
+    searches = [model.calls.meetings(store.site, close) for store in attribute.stores]
+    pairs = [(a.site, b.site) for found in searches for a, b in found if a.site != b.site]
+    return not (pairs and all(found.complete for found in searches)) or any(
+        is_needed_after(model, a, _time_of(b, a), attribute.cls)
+        for a, b in pairs
+        if not _closes_another(attribute, a, b) and workers_may_start_after(b, events)
+    )
+
+
+def _closes_another(attribute: HandleAttribute, opened: Site, close: Site) -> bool:
+    subject = nodes.root_of(close.node.func) if isinstance(close.node, ast.Call) else None
+    return is_another(opened, subject, attribute.cls)
+
+
+def _time_of(close: Site, opened: Site) -> nodes.Point:
+    """Where the code begins that follows a close: at the top of a loop that repeats only that."""
+    file = close.file
+    around = file.flow.path(close.node, file.function_around(close.node) or file.tree)
+    loops = [
+        outer
+        for _, outer in around
+        if isinstance(outer, ast.For | ast.While) and not file.flow.contains(outer, opened.node)
+    ]
+    return nodes.start(loops[-1]) if loops else nodes.end(close.statement)
+
+
+def _is_read_after(close: Site, reads: list[Site], events: FileEvents) -> bool:
+    """Whether a worker closes it, and then reads it. Its close may find nothing open yet."""
+    calls = events.model.calls
+    for read in reads if calls.runs_in(close.inside).worker else ():
+        meetings = calls.meetings(close, read)
+        if not meetings.complete or any(
+            calls.runs_in(first.inside).worker
+            and nodes.start(second.site.node) >= nodes.end(first.site.statement)
+            and first.site.file.flow.may_follow(second.site.node, first.site.node)
+            for first, second in meetings
+        ):
+            return True
+    return False
