@@ -68,10 +68,11 @@ class NewMethods:
         else:
             copied = "self.__dict__.copy()" if source == "self.__dict__" else f"dict({source})"
             body += [f"state = {copied}", *self._change.sending_statements(), "return state"]
-        return NewMethod("__getstate__", tuple(body), returns=_ATTRIBUTES)
+        return NewMethod("__getstate__", (*self._change.comment, *body), returns=_ATTRIBUTES)
 
     def _getstate_of_slots(self) -> NewMethod:
         body = [
+            *self._change.comment,
             f"names = {names_tuple(self._slots)}",
             "state = {name: getattr(self, name) for name in names if hasattr(self, name)}",
         ]

@@ -22,6 +22,7 @@ class StateChange:
     # As it arrives, once the copy has its state:
     rebuild: Mapping[str, str] = field(default_factory=dict)  # left out, then set to this
     restore: tuple[str, ...] = ()  # statements
+    reason: str = ""  # a comment for a new `__getstate__`
     # `copy.copy` goes on sharing every attribute, where the project copies these objects.
     keep_copies: bool = False
     # `copy.deepcopy` could copy what is now left out, and goes on doing so where it is used.
@@ -39,6 +40,7 @@ class StateChange:
             adjust=tuple(code for each in changes for code in each.adjust),
             rebuild={name: value for each in changes for name, value in each.rebuild.items()},
             restore=tuple(code for each in changes for code in each.restore),
+            reason=next((each.reason for each in changes if each.reason), ""),
             keep_copies=any(each.keep_copies for each in changes),
             keep_deep_copies=any(each.keep_deep_copies for each in changes),
         )
@@ -46,6 +48,13 @@ class StateChange:
     @property
     def changes_what_is_sent(self) -> bool:
         return bool(self.reset or self.omit or self.adjust or self.rebuild)
+
+    @property
+    def comment(self) -> list[str]:
+        """The line, if any, that says why a new `__getstate__` is there."""
+        leaves_out = self.omit or self.rebuild or "None" in self.reset.values()
+        reason = self.reason or "Leave out what cannot be pickled for a worker process."
+        return [f"# {reason}"] if self.reason or leaves_out else []
 
     @property
     def overrides(self) -> dict[str, str] | None:

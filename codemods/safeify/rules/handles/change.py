@@ -28,6 +28,7 @@ class ClassChange:
         # What a pickled copy gets in place of an attribute, what it lacks, and what it runs.
         self.reset: dict[str, str] = {}
         self.omit: list[str] = []
+        self.adjust: list[str] = []
         self.restore: list[str] = []
         self.pickled_by: Definition = cls.definition
         self.keep_copies = False
@@ -49,6 +50,9 @@ class ClassChange:
         name = next(filter(is_free, itertools.chain(wanted, numbered)))
         self._reserved.add(name)
         return name
+
+    def release(self, *names: str) -> None:
+        self._reserved.difference_update(names)
 
     def replace(self, site: Site, code: str) -> None:
         assert isinstance(site.node, ast.expr)
@@ -88,11 +92,13 @@ class ClassChange:
             edits.append(
                 Declare(self.path, InsertBefore, first, tuple(self._defaults), is_apart, 1)
             )
-        if self.reset or self.omit or (self.new_slots and self.cls.own_slots):
+        if self.reset or self.omit or self.adjust or (self.new_slots and self.cls.own_slots):
             wanted = StateChange(
                 reset=self.reset,
                 omit=tuple(self.omit),
+                adjust=tuple(self.adjust),
                 restore=tuple(self.restore),
+                reason="Handles cannot be pickled for a worker process.",
                 keep_copies=self.keep_copies,
                 add_slots=tuple(self.new_slots),
                 remove_slots=tuple(self.old_slots),

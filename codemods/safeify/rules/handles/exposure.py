@@ -266,10 +266,14 @@ def _is_reopened_as_workers_start(related: list[HandleAttribute]) -> bool:
     )
 
 
+def is_hasattr(read: AttributeAccess) -> bool:
+    return nodes.called_name(read.node) == "hasattr"
+
+
 def is_spent(related: list[HandleAttribute]) -> bool:
     """Whether a copy can do without the handles, since each reader opens them first itself."""
     root = related[0]
-    reads = [(attribute, read) for attribute in related for read in attribute.reads]
+    reads = [(each, read) for each in related for read in each.reads if not is_hasattr(read)]
     if not all(any(s.method == read.method for s in each.stores) for each, read in reads):
         return False
     if all(store.method.is_constructor for each in related for store in each.stores):

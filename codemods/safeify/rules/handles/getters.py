@@ -28,6 +28,7 @@ from safeify.rules.handles.change import ClassChange
 from safeify.rules.handles.eager.conversion import name_handles, release_of
 from safeify.rules.handles.eager.group import Group
 from safeify.rules.handles.eager.types import written_type
+from safeify.rules.handles.exposure import is_hasattr
 from safeify.rules.handles.guards import Guard
 from safeify.rules.handles.openings import fork_policy, is_empty_container
 from safeify.rules.handles.safety.first_open import has_threads
@@ -44,6 +45,9 @@ def leave_out_of_pickles(
         asked = any(guard.asks_presence and guard.key == attribute.key for guard in tests)
         if asked and not attribute.nested:
             change.omit.append(attribute.key)
+        elif not tests and any(map(is_hasattr, attribute.reads)):
+            key, empty = attribute.key, _empty(attribute, "self")
+            change.adjust.append(f'if "{key}" in state:\n    state["{key}"] = {empty}')
         else:
             change.reset[attribute.key] = _empty(attribute, "self")
     keys = {attribute.key for attribute in related}
@@ -135,9 +139,15 @@ def add_process_check(
     is_cache = any(store.fills for attribute in related for store in attribute.stores)
     if is_cache and root.cls.own_slots:
         raise Refused("the class has `__slots__`", "key the cache by `os.getpid()` too")
+    no_pid = "0" if change.is_typed else "None"
     # Otherwise only a type checker, or a thread that overtakes the open, would miss the attribute.
     if (is_cache or change.is_typed or has_threads(root)) and not root.cls.own_slots:
-        change.set_default(pid, "0" if change.is_typed else "None")
+        change.set_default(pid, no_pid)
+    else:  # A reader expects it where the handle's attribute first appears.
+        for write in [w for w in root.other_writes if w.clears and w.in_constructor][:1]:
+            if write.method and write.kind == "store" and root.is_own(write.method):
+                code = f"{write.method.self_name}.{pid} = {no_pid}"
+                change.edits.append(InsertAfter(write.site.path, write.site.statement, code))
     if is_cache:
         for method in dict.fromkeys(guard.method for guard in tests):
             _empty_after_fork(change, related, method, pid, inherited)

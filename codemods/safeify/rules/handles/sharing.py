@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 
+from safeify.analysis.model import WorkerEntry
 from safeify.rewrite.annotations import is_annotated
 from safeify.rewrite.edits import Edit
 from safeify.rewrite.edits.reopening import SHARED_DOCSTRING, shared_opener
@@ -40,9 +41,16 @@ def is_sent_per_task(attribute: HandleAttribute) -> bool:
     """A pool unpickles a new copy for each task, where a `Process` or a loader gets just one."""
     project, cls = attribute.model.project, attribute.cls
     classes = {each.definition for each in (cls, *cls.subclasses)}
+
+    def may_use_it(worker: WorkerEntry) -> bool:
+        if cls.path not in (worker.boundary.path, *project.imports(worker.boundary.path)):
+            return False
+        users = {access.site.inside for access in attribute.accesses}
+        visits = attribute.model.calls.run_by(worker, guesses=True)
+        return not visits.complete or any(visit.function in users for visit in visits)
+
     return not attribute.passage.inherited or any(
-        worker.receiver in classes
-        or cls.path in (worker.boundary.path, *project.imports(worker.boundary.path))
+        worker.receiver in classes or may_use_it(worker)
         for worker in project.crossings.workers
         if not worker.passage.inherited and not worker.initializer
     )

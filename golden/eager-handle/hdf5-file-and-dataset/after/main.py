@@ -7,6 +7,7 @@ import h5py
 class Readings:
     def __init__(self, path, station):
         self._file_path = path
+        # `self.file` is opened on first use.
         self._levels_station = station
         self._file = self._levels = self._file_pid = None
         self.days = self.file["days"][()]
@@ -34,6 +35,7 @@ class Readings:
         return int(self.days[index]), int(self.levels[index])
 
     def __getstate__(self):
+        # Handles cannot be pickled for a worker process.
         return dict(self.__dict__, _file=None, _levels=None, _file_pid=None)
 
 

@@ -4,6 +4,7 @@ from torch.utils.data import DataLoader, Dataset
 
 class Scores(Dataset):
     def __init__(self, root):
+        # `self.env` is opened on first use.
         self._env_path = root
         self._env = None
         with self.env.begin() as txn:
@@ -24,6 +25,7 @@ class Scores(Dataset):
             return int(txn.get(b"%d" % index))
 
     def __getstate__(self):
+        # Handles cannot be pickled for a worker process.
         return dict(self.__dict__, _env=None)
 
 

@@ -6,6 +6,7 @@ class Ledger:
     def __init__(self, path):
         self.path = path
         self._file = None
+        self._file_pid = None
 
     def entry(self, index):
         if self._file is None or self._file_pid != os.getpid():

@@ -16,6 +16,7 @@ class Cursor:
         return other.position, other.lock is self.lock
 
     def __getstate__(self):
+        # Leave out what cannot be pickled for a worker process.
         names = ("position", "lock")
         state = {name: getattr(self, name) for name in names if hasattr(self, name)}
         state["lock"] = None

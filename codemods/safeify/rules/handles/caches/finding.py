@@ -71,7 +71,7 @@ def _closed_before_workers(cache: Cache, events: FileEvents) -> Iterator[str]:
             and site.file.flow.may_follow(other.node, site.node)
             for other in cache.references
         )
-        if closes and not is_cleared and closed.workers_may_start_after(site, events):
+        if closes and not is_cleared and events.workers_may_start_after(site):
             yield closed.CLOSED.format(site.where)
 
 

@@ -34,6 +34,11 @@ class SavedNames:
             self.by_role[role, index] = self._change.free_name(wanted, f"_{stem}_saved_{role}")
         return self.by_role[role, index]
 
+    def forget(self) -> None:
+        """Gives back the names so far, which turn out not to be needed."""
+        self._change.release(*self.by_role.values())
+        self.by_role.clear()
+
 
 class Body:
     """One recipe, in terms of the attributes that are saved for it."""
@@ -86,9 +91,9 @@ class Body:
         )
 
     def _stem(self, statement: ast.stmt) -> str:
-        """Of the member that a statement assigns, or else of the first."""
+        """Of the member that a statement assigns, or else of the group."""
         stored = (m for m in self._group.members if any(s.statement is statement for s in m.stores))
-        return next(stored, self._group.root).stem
+        return next(stored, self._group).stem
 
     def _saves(self) -> Iterator[tuple[ast.stmt, Code]]:
         first = {name: node for node, name in reversed(self.saved_as.items())}

@@ -41,10 +41,12 @@ from safeify.rules.handles.safety.files import FileEvents
 from safeify.rules.handles.safety.first_open import has_threads
 from safeify.semantic import nodes
 
+_INPUTS_SAVED_APART = 2
+
 
 def name_handles(change: ClassChange, group: Group, kinds: list[str] | None = None) -> Handles:
     """Finds free names for what a group's properties need. `kinds` are the members' types."""
-    free, stem = change.free_name, group.root.stem
+    free, stem = change.free_name, group.stem
     members = []
     for index, each in enumerate(group.members):
         suffix = "opened" if each.name.endswith("handle") else "handle"
@@ -108,7 +110,7 @@ class Conversion:
         self._declare()
 
     def _name_opener(self) -> str:
-        stem = self.group.root.stem
+        stem = self.group.stem
         name = self.handles.opener or self.change.free_name(f"_open_{stem}", f"_ensure_{stem}")
         self.handles = replace(self.handles, opener=name)
         return name
@@ -118,7 +120,9 @@ class Conversion:
         bodies = [
             Body(group, each, self._saved, self._backing, self._by_node) for each in group.recipes
         ]
-        if any(body.shape != bodies[0].shape for body in bodies):
+        if any(body.shape != bodies[0].shape for body in bodies) or self._has_many_inputs(
+            bodies[0]
+        ):
             return self._convert_to_partials(), ()
         stays = any(not body.recipe.is_movable or _saves_too_late(body) for body in bodies)
         # One short statement is plainer where it stood than behind a call.
@@ -137,6 +141,19 @@ class Conversion:
                 self._move(body.recipe, body.saves_before)
         return bodies[0].opening(), bodies[0].replay()
 
+    def _has_many_inputs(self, body: Body) -> bool:
+        """Whether one partial would read better than an attribute for each of a call's inputs."""
+        group, recipe = self.group, body.recipe
+        call = getattr(recipe.steps[0], "value", None) if len(recipe.steps) == 1 else None
+        is_alone = group.is_simple and len(group.members) == 1 and not group.is_relative
+        if not (is_alone and isinstance(call, ast.Call)) or recipe.addressed or recipe.replay:
+            return False
+        given = [*call.args, *(keyword.value for keyword in call.keywords)]
+        # What was not to be saved may not pickle.
+        are_data = all(each in body.saved_as or nodes.is_literal(each) for each in given)
+        is_many = len(set(body.saved_as.values())) > _INPUTS_SAVED_APART
+        return is_many and are_data and not self._by_node and _is_plain_call(recipe, call)
+
     def _choose_switch(self, body: Body, stays: bool) -> None:
         """The saved path says whether there is anything to open, if the steps test nothing else."""
         path = self._saved.by_role.get(("path", 0))
@@ -149,7 +166,7 @@ class Conversion:
 
     def _add_flag(self) -> None:
         self.handles = replace(
-            self.handles, switch=self.change.free_name(f"_{self.group.root.stem}_wanted")
+            self.handles, switch=self.change.free_name(f"_{self.group.stem}_wanted")
         )
 
     def _arming(self, recipe: Recipe) -> list[str]:
@@ -184,6 +201,8 @@ class Conversion:
             if step is last:
                 then = [*self._arming(recipe), *[f"{me}.{handles.opener}()"] * (not self._is_lazy)]
                 declares = tuple(self._undeclared())
+                if use and self._is_lazy:  # Or the use would look like one of None.
+                    lines.append(f"# `{me}.{self.group.root.name}` is opened on first use.")
                 self.edits.append(
                     ResetHandles(path, step, tuple(lines), me, handles, declares, tuple(then))
                 )
@@ -228,8 +247,9 @@ class Conversion:
             self.edits.append(InsertAfter(path, stamped, "\n".join(lines)))
 
     def _convert_to_partials(self) -> tuple[Code, ...]:
-        """Each place opens in its own way, so each saves the call itself."""
+        """Each place that opens the handle saves the call itself."""
         group, root = self.group, self.group.root
+        self._saved.forget()
         opener = self._saved.name(root.stem, "opener", -1)
         if group.is_optional:
             self._add_flag()
@@ -288,7 +308,7 @@ class Conversion:
         """The attributes stay as they are, and each new process runs the steps as it starts."""
         change, group, recipe = self.change, self.group, self.group.recipes[0]
         body = Body(group, recipe, self._saved, {m.key: m.name for m in group.members}, {})
-        opener = change.free_name(f"_open_{group.root.stem}", f"_reopen_{group.root.stem}")
+        opener = change.free_name(f"_open_{group.stem}", f"_reopen_{group.stem}")
 
         def arming(me: str) -> list[str]:
             hook = f"{ref('multiprocessing.util:register_after_fork')}({me}, type({me}).{opener})"

@@ -30,6 +30,17 @@ class Group:
         return self.members[0]
 
     @property
+    def stem(self) -> str:
+        """A word for all its members, for the names of what they share."""
+        if all(member.made_from & set(self.keys) for member in self.members[1:]):
+            return self.root.stem
+        files = {
+            o.site for each in self.members for o in each.openings if o.entry.kind != "derived"
+        }
+        is_local = not any(o.entry.remote for member in self.members for o in member.openings)
+        return "file" if len(files) == 1 and is_local else "handles"
+
+    @property
     def keys(self) -> list[str]:
         return [member.key for member in self.members]
 

@@ -53,7 +53,7 @@ class Planner:
                 group, [each for member in group.members for each in anchors[member]], related
             )
         if any(map(position_of, related)):
-            resuming.resume(groups, position.reading(related))
+            resuming.resume(groups, position.reading(related), self._events)
             for group in groups:
                 if any(each.replay for each in group.recipes):
                     self._prepare(group, group.recipes)

@@ -7,8 +7,9 @@ import ast
 from safeify.rules.diagnosis import Refused
 from safeify.rules.handles import sharing
 from safeify.rules.handles.eager.group import Group
-from safeify.rules.handles.eager.position import Reading
+from safeify.rules.handles.eager.position import Move, Reading
 from safeify.rules.handles.exposure import runs_in_parent
+from safeify.rules.handles.safety.files import FileEvents
 from safeify.rules.handles.wrappers import position_of
 from safeify.semantic import nodes
 from safeify.semantic.arguments import argument
@@ -19,9 +20,10 @@ from safeify.semantic.model import Model
 _SEEK = "seek before each read, or open it in the method that reads it"
 
 
-def resume(groups: list[Group], reading: Reading) -> None:
+def resume(groups: list[Group], reading: Reading, events: FileEvents) -> None:
     """Has the position saved, or else the first reads made again."""
-    group, root, steps = groups[0], groups[0].root, reading.steps
+    group, root = groups[0], groups[0].root
+    steps = reading.steps or [move for move in reading.onward if _precedes_workers(move, events)]
     if not reading.onward or not (steps or reading.opening or reading.is_moved):
         return
     first = (steps or reading.onward)[0].use.site
@@ -42,7 +44,7 @@ def resume(groups: list[Group], reading: Reading) -> None:
     )
     if not meanwhile.complete:
         group.doubts.append(
-            f"too much code reads it ({first.where}) to tell if the parent does as its workers start"
+            f"too much code reads it ({first.where}) to tell if the parent does as workers start"
         )
     for site in meanwhile:
         raise Refused(
@@ -76,8 +78,20 @@ def resume(groups: list[Group], reading: Reading) -> None:
         recipe.replay.append(call)
 
 
+def _precedes_workers(move: Move, events: FileEvents) -> bool:
+    """Whether the parent is seen to make a read, and then to start workers.
+
+    Even one that is written to read to the end may be left half-way, as a generator can be.
+    """
+    calls = events.model.calls
+    if calls.runs_in(move.use.when.inside).only_worker:
+        return False
+    starts = (c for c in calls.above(move.use.when) if calls.runs_in(c.inside).parent)
+    return any(events.workers_start_after(caller.site) for caller in starts)
+
+
 def _reads_while_workers_start(model: Model, reading: Reading) -> Found[Site]:
-    """The first read in code that has started forked workers by then, and not yet waited for them."""
+    """The first read in code that has started forked workers, and not yet waited for them."""
     workers = model.project.crossings.workers
     places = dict.fromkeys(
         w.boundary for w in workers if w.passage.inherited and any(w.boundary.end)

@@ -33,20 +33,6 @@ def check(related: list[HandleAttribute], tests: list[Guard], events: FileEvents
                 yield CLOSED.format(close.where)
 
 
-def workers_may_start_after(close: Site, events: FileEvents) -> bool:
-    """Whether a boundary follows a place, or the start of a process or loader that one made."""
-    model = events.model
-    workers = model.project.crossings.workers
-    for place, is_made in dict.fromkeys((w.boundary, w.passage.inherited) for w in workers):
-        starts = [model.files.site_near(place)]
-        if is_made and isinstance(starts[0].node, ast.Call):
-            uses = (u for u in model.uses(starts[0], "here", parts=False) if u.value.is_itself)
-            starts += [u.when for u in uses if u.kind in ("iterate", "read") or u.name == "start"]
-        if any(events.may_follow(start, close) for start in starts):
-            return True
-    return False
-
-
 def _closes(attribute: HandleAttribute) -> list[Site]:
     entered = (read.site for read in attribute.reads if isinstance(read.site.parent, ast.withitem))
     return [*(site for _, site in closing.closing_calls(attribute)), *entered]
@@ -80,14 +66,14 @@ def _is_renewed_by_workers(attribute: HandleAttribute, tests: list[Guard]) -> bo
 def _is_sent_after(attribute: HandleAttribute, close: Site, events: FileEvents) -> bool:
     """Whether workers may start after a close, with the object that was closed."""
     model = attribute.model
-    if model.calls.runs_in(close.inside).only_worker or not workers_may_start_after(close, events):
+    if model.calls.runs_in(close.inside).only_worker or not events.workers_may_start_after(close):
         return False
     searches = [model.calls.meetings(store.site, close) for store in attribute.stores]
     pairs = [(a.site, b.site) for found in searches for a, b in found if a.site != b.site]
     return not (pairs and all(found.complete for found in searches)) or any(
         is_needed_after(model, a, _time_of(b, a), attribute.cls)
         for a, b in pairs
-        if not _closes_another(attribute, a, b) and workers_may_start_after(b, events)
+        if not _closes_another(attribute, a, b) and events.workers_may_start_after(b)
     )
 
 

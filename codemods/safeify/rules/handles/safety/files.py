@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Literal
 
 from safeify.analysis.model import Definition
@@ -63,6 +63,32 @@ class FileEvents:
                 or first.site.file.flow.may_follow(second.site.node, first.site.node)
                 for first, second in meetings
             )
+        )
+
+    @cached_property
+    def _starts(self) -> list[Site]:
+        """Each boundary, and each start of a process or a loader that one has made."""
+        model, found = self.model, []
+        workers = model.project.crossings.workers
+        for place, is_made in dict.fromkeys((w.boundary, w.passage.inherited) for w in workers):
+            found.append(site := model.files.site_near(place))
+            if is_made and isinstance(site.node, ast.Call):
+                uses = (u for u in model.uses(site, "here", parts=False) if u.value.is_itself)
+                found += [
+                    u.when for u in uses if u.kind in ("iterate", "read") or u.name == "start"
+                ]
+        return found
+
+    def workers_may_start_after(self, place: Site) -> bool:
+        return any(self.may_follow(start, place) for start in self._starts)
+
+    def workers_start_after(self, place: Site) -> bool:
+        """Whether the code that a place is in is seen to go on and start workers."""
+        return any(
+            caller.inside == place.inside
+            and place.file.flow.may_follow(caller.site.node, place.node)
+            for start in self._starts
+            for caller in self.model.calls.above(start)
         )
 
     def directory_change(self, opened: Site) -> Site | None:
@@ -174,7 +200,9 @@ class FileEvents:
             )
             is_later = is_later or (removal.is_fixed and self._runs_again(first.inside))
             if is_later and (
-                is_needed_after(model, start, time, cls) if cls else self._forks_after(end)
+                is_needed_after(model, start, time, cls)
+                if cls
+                else self.workers_may_start_after(end)
             ):
                 return True
         return False
@@ -192,11 +220,6 @@ class FileEvents:
             for start in starts
         )
 
-    def _forks_after(self, removal: Site) -> bool:
-        starts = {worker.boundary for worker in self.model.project.crossings.workers}
-        sites = map(self.model.files.site_near, starts)
-        return any(self.may_follow(start, removal) for start in sites)
-
 
 def is_needed_after(model: Model, opened: Site, time: nodes.Point, cls: Class) -> bool:
     """Whether the code around an open uses the object after a time, or lets it out."""
@@ -210,11 +233,13 @@ def is_needed_after(model: Model, opened: Site, time: nodes.Point, cls: Class) -
         if not node or is_another(opened, node, cls):
             return False
         values = file.values_at(node) if isinstance(node, ast.Name) else ()
-        starters = (v for v in values if isinstance(v, ast.Call) and _starts(model, file.site(v)))
+        starters = (
+            v for v in values if isinstance(v, ast.Call) and _makes_workers(model, file.site(v))
+        )
         given = (part for call in starters for part in model.effects(file.site(call)).operands)
         return any(family & model.project.held_by(file.path, each)[0] for each in (node, *given))
 
-    is_holder = holds(opened.node) or _starts(model, opened)
+    is_holder = holds(opened.node) or _makes_workers(model, opened)
     followed = {use.site.node for use in model.uses(opened, "here", parts=False) if is_holder}
     later = [n for n in nodes.own_nodes(code) if nodes.start(n) >= nodes.start(opened.statement)]
     known = {file.variable(n) for n in later if isinstance(n, ast.Name) and nodes.start(n) < time}
@@ -255,7 +280,7 @@ def is_another(made: Site, value: ast.AST | None, cls: Class) -> bool:
     return is_elsewhere and makes(made.node) and all(map(makes, values))
 
 
-def _starts(model: Model, call: Site) -> bool:
+def _makes_workers(model: Model, call: Site) -> bool:
     """Whether a call makes a process or a loader, which keeps its arguments until it starts."""
     makers = (name.removesuffix("()") for name in call.resolve().library)
     boundaries = (each for name in makers for each in model.catalog.boundaries.get(name, ()))
