@@ -59,11 +59,12 @@ class Copies:
         def knows(path: str) -> bool:
             return not homes.isdisjoint([path, *project.imports(path)])
 
+        too_many = {kind for kind in kinds if self._are_too_many(kind)}
         calls = [
             self._reach(kind, call.library[0], call.place)
             for kind in kinds
             for call in self._calls(kind)
-            if not self.are_too_many(kind) or knows(call.place.path)
+            if kind not in too_many or knows(call.place.path)
         ]
         found = (each for each in calls if not each.definitions.isdisjoint(definitions))
         unresolved = [
@@ -74,7 +75,8 @@ class Copies:
         unresolved += [path for kind in kinds for path in self._handed_on(kind)]
         return Found(
             tuple(Copy(each.kind, each.name, self._files.site(each.place)) for each in found),
-            not any(map(knows, unresolved)) and not any(map(self.are_too_many, kinds)),
+            not any(map(knows, unresolved)) and not too_many,
+            met_limit=bool(too_many),
         )
 
     def _precedes(self, place: Place, site: Site) -> bool:
@@ -84,7 +86,7 @@ class Copies:
         is_beside = file.function_around(call) is file.function_around(site.node)
         return is_beside and not file.flow.may_follow(call, site.node)
 
-    def are_too_many(self, kind: CopyKind) -> bool:
+    def _are_too_many(self, kind: CopyKind) -> bool:
         """Whether the project has more calls of a kind than are followed."""
         return kind != "copies-argument" and len(self._calls(kind)) > limits.COPYING_CALLS
 

@@ -40,8 +40,7 @@ class Model:
         self.uses, self.uses_of_all = uses.of, uses.of_all
         self.origins = Origins(self.classes, self.attributes, references, self.calls).of
         self.globals = Globals(self.files, references, uses)
-        copies = Copies(self.files)
-        self.copies, self.has_too_many_copies = copies.of, copies.are_too_many
+        self.copies = Copies(self.files).of
         self.pickling = cache(Pickling)
 
     def file(self, path: str) -> File:

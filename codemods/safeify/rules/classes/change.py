@@ -87,15 +87,18 @@ def _direct_call(model: Model, cls: Class) -> str | None:
 
 def _caught_copy(model: Model, cls: Class) -> str | None:
     """A doubt, if the project catches the error of a deep copy that will now succeed."""
+    if cls.has("__deepcopy__"):
+        return None
     family = (each.definition for each in (cls, *cls.subclasses))
-    for copy in () if cls.has("__deepcopy__") else model.copies(*family, kinds=("deep-copies",)):
+    copies = model.copies(*family, kinds=("deep-copies",))
+    for copy in copies:
         callers = model.calls.above(copy.call)
         for caller in callers:
             if caller.site.file.flow.catcher(caller.site.node):
                 return f"{caller.site.where} may rely on `{copy.name}` failing for a `{cls.name}`"
         if not callers.complete:
             return f"`{copy.name}` at {copy.call.where} has too many callers to check"
-    if not cls.has("__deepcopy__") and model.has_too_many_copies("deep-copies"):
+    if copies.met_limit:
         return f"the project makes too many deep copies to tell if one fails for a `{cls.name}`"
     return None
 

@@ -217,9 +217,8 @@ class HandleAttribute:
     @property
     def is_followed_to_the_end(self) -> bool:
         """Whether no search for its accesses or uses met its limit."""
-        return self.model.attribute(self.cls, self.key).accesses.complete and all(
-            found.complete or any(use.kind == "escape" for use in found) for found in self._searches
-        )
+        accesses = self.model.attribute(self.cls, self.key).accesses
+        return accesses.complete and not any(found.met_limit for found in self._searches)
 
     def is_read_by(self, site: Site) -> bool:
         """Whether some code reads the attribute, itself or through the functions that it runs."""

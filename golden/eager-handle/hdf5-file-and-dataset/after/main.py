@@ -7,8 +7,8 @@ import h5py
 class Readings:
     def __init__(self, path, station):
         self._file_path = path
-        # `self.file` is opened on first use.
         self._levels_station = station
+        # `self.file` is opened on first use.
         self._file = self._levels = self._file_pid = None
         self.days = self.file["days"][()]
 

@@ -4,8 +4,8 @@ from torch.utils.data import DataLoader, Dataset
 
 class Scores(Dataset):
     def __init__(self, root):
-        # `self.env` is opened on first use.
         self._env_path = root
+        # `self.env` is opened on first use.
         self._env = None
         with self.env.begin() as txn:
             self.length = txn.stat()["entries"]

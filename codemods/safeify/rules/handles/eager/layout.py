@@ -60,9 +60,10 @@ def needs_plain_attribute(attribute: HandleAttribute) -> str | None:
     """Why code would notice a property in the attribute's place, if any would."""
     cls, name = attribute.cls, attribute.name
     classes = (each.definition for each in (cls, *cls.subclasses))
-    for copy in attribute.model.copies(*classes, kinds=("compiles",)):
+    copies = attribute.model.copies(*classes, kinds=("compiles",))
+    for copy in copies:
         return f"`{copy.name}` ({copy.call.where}) may fail to compile a property"
-    if attribute.model.has_too_many_copies("compiles"):
+    if copies.met_limit:
         return f"the project compiles too many objects to tell if a `{cls.name}` is one"
     for access in attribute.accesses:
         if (
