@@ -197,7 +197,14 @@ def test_a_log_from_a_platform_without_fork_shows_what_the_pin_hides(tmp_path, s
     write_files(tmp_path, program)
     log = "ValueError: cannot find context for 'fork'"
     result = safeify("--from-error", "-", "--format=json", typed=log)
-    assert (("lambda", "certain", True) in found(result), result.exit_code) == (True, 1)
+    assert (("lambda", "certain", True) in found(result), result.exit_code) == (True, 0)
+
+
+def test_a_pin_that_no_rule_finds_is_named_and_is_no_all_clear(tmp_path, safeify):
+    write_files(tmp_path, "import multiprocessing, sys\nmultiprocessing.get_context(sys.argv[1])\n")
+    log = """File "main.py", line 2, in <module>\nValueError: cannot find context for 'fork'"""
+    result = safeify("--from-error", "-", typed=log)
+    assert (result.exit_code, "asking for fork at main.py:2" in result.stderr) == (1, True)
 
 
 def test_a_trace_of_a_program_that_dies_starting_its_workers_is_no_all_clear(

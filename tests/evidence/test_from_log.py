@@ -92,10 +92,6 @@ def test_the_logs_hazard_is_observed_and_the_rest_is_fixed_as_in_a_plain_run(tmp
             + "RuntimeError: Cannot re-initialize CUDA in forked subprocess. To use CUDA",
             "is raised from second.py:11. A forked worker cannot use CUDA",
         ),
-        (
-            frame("first.py", 15, "run_first") + "ValueError: cannot find context for 'fork'",
-            "asking for fork at first.py:15",
-        ),
     ],
 )
 def test_a_cause_that_no_fix_mends_is_explained(tmp_path, log, says):

@@ -101,7 +101,7 @@ class _LogReader:
         if failure.kind == "global":
             self._read_missing_global(failure)
         elif failure.kind == "no-fork":
-            self.give_up(self._explain_pinned_fork(failure))
+            self._read_pinned_fork(failure)
         elif failure.kind == "forked-state":
             self.give_up(self._explain_forked_state(failure))
         else:
@@ -132,13 +132,15 @@ class _LogReader:
         ]
         return self._in_project(failure.frames[max(outermost, default=0) :])
 
-    def _explain_pinned_fork(self, failure: LoggedError) -> str:
-        where = [f" at {each.path}:{each.line}" for each in self._in_project(failure.frames)[-1:]]
-        return (
-            f"{failure.text}\n  comes from asking for {failure.name}{''.join(where)}, which "
-            'Windows lacks. Ask for "spawn", or for no method. This run takes that as done, as '
-            "--assume-spawn does."
+    def _read_pinned_fork(self, failure: LoggedError) -> None:
+        pin = (self._in_project(failure.frames) or (Step("", 0, ""),))[-1]
+        where = f" at {pin.path}:{pin.line}" if pin.path else ""
+        self.notes.append(
+            f"{failure.text}\n  comes from asking for {failure.name}{where}, which Windows lacks. "
+            "This run goes as with --assume-spawn."
         )
+        advice = f'no rule can rewrite the request for {failure.name}; ask for "spawn" instead'
+        self.leads.append(Lead(advice, ("main-guard",), pin.path, pin.line, failure.name))
 
     def _explain_forked_state(self, failure: LoggedError) -> str:
         frames = self._worker_frames(failure) or self.frames

@@ -52,8 +52,12 @@ class Lead:
     rules: tuple[str, ...] = ()  # any finding of these does, as does any that is observed
     path: str = ""
     line: int = 0
+    symbol: str | None = None  # if set, only a finding for it does, in that file
 
     def is_explained_by(self, finding: Finding) -> bool:
+        if self.symbol is not None:
+            is_there = finding.symbol == self.symbol and self.path in ("", finding.path)
+            return is_there and finding.rule in self.rules
         return finding.confidence == "observed" or finding.rule in self.rules
 
 

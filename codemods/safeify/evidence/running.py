@@ -27,6 +27,7 @@ Record = dict[str, Any]
 Ending = Literal["exit", "timeout", "interrupt", "given-up"]
 Extra = Literal[
     "unshare-offsets",  # forked workers do not share the offsets of inherited files
+    "only-spawn",  # asked which start methods there are, it answers as Windows does
     "record-files",  # record what the program creates and removes
 ]
 

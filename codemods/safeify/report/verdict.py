@@ -127,7 +127,7 @@ def _conclusion(verdict: Verdict) -> tuple[str, str]:
     if verdict.is_verified:
         return "Verified.", f"{command} passes under {_listed(list(verdict.final))}."
     if not failed and verdict.unix_methods:
-        advice = "To test spawn, let it take the default, and run again."
+        advice = "To test spawn, remove the pin, or let --assume-spawn rewrite it."
         return "Not verified.", f"{command} passes, but it {_pins(verdict)}. {advice}"
     if not failed:
         return "Not verified.", (

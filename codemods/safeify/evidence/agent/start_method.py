@@ -26,6 +26,15 @@ def set_default(module: Any) -> None:
         default = module._default_context
         default._default_context = module._concrete_contexts[_wanted]
         default._actual_context = None  # The environment's `sitecustomize` may have set it.
+    if "only-spawn" in extras:
+        listed = module.DefaultContext.get_all_start_methods
+
+        def get_all_start_methods(context: Any) -> Any:
+            # A library that checks a pinned method against the list would refuse it.
+            is_library = record.is_library(sys._getframe(1).f_code.co_filename)
+            return listed(context) if is_library else ["spawn"]
+
+        module.DefaultContext.get_all_start_methods = get_all_start_methods
 
 
 def buffer_lines() -> None:

@@ -42,7 +42,7 @@ def verify(
     """
     worktree = Worktree(project.workspace.root)
     fixer = Fixer(project, approve, is_excused)
-    verification = _Verification(command, Runner(command, worktree, project.catalog), fixer)
+    verification = _Verification(command, Runner(command, worktree, project), fixer)
     with worktree.on_trial():
         verification.run_original(check_only)
         outcome = fixer.fix(check_only=True) if check_only else verification.fix()
@@ -289,6 +289,9 @@ class _Verification:
             observations.sites({}, (self._runner.result([], m, _ORIGINAL) for m in before)),
             observations.sites(outcome.texts, runs.values()),
         )
+        pinned = self._runner.result([], "spawn", _ORIGINAL).worker_methods
+        if "fork" in pinned - runs["spawn"].worker_methods:
+            self._notes.append("The original asked for fork by name, in its spawn run too.")
         fixed = [each for each in outcome.findings if each.fixed]
         is_exercised = {each: observations.is_exercised(each, *sites) for each in fixed}
         return Verdict(

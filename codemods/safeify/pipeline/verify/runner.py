@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from safeify.analysis.project import Project
 from safeify.catalog.loading import Catalog
 from safeify.evidence.log import Log, decode_output, read_log
 from safeify.evidence.running import Extra, Run, Unattended, run_traced
@@ -91,14 +92,15 @@ class Execution:
 
 
 class Runner:
-    def __init__(self, command: Command, worktree: Worktree, catalog: Catalog) -> None:
+    def __init__(self, command: Command, worktree: Worktree, project: Project) -> None:
         self.count = 0
         # The signatures of the errors that the program causes in its workers on purpose.
         self.tolerated: frozenset[str] = frozenset()
         self.sets_files_aside = False  # each run's new files are moved to the logs
         self._command = command
         self._worktree = worktree
-        self._catalog = catalog
+        self._catalog = project.catalog
+        self._assumes_spawn = project.settings.assume_spawn
         self._latest: dict[object, Execution] = {}
         self._usual_seconds: dict[str, float] = {}  # of the original's runs that finished well
 
@@ -136,6 +138,8 @@ class Runner:
     def _execute(self, start_method: str, what: str, extras: tuple[Extra, ...]) -> Execution:
         if self.sets_files_aside:
             extras = (*extras, "record-files")
+        if self._assumes_spawn and start_method == "spawn":
+            extras = (*extras, "only-spawn")
         self.count += 1
         command = self._command
         log = command.logs / f"{self.count}-{start_method}.log"
