@@ -8,6 +8,7 @@ from safeify.rewrite.apply import apply_edits
 from safeify.rewrite.checks import Rejected
 from safeify.rewrite.editor import FileEditor
 from safeify.rewrite.indentation import reindent
+from safeify.rewrite.ranges import Import
 from safeify.rewrite.text import comments_in
 from safeify.sources.parsed import ParsedFile
 
@@ -202,3 +203,13 @@ def test_only_imports_that_the_fix_leaves_unused_are_removed():
     assert result(editor) == "import abc\nfrom io import FileIO\nx=1\nFileIO\n"
     with pytest.raises(Rejected, match="imported but unused"):
         result(editor, is_exported=lambda name: name == "os")
+
+
+@pytest.mark.parametrize(
+    ("wanted", "below"), [(("app.tables", "rows"), "from app.io import read"), ((".", "rows"), "zoo")]
+)
+def test_an_import_goes_beside_those_of_its_package(wanted, below):
+    editor = editor_for("from app.io import read\nfrom numpy import pi\nimport zoo\nx=None\n")
+    editor.replace(find(editor, ast.Constant), "rows")
+    editor.add(Import(editor.file.path, *wanted))
+    assert f"{below}\nfrom {wanted[0]} import rows\n" in result(editor)

@@ -171,7 +171,10 @@ def _new_line(file: ParsedFile, wanted: Import, block: list[_ImportNode], first:
         return at(above(block[0]), after=1) if standard else at(last_line(block[-1]) + 1, before=1)
     package = wanted.module.partition(".")[0]
     if not standard:
-        peers = [s for s in peers if _module_of(s).partition(".")[0] == package] or peers
+        relatives = [s for s in peers if _module_of(s).partition(".")[0] == package]
+        if not package and not relatives:
+            return at(last_line(peers[-1]) + 1)
+        peers = relatives or peers
     # Most files put `import a` before `from b import c`; some sort both by the module.
     order = [_module_of(statement).lower() for statement in peers]
     forms = [isinstance(statement, ast.ImportFrom) for statement in peers]

@@ -172,11 +172,9 @@ def receiver_names(source: Source, variable: Variable) -> list[str]:
     words = [w for w in snake_case(cls.name).split("_") if w not in ("base", "mixin", "")]
     tails = ("_".join(words[start:]) for start in reversed(range(len(words))))
     suffix = "_class" if variable.name == "cls" else ""
-    names = [
-        tail + suffix
-        for tail in tails
-        if tail[0].isalpha() and tail[:3].isalpha() and len(tail) > 2
-    ]
+    # A short last word, as in `ImageNet`, says too little by itself.
+    shortest = 3 if len(words) == 1 else 4
+    names = [tail + suffix for tail in tails if tail[:3].isalpha() and len(tail) >= shortest]
     usable = [name for name in names if not keyword.iskeyword(name) and not hasattr(builtins, name)]
     return [*usable, f"owner{suffix}"]
 
