@@ -206,7 +206,8 @@ def test_only_imports_that_the_fix_leaves_unused_are_removed():
 
 
 @pytest.mark.parametrize(
-    ("wanted", "below"), [(("app.tables", "rows"), "from app.io import read"), ((".", "rows"), "zoo")]
+    ("wanted", "below"),
+    [(("app.tables", "rows"), "from app.io import read"), ((".", "rows"), "zoo")],
 )
 def test_an_import_goes_beside_those_of_its_package(wanted, below):
     editor = editor_for("from app.io import read\nfrom numpy import pi\nimport zoo\nx=None\n")

@@ -1,0 +1,17 @@
+from multiprocessing import Process
+
+TRAIN = "train set"
+
+
+class Data:
+    def __init__(self, split):
+        self.split = split
+
+    def show(self):
+        print(self.split is TRAIN)
+
+
+if __name__ == "__main__":
+    worker = Process(target=Data(TRAIN).show)
+    worker.start()
+    worker.join()
