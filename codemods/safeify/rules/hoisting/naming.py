@@ -17,6 +17,7 @@ from safeify.semantic.nodes import (
     all_parameters,
     defaults,
     last_name,
+    parameter_names,
     positional,
     string,
 )
@@ -34,7 +35,7 @@ _VAGUE = (
     *("op", "item", "self", "call", "run", "main", "tmp", "default", "decorator", "helper"),
 )
 _LONG = 32
-_MAKERS = re.compile(r"^(make|get|create|build|new|prepare)(_|$)")
+_MAKERS = re.compile(r"^(make|get|create|build|new|prepare|setup)(_|$)")
 _STUTTER = re.compile(r"(?<![^_])(\w+)_\1(?![^_])")
 _TYPES = ("int", "long", "float", "double", "half", "bool", "str", "list", "tuple", "numpy", "cpu")
 _WORDS = {
@@ -95,7 +96,7 @@ def _noun(source: Source, node: ast.Lambda) -> str:
 
 def _for_def(source: Source, node: Def, owners: list[str], *, is_made: bool) -> list[str]:
     """`is_made` says that the first owner is the noun of a name such as `make_scaler`."""
-    role = node.name.strip("_")
+    role = re.sub(r"(?<=\w)_inner$", "", node.name.strip("_"))
     if len(role) < 2:
         role = "task" if source.entries(node) and not is_made else "fn"
         return [*owners[:is_made], *(f"{owner}_{role}" for owner in owners)]
@@ -126,6 +127,8 @@ def _for_lambda(source: Source, node: ast.Lambda, owners: list[str], rivals: Riv
         subjects = filter(_is_telling, (snake_case(arg.arg) for arg in positional(node)))
         return [*names, *(f"{word}_{noun}" for word in (*subjects, *details) if len(word) < 16)]
     names = by_branch if branches[""] > 1 else [role]
+    if _only_passes_on(node):
+        names.insert(0, f"identity_{role}")
     if action and role in map(last_name, ast.walk(node.body)):  # It is named like what it uses.
         names.insert(0, action)
     if near[""] <= 1:
@@ -135,6 +138,21 @@ def _for_lambda(source: Source, node: ast.Lambda, owners: list[str], rivals: Riv
         names.append(word if "_" in word else _qualified(role, word))
     names += [_qualified(role, word) for word in own_details]
     return [*names, *(f"{owner}_{role}" for owner in owners), role]
+
+
+def _only_passes_on(node: ast.Lambda) -> bool:
+    """As `lambda x, bits: x` and `lambda **kwargs: kwargs` do."""
+    return isinstance(node.body, ast.Name) and node.body.id in parameter_names(node)[:1]
+
+
+def _is_rescaling(body: ast.expr, own: list[str]) -> bool:
+    """Whether it is a formula such as `x / 127.5 - 1`."""
+    parts = [part for part in ast.walk(body) if not isinstance(part, ast.expr_context)]
+    others = [p for p in parts if not isinstance(p, ast.BinOp | ast.Constant | ast.operator)]
+    operators = {type(part) for part in parts if isinstance(part, ast.operator)}
+    is_linear = operators <= {ast.Add, ast.Sub, ast.Mult, ast.Div}
+    is_scaled = operators & {ast.Mult, ast.Div}
+    return is_linear and bool(is_scaled) and [getattr(p, "id", "") for p in others] == own
 
 
 def _stem(source: Source, node: ast.Lambda) -> str:
@@ -172,8 +190,8 @@ def receiver_names(source: Source, variable: Variable) -> list[str]:
     words = [w for w in snake_case(cls.name).split("_") if w not in ("base", "mixin", "")]
     tails = ("_".join(words[start:]) for start in reversed(range(len(words))))
     suffix = "_class" if variable.name == "cls" else ""
-    # A short last word, as in `ImageNet`, says too little by itself.
-    shortest = 3 if len(words) == 1 else 4
+    # The last word of `ImageNet` or `DataModule` says too little by itself.
+    shortest = 3 if len(words) == 1 else 7 if words[-1:] in (["module"], ["object"]) else 4
     names = [tail + suffix for tail in tails if tail[:3].isalpha() and len(tail) >= shortest]
     usable = [name for name in names if not keyword.iskeyword(name) and not hasattr(builtins, name)]
     return [*usable, f"owner{suffix}"]
@@ -247,7 +265,7 @@ def _collection_name(source: Source, node: ast.Lambda) -> str:
             word = last_name(target)
         case _:
             return ""
-    word = re.sub(r"_list$|(?<=[^s])s$", "", snake_case(word))
+    word = re.sub(r"_(list|functions|fns|ops)$|(?<=[^s])s$", "", snake_case(word))
     return word if _is_telling(word) and len(word) > 2 and not word.startswith("arg") else ""
 
 
@@ -357,7 +375,8 @@ def _action(node: ast.Lambda) -> str:
     if isinstance(body, ast.BinOp | ast.UnaryOp | ast.Compare):
         parts = list(ast.iter_child_nodes(body))
         if any(isinstance(part, ast.Call | ast.BinOp) for part in parts):
-            return ""  # One operator does not say what a formula is for.
+            # One operator does not say what a formula is for.
+            return "rescale" if _is_rescaling(body, own) else ""
         if isinstance(parts[1], ast.Mult) and ast.dump(parts[0]) == ast.dump(parts[2]):
             return "square"
         operator = body.ops[0] if isinstance(body, ast.Compare) else body.op

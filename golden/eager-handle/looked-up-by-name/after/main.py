@@ -19,6 +19,7 @@ class Notes:
         print(file.read())
 
     def __getstate__(self):
+        # Handles cannot be pickled for a worker process.
         return dict(self.__dict__, file=None)
 
     def __setstate__(self, state):
