@@ -49,6 +49,7 @@ class _Shifter(cst.CSTTransformer):
         self._unit = unit
         self._docstrings = docstrings
         self._documented: set[int] = set()
+        self._fixed: set[int] = set()
 
     def _moved(self, text: str) -> str:
         old, new = self._indents[-1]
@@ -65,10 +66,11 @@ class _Shifter(cst.CSTTransformer):
             step = node.indent or self._usual
             old, new = self._indents[-1]
             self._indents.append((old + step, new + (self._unit or step)))
-        elif isinstance(node, cst.FunctionDef | cst.ClassDef) and self._docstrings:
-            first = node.body.body[0]
-            if isinstance(first, cst.SimpleStatementLine) and isinstance(first.body[0], cst.Expr):
-                self._documented.add(id(first.body[0].value))
+        elif isinstance(node, cst.FunctionDef | cst.ClassDef) and not self._docstrings:
+            self._fixed.add(id(node.body.body[0]))
+        elif isinstance(node, cst.SimpleStatementLine) and isinstance(node.body[0], cst.Expr):
+            # Nothing reads any other string that stands alone.
+            self._documented.update(() if id(node) in self._fixed else [id(node.body[0].value)])
         return True
 
     def on_leave(self, original_node: Any, updated_node: Any) -> Any:

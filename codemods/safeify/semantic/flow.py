@@ -63,6 +63,16 @@ class Flow:
                 return parent
         return None
 
+    def may_catch(self, node: ast.AST, error: str) -> bool:
+        """Whether its own function may swallow a builtin error that the node raises."""
+        catcher = self.catcher(node)
+        if catcher is None:
+            return False
+        kinds = [handler.type for handler in getattr(catcher, "handlers", ())] or [None]
+        names = {nodes.last_name(n) for kind in kinds if kind for n in nodes.descendants(kind)}
+        is_named = not names.isdisjoint((error, "Exception", "BaseException"))
+        return is_named or None in kinds or self.may_catch(catcher, error)
+
     def leaves(self, statement: ast.stmt) -> bool:
         """Whether it returns, raises, jumps or exits."""
         return leaves(statement, self._effects)

@@ -30,6 +30,7 @@ class Access:
     origin: Global  # the variable that the object was first bound to
     part: Part  # of that object
     site: Site
+    made_at: Site | None = None  # for a change, the expression itself; `site` may be a call of it
 
     @property
     def path(self) -> str:
@@ -179,7 +180,8 @@ class Globals:
                 # A library's object, such as a framework's `cfg`, is known only by this name.
                 kind: AccessKind = "remove" if use.kind == "remove" else "change"
                 if not _fills_on_read(use):
-                    yield Access("doubt" if is_foreign else kind, binding, root, part, use.when)
+                    kind = "doubt" if is_foreign else kind
+                    yield Access(kind, binding, root, part, use.when, use.site)
                 continue
             if use.may_change and not is_foreign and self._may_be_changed(reference.origin, use):
                 yield Access("doubt", binding, root, (*part, None), use.when)

@@ -8,29 +8,38 @@ from safeify.semantic import nodes
 from safeify.semantic.files import File, Site
 from safeify.semantic.globals import Access
 from safeify.semantic.model import Model
+from safeify.semantic.references import Global
 
 
 def is_idle(model: Model, write: Access) -> bool:
-    """Whether it binds the one value that the name ever has, or reads the import's file again."""
+    """Whether a copy of the global would be no different for it.
+
+    It binds the one value that the name ever has, reads the import's file again, or changes a
+    logger.
+    """
     if write.kind == "bind":
-        return _has_one_value(model, write)
-    if not isinstance(write.node, ast.Call) or write.node.args or write.node.keywords:
-        return _reloads(model, write)
-    functions = write.site.file.callee(write.node).functions
-    accesses = (each for function in functions for each in model.globals.in_function(function))
-    inner = [each for each in accesses if each.kind != "read" and each.origin == write.origin]
-    return bool(inner) and all(_reloads(model, each) for each in inner)
+        return _has_one_value(model, write.binding)
+    return _reloads(model, write) or _is_in_a_registry(model, write.origin)
 
 
-def _has_one_value(model: Model, write: Access) -> bool:
-    home, variable = model.file(write.binding.path), write.binding
+def _is_in_a_registry(model: Model, variable: Global) -> bool:
+    """Whether it is a library's one object of some name, which pickle sends by that name alone."""
+    file = model.file(variable.path)
+    values = [nodes.assigned_value(file, node) for node in model.globals.binders(variable)]
+    return bool(values) and isinstance(values[0], ast.Call) and _has_one_value(model, variable)
+
+
+def _has_one_value(model: Model, variable: Global) -> bool:
+    home = model.file(variable.path)
     early = [node for node in model.globals.binders(variable) if home.runs_on_import(node)]
+    if not (early and _identity(model, home.site(early[0]))):
+        return False
     writes = model.globals.writes(variable)
-    if not (early and writes.complete and home.flow.always_runs(early, home.tree)):
+    if not (writes.complete and home.flow.always_runs(early, home.tree)):
         return False
     binds = [*map(home.site, early), *(each.site for each in writes if each.kind == "bind")]
     first = _identity(model, binds[0])
-    return first is not None and all(_identity(model, each) == first for each in binds[1:])
+    return all(_identity(model, each) == first for each in binds[1:])
 
 
 def _identity(model: Model, target: Site) -> str | None:
@@ -71,15 +80,16 @@ def _passes_on(model: Model, site: Site) -> bool:
 
 def _reloads(model: Model, write: Access) -> bool:
     """Whether it fills an object as the import did, or empties it just before doing so."""
-    file = write.site.file
-    call, function = nodes.method_call(file, write.node), file.function_around(write.node)
+    site = write.made_at or write.site
+    file = site.file
+    call, function = nodes.method_call(file, site.node), file.function_around(site.node)
     if call is None:
         return False
     reloads = [
         node
         for node in nodes.own_nodes(function or file.tree)
         if isinstance(node, ast.Call)
-        and nodes.dotted(getattr(node.func, "value", None)) == nodes.dotted(write.node)
+        and nodes.dotted(getattr(node.func, "value", None)) == nodes.dotted(site.node)
         and _repeats_the_import(model, file, node)
     ]
     is_refilled = write.kind == "remove" and reloads and file.flow.always_follows(reloads, call)

@@ -258,7 +258,7 @@ class Lacks:
         """Whether a fresh worker finds something under the name, and so raises no error."""
         file = self._model.file(variable.path)
         bindings = file.global_named(variable.name).bindings
-        real = (node for node in bindings if not _is_for_type_checkers(file.site(node)))
+        real = (node for node in bindings if not is_for_type_checkers(file.site(node)))
         callers = (caller for node in real for caller in self._model.calls.above(file.site(node)))
         return hasattr(builtins, variable.name) or any(map(self._order.is_on_import, callers))
 
@@ -297,7 +297,7 @@ def only_silences(model: Model, writes: Sequence[Access]) -> bool:
     return bool(defaults and silencing) and all(silencing)
 
 
-def _is_for_type_checkers(site: Site) -> bool:
+def is_for_type_checkers(site: Site) -> bool:
     tests = site.file.flow.conditions(site.node)
     return any(holds and nodes.last_name(test) == "TYPE_CHECKING" for test, holds in tests)
 

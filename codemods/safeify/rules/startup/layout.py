@@ -62,13 +62,13 @@ class Layout:
         self._barred = barred
         self.guards: list[Guard] = []
         self.barriers: list[Statement] = []  # the statements that stand between two guards
-        self._gather(set(self._choose()))
+        self._gather(self._choose())
 
     @property
     def guarded(self) -> list[ast.stmt]:
         return [node for guard in self.guards for node in guard.statements]
 
-    def _choose(self) -> list[Statement]:
+    def _choose(self) -> set[Statement]:
         """A statement that only computes stays where it is, unless it belongs to guarded work."""
         script, guarded = self._script, _Group()
         chosen: set[Statement] = set()
@@ -80,7 +80,14 @@ class Layout:
             if not stays or (chosen and not self._is_constant(statement)):
                 guarded.add(statement)
                 chosen.add(statement)
-        return guarded.statements
+        for above, statement, below in zip(
+            *(script.statements[n:] for n in range(3)), strict=False
+        ):
+            # Right below an assignment, a string documents that.
+            is_apart = statement.line > nodes.end(above.node)[0] + 1
+            if is_apart and _is_a_string(statement.node) and below in chosen:
+                chosen.add(statement)
+        return chosen
 
     def _is_inert(self, statement: Statement) -> bool:
         """Whether it is harmless and cheap, on either side of a guard."""
@@ -95,7 +102,8 @@ class Layout:
             or call.does("sets-up")
             for call in statement.calls
         )
-        is_set_up = bool(statement.set_up) and not statement.inherited_writes
+        # A flag on a library's module costs nothing, and often stands among the imports.
+        is_set_up = bool(statement.set_up and statement.calls) and not statement.inherited_writes
         is_early = statement.index < script.first_start or self._is_constant(statement)
         return is_simple and is_cheap and is_early and not (is_set_up or script.obstacle(statement))
 
@@ -118,6 +126,8 @@ class Layout:
                 self.barriers += [barrier] if barrier else []
                 group.add(statement)
                 passed = barrier = None
+            elif group.statements and self._belongs_to_next(statement, guarded):
+                group.add(statement)
             elif group.statements and _is_usual_guard(statement.node):
                 self._close(group, into=statement)
                 group = _Group()
@@ -128,6 +138,20 @@ class Layout:
                 group, barrier = _Group(), statement
         if group.statements:
             self._close(group, below=passed)
+
+    def _belongs_to_next(self, statement: Statement, guarded: set[Statement]) -> bool:
+        """Whether it imports a package early, only to set it up before its parts are imported."""
+        script, node = self._script, statement.node
+        if not (isinstance(node, ast.Import) and len(node.names) == 1):
+            return False
+        variable, later = script.file.variable(node.names[0]), script.statements[statement.index :]
+        modules = (getattr(each.node, "module", None) or "" for each in later if each.is_import)
+        return (
+            not guarded.isdisjoint(later[1:2])
+            and variable.only_binding is not None
+            and {script.holding(load) for load in variable.loads} <= guarded
+            and any(module.startswith(f"{node.names[0].name}.") for module in modules)
+        )
 
     def _close(
         self, group: _Group, into: Statement | None = None, below: Statement | None = None
@@ -149,6 +173,11 @@ def _read(statement: Statement) -> set[Global]:
 
 def _written(statement: Statement) -> set[Global]:
     return set(map(written_variable, statement.writes))
+
+
+def _is_a_string(node: ast.stmt) -> bool:
+    """Whether it is a string that stands alone, as a heading."""
+    return isinstance(node, ast.Expr) and nodes.string(node.value) is not None
 
 
 def _is_standard(node: ast.stmt) -> bool:

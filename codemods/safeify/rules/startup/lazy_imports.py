@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from safeify.rewrite.edits import InsertBefore
 from safeify.rules.diagnosis import Fix
+from safeify.rules.startup.lacks import is_for_type_checkers
 from safeify.rules.startup.workers import Workers
 from safeify.semantic import nodes
 from safeify.semantic.files import File
@@ -27,6 +28,7 @@ def import_where_read(workers: Workers, variable: Global, reads: Sequence[Access
     """Repeat the import in the workers' functions. None unless that is all the name ever means."""
     file = workers.model.file(variable.path)
     bindings = file.global_named(variable.name).bindings
+    bindings = [node for node in bindings if not is_for_type_checkers(file.site(node))]
     aliases = [node for node in bindings if isinstance(node, ast.alias)]
     others = (nodes.assigned_value(file, node) for node in bindings if node not in aliases)
     codes = {import_alone(file, alias) for alias in aliases}
@@ -43,10 +45,15 @@ def import_where_read(workers: Workers, variable: Global, reads: Sequence[Access
         is_declared = any(isinstance(node, ast.Global) for node in mentions)
         if is_declared or not loads or any(_is_asked_about(file, node) for node in loads):
             return None
-        first = _first_that_needs(file, function, loads)
-        edits.append(InsertBefore(file.path, first, code, blank_after=1))
+        uncaught = [node for node in loads if not file.flow.may_catch(node, "NameError")]
+        is_needed = file.flow.always_runs(uncaught, function)
+        first = (
+            nodes.code_of(function)[0] if is_needed else _first_that_needs(file, function, loads)
+        )
+        gap = int(first not in (file.flow.block(first)[0], nodes.code_of(function)[0]))
+        edits.append(InsertBefore(file.path, first, code, blank_before=gap, blank_after=1))
         is_standard = code.split()[1].partition(".")[0] in sys.stdlib_module_names
-        if not (is_standard or _is_always_used(file, first, loads)):
+        if not (is_standard or is_needed or _is_always_used(file, first, loads)):
             doubt = f"`{function.name}` may have run without `{variable.name}` being installed"
     return Fix("Import it in the functions that workers run, too.", tuple(edits), doubt=doubt)
 
@@ -61,7 +68,9 @@ def _is_in_body(file: File, function: nodes.Def, node: ast.AST) -> bool:
 
 def _is_asked_about(file: File, load: ast.Name) -> bool:
     """Whether code looks if the import has been made, and so works without it."""
-    return nodes.is_tested(file, load) or file.flow.catcher(load) is not None
+    handlers = getattr(file.flow.catcher(load), "handlers", ())
+    named = (node for each in handlers if each.type for node in nodes.descendants(each.type))
+    return nodes.is_tested(file, load) or any(nodes.is_name(node, "NameError") for node in named)
 
 
 def _first_that_needs(file: File, function: nodes.Def, loads: list[ast.Name]) -> ast.stmt:
@@ -85,11 +94,6 @@ def _is_elif(file: File, statement: ast.stmt) -> bool:
 
 def _is_always_used(file: File, statement: ast.stmt, loads: list[ast.Name]) -> bool:
     """Whether the name is needed whenever a statement runs. An empty loop is not counted on."""
-    around = file.flow.conditions(statement)
-    return any(file.flow.conditions(load) == around for load in loads) or (
-        isinstance(statement, ast.If)
-        and all(
-            block and any(_is_always_used(file, each, loads) for each in block)
-            for block in (statement.body, statement.orelse)
-        )
-    )
+    flow = file.flow
+    around = flow.conditions(statement), flow.catcher(statement)
+    return any((flow.conditions(load), flow.catcher(load)) == around for load in loads)

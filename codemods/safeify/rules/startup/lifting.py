@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from safeify.rewrite.edits import Edit, InsertBefore
 from safeify.rewrite.edits.startup import MoveAboveGuard
@@ -84,10 +84,22 @@ def lift(workers: Workers, variables: Iterable[Global]) -> tuple[Edit, ...]:
         edit for edit in local if not any(file.flow.contains(s, edit.statement) for s in moving)
     ]
     for guard, statements_of in moves.items():
+        above = _first_caller(file, guard, statements_of)
         edits.append(
-            MoveAboveGuard(file.path, tuple(statements_of), guard, _last_import(file, guard))
+            MoveAboveGuard(file.path, tuple(statements_of), above, _last_import(file, guard))
         )
     return tuple(edits)
+
+
+def _first_caller(file: File, guard: ast.stmt, moved: Collection[ast.stmt]) -> ast.stmt:
+    """The function just above a guard, if it calls one that moves. Otherwise the guard."""
+    previous = file.tree.body[: file.tree.body.index(guard)][-1:]
+    names = {node.name for node in moved if isinstance(node, nodes.Def)}
+    for function in (node for node in previous if isinstance(node, nodes.Def)):
+        is_needed = any(nodes.is_name(n, function.name) for s in moved for n in nodes.executed([s]))
+        if not (is_needed or names.isdisjoint(map(nodes.called_name, nodes.calls_in(function)))):
+            return function
+    return guard
 
 
 def movable(workers: Workers, variable: Global) -> list[ast.stmt]:

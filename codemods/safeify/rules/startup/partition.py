@@ -24,6 +24,7 @@ from safeify.rules.startup.transfers import Need, Transfer, Transfers
 from safeify.rules.startup.workers import Launch, Run, is_definition
 from safeify.semantic import nodes
 from safeify.semantic.globals import NAME_ONLY, Access
+from safeify.semantic.idle_writes import is_idle
 from safeify.semantic.references import Global
 
 _PASS_IT = "pass it to the workers as an argument, and run again"
@@ -199,6 +200,8 @@ class Partition:
                 if statement.index < first or (statement, write) in seen:
                     continue
                 seen.add((statement, write))
+                if statement.starts and is_idle(self._model, write):
+                    continue
                 is_first = not demand.writes and read.binding.path == script.file.path
                 is_early = statement.index < last or (
                     statement.index == last and self._is_early(write, launches)

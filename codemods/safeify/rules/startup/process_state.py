@@ -147,7 +147,15 @@ class ProcessStates:
             transfer.is_late = not self._starts_at_once(launch)
             if self.shares_state(launch, lacks[0]):
                 transfer.doubt = "every worker would draw the same numbers, as forked ones do"
+            elif self.is_in_a_library(launch, lacks[0]):
+                transfer.doubt = f"the workers at {launch.where} may not be meant to be seeded"
         return transfer
+
+    def is_in_a_library(self, launch: Launch, lack: StateLack) -> bool:
+        """Whether the workers are made in a module that has no part in the setting."""
+        path = launch.place.path
+        leads = (caller.path for caller in self._model.calls.above(lack.setting))
+        return bool(self._project.importers(path)) and path not in leads
 
     def _starts_at_once(self, launch: Launch) -> bool:
         """Whether no statement stands between making the workers and starting them."""

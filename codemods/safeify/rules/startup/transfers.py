@@ -172,7 +172,9 @@ class Transfers:
             or any(map(file.runs_on_import, self._globals.binders(variable)))
             or any(words & each.names for each in project.summaries_with(variable.path, *words))
             or not set(project.importers(variable.path)).isdisjoint(naming)
-            or any(site.file.flow.catcher(site.node) for site in loads if site.inside in in_workers)
+            or any(
+                s.file.flow.may_catch(s.node, "NameError") for s in loads if s.inside in in_workers
+            )
         )
 
     def _rebind_other_names(self, transfer: Transfer, need: Need, *, every: bool) -> None:

@@ -234,7 +234,11 @@ class _Rule:
             Step(reader.place.path, lack.line, f"`{reader.name}` uses it"),
         )
         # A lost record is no wrong answer, and a pool deals out its random numbers by chance.
-        is_wrong = state.save and not (state.advances and self._states.is_pool(item.launch))
+        states, launch = self._states, item.launch
+        is_chance = state.advances and (
+            states.is_pool(launch) or states.is_in_a_library(launch, lack)
+        )
+        is_wrong = state.save and not is_chance
         is_wrong = is_wrong or any(logging_setup.is_output(each.setting) for each in item.states)
         spans = self._spans(item.launch, lack.run, lack.prelude) if is_wrong else ()
         return _diagnosis(item, lack.setting, state.name, problem, error, route, lack.run, spans)
