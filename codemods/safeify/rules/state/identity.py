@@ -13,8 +13,8 @@ from functools import cache, partial
 
 from safeify.analysis.facts.summary import LITERAL
 from safeify.analysis.model import Definition, Passage, SentClass
-from safeify.rewrite.edits.methods import CompareByValue
-from safeify.rules.classes import change_state
+from safeify.rewrite.edits.methods import CompareByValue, names_tuple
+from safeify.rules.classes import StateChange, change_state
 from safeify.rules.context import Context
 from safeify.rules.diagnosis import Diagnosis, Fix, Refusal, Span
 from safeify.rules.state.hazards import Hazard, is_left_out
@@ -22,12 +22,13 @@ from safeify.rules.state.plans import converted_if
 from safeify.rules.state.readers import ON_THE_ORIGINAL
 from safeify.rules.state.wording import RULE
 from safeify.semantic import nodes
-from safeify.semantic.classes import Class
+from safeify.semantic.classes import PICKLING_METHODS, Class
 from safeify.semantic.files import Site
 from safeify.semantic.model import Model
 from safeify.semantic.references import Global
 
 _KINDS_OF_DATA = ("constant", "data", "object")
+_MARKED_APART = 2  # More attributes than this share a loop.
 _SYMPTOM = "no error: the test is false in the worker"
 
 
@@ -42,7 +43,9 @@ class _Test:
 
 
 def diagnose_identity(context: Context, sent_classes: list[SentClass]) -> Iterator[Diagnosis]:
-    model, marked = context.model, set()
+    model = context.model
+    # For each class and marker, the first test of each attribute.
+    marked: dict[tuple[Class, str], dict[str, tuple[_Test, Passage]]] = {}
     for function, (passage, is_run) in _functions_on_copies(model, sent_classes).items():
         with context.isolated(f"{function.place.path}:{function.place.line}"):
             site = model.site(function)
@@ -56,13 +59,20 @@ def diagnose_identity(context: Context, sent_classes: list[SentClass]) -> Iterat
                 elif (
                     method
                     and name
-                    and (method.owner, name) not in marked
+                    and name not in marked.get((method.owner, ast.unparse(test.fixed)), ())
                     and _is_marker(model, test)
                     and _is_sent(model, method.owner, sent_classes, name)
                     and (is_run or _may_run_on_a_copy(model, function))
                 ):
-                    marked.add((method.owner, name))
-                    yield _by_name(context, test, Hazard(model, method.owner, name), passage)
+                    tests = marked.setdefault((method.owner, ast.unparse(test.fixed)), {})
+                    tests[name] = test, passage
+    for (owner, marker), tests in marked.items():
+        with context.isolated(f"{owner.path}:{owner.definition.place.line}"):
+            remedy = _by_name(context, owner, marker, list(tests))
+            for test, passage in tests.values():
+                asked = ast.unparse(test.site.node)
+                problem = f"`{asked}` is asked of a copy, which has its own `{marker}`."
+                yield _diagnosis(test, problem, passage, remedy)
 
 
 def _functions_on_copies(
@@ -198,20 +208,34 @@ def _is_sent(model: Model, owner: Class, sent_classes: list[SentClass], name: st
     )
 
 
-def _by_name(context: Context, test: _Test, hazard: Hazard, passage: Passage) -> Diagnosis:
-    marker, held = ast.unparse(test.fixed), hazard.code_or_none
+def _by_name(context: Context, owner: Class, marker: str, names: list[str]) -> Fix | Refusal:
+    """Sends a marker's name in its place, in each of some attributes."""
     summary = f"Send the name of `{marker}`, and take the worker's own in `__setstate__`."
-    arrived = f'isinstance({held}, str) and {hazard.code} == "<{marker}>"'
-    plan = converted_if(hazard, f"{held} is {marker}", f'"<{marker}>"', arrived, marker, summary)
-    change = replace(plan.change, keep_deep_copies=True)
-    result = change_state(context, hazard.home.definition, change)
-    remedy: Fix | Refusal
-    if isinstance(result, Refusal):
-        remedy = result
+    sent = f'"<{marker}>"'
+    is_plain = not (owner.has_slots or owner.is_frozen or owner.has("__setattr__"))
+    # The loops' variables could be those of a method that the class has.
+    if len(names) > _MARKED_APART and is_plain and not owner.has(*PICKLING_METHODS):
+        adjust = f"for name in {names_tuple(names)}:\n    if state.get(name) is {marker}:\n"
+        restore = "for name, value in state.items():\n"
+        restore += f"    if isinstance(value, str) and value == {sent}:\n"
+        change = StateChange(
+            adjust=(f"{adjust}        state[name] = {sent}",),
+            restore=(f"{restore}        setattr(self, name, {marker})",),
+        )
     else:
-        remedy = Fix(summary, result.edits, result.claims, result.doubt)
-    problem = f"`{ast.unparse(test.site.node)}` is asked of a copy, which has its own `{marker}`."
-    return _diagnosis(test, problem, passage, remedy)
+        changes = []
+        for hazard in (Hazard(context.model, owner, name) for name in names):
+            held = hazard.code_or_none
+            arrived = f"isinstance({held}, str) and {hazard.code} == {sent}"
+            plan = converted_if(hazard, f"{held} is {marker}", sent, arrived, marker, summary)
+            changes.append(plan.change)
+        change = StateChange.merge(changes)
+    reason = f"A pickled `{marker}` would arrive as another object, so send its name."
+    change = replace(change, keep_deep_copies=True, reason=reason)
+    result = change_state(context, owner.definition, change)
+    if isinstance(result, Refusal):
+        return result
+    return Fix(summary, result.edits, result.claims, result.doubt)
 
 
 def _diagnosis(test: _Test, problem: str, passage: Passage, remedy: Fix | Refusal) -> Diagnosis:
