@@ -60,7 +60,6 @@ Does = Literal[
     "seeks",
     "reads-on",  # reads from where the handle stands
     "drains",  # reads all that is left
-    "stops-early",  # iterates over it, and may leave some
     "keeps-offset",  # leaves the handle where it stands
     "writes-to",
     "locks-file",

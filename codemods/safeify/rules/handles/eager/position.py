@@ -125,14 +125,13 @@ def _effect_of_passing(model: Model, site: Site, position: Position) -> Effect:
     if call.does("passes-items", "iterates") or any(entry.position for entry in call.handles):
         is_kept = ast.Attribute in map(type, nodes.targets_of(site.file, site.node))
         wrapped = _effect(model, site, position)
-        if call.does("stops-early") and not is_kept:
-            return "steps"
         return "none" if is_kept else "drains" if wrapped == "none" else wrapped
     if not position.advances and not position.neutral:  # A C pointer: only the names can tell.
         is_indexed = len(call.node.args) > 1 and not call.word.lower().startswith(("f", "next"))
         buffers = "byref" in map(nodes.last_name, call.node.args)
         return "steps" if call.does("reads-on") and (buffers or not is_indexed) else "none"
-    return "none" if call.handles else "steps"
+    # An archive or a map that is opened on it finds its own way. An iterator over it does not.
+    return "none" if any(entry.kind in ("handle", "derived") for entry in call.handles) else "steps"
 
 
 def _serves_only(
