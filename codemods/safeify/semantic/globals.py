@@ -133,9 +133,6 @@ class Globals:
             yield from self._of_namespace(reference)
         elif self.kind(origin) in (None, "constant") or self._is_sentinel(origin):
             yield Access("read", binding, origin, WHOLE, site)
-        elif self._is_unbound_call(reference):
-            yield Access("read", binding, origin, NAME_ONLY, site)
-            yield Access("read", binding, origin, (nodes.last_name(site.parent),), site)
         else:
             yield from self._of_object(reference, self._uses.of(site, "here"))
 
@@ -146,15 +143,6 @@ class Globals:
         file = self._files.get(variable.path)
         value = file.only_value(file.global_named(variable.name))
         return isinstance(value, ast.Call) and file.is_builtin(value.func, "object")
-
-    def _is_unbound_call(self, reference: Reference) -> bool:
-        """Whether it is the class in `Base.method(self)`, which the method does not get."""
-        site = reference.site
-        call = nodes.method_call(site.file, site.node)
-        if call is None or self.kind(reference.origin) != "class":
-            return False
-        methods = [self._files.site(each).node for each in site.file.callee(call).functions]
-        return bool(methods) and not any(map(nodes.decorators, methods))
 
     def _of_namespace(self, reference: Reference) -> Iterator[Access]:
         for use in self._uses.of(reference.site, "here"):
@@ -310,7 +298,7 @@ class Globals:
         return [Global(variable.path, name) for name in names]
 
     def _may_lead_to_a_change(self, reference: Reference) -> bool:
-        if self._is_sentinel(reference.origin) or self._is_unbound_call(reference):
+        if self._is_sentinel(reference.origin):
             return False
         outer = reference.site.parent
         if not self._is_definition(reference.origin):

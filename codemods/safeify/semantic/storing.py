@@ -18,6 +18,7 @@ from safeify.semantic.files import Files
 from safeify.semantic.found import Found
 from safeify.semantic.references import Global, References
 from safeify.semantic.values import (
+    KEPT,
     RESULT,
     Outcome,
     PutInto,
@@ -130,10 +131,11 @@ class Storing:
         """Follow the object that now holds the value, under all of its names."""
         value, node = put.value.at(put.container), put.container
         file, owner = value.site.file, value.site.resolve()
+        # What lies too deep has lost its keys, and the attribute still only holds it.
+        member = value if value.inside == (KEPT,) else replace(value, inside=value.inside[1:])
         if put.name and not owner.classes and nodes.looks_like_class(node):
-            yield Use("inspect", replace(value, inside=value.inside[1:]), "__get__")
+            yield Use("inspect", member, "__get__")
         if put.name and (owner.instances or owner.classes or owner.modules):
-            member = replace(value, inside=value.inside[1:])
             yield from [Use("inspect", member, "__get__")] if owner.classes else ()
             for cls in (*owner.instances, *owner.classes):
                 yield from self.attribute_reads(member, cls, put.name)

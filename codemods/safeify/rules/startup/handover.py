@@ -156,7 +156,7 @@ class Planner:
             self._named.add((path, name))
             collector = wanted.collector
             if collector is not None:
-                words = name.split("_")[2:-1] if name.endswith("_worker") else name.split("_")[2:]
+                words = name.replace("_and_", "_").removesuffix("_worker").split("_")[2:]
                 stem = "".join(word.capitalize() for word in words) or "Parent"
                 collector = self._context.free_name(path, f"_{stem}Values")
             name = self._context.free_name(path, name)
@@ -185,9 +185,8 @@ class Planner:
             assert then
             caller = site.inside.name.strip("_") if site.inside.kind == "function" else task
             named = then.name.rpartition(".")[2].strip("_")
-            names = (
-                ["_run_worker", f"_run_{caller}_worker"] if then.is_parameter else [f"_run_{named}"]
-            )
+            own = f"_init_and_{named}" if named.split("_")[0] == "run" else f"_run_{named}"
+            names = ["_run_worker", f"_run_{caller}_worker"] if then.is_parameter else [own]
         else:
             names = ["_init_worker", f"_init_{task}_worker"]
         definition = self._named_once(definition, names)

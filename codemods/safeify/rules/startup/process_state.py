@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import string
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 
@@ -21,6 +21,9 @@ from safeify.semantic import nodes
 from safeify.semantic.arguments import first_argument
 from safeify.semantic.files import File, Site
 
+# The inherited settings that a function's own code reads, each with its key or None.
+KeysRead = Callable[[Definition], set[tuple[str, str | None]]]
+
 
 @dataclass(frozen=True)
 class StateLack:
@@ -34,7 +37,8 @@ class StateLack:
 
 
 class ProcessStates:
-    def __init__(self, workers: Workers) -> None:
+    def __init__(self, workers: Workers, keys_read: KeysRead) -> None:
+        self._keys_read = keys_read
         self._workers = workers
         self._model = workers.model
         self._project = workers.project
@@ -66,6 +70,7 @@ class ProcessStates:
             starts = [workers.site(launch), *workers.starts(launch)] if felt else []
             prelude = self._order.prelude(setting, starts)
             if prelude and not self._is_inherited(state, setting):
+                felt = [use for use in felt if not self._reads_other_keys(state, setting, use[0])]
                 lacking = (use for use in felt if not self._is_own(launch, use[0], state, prelude))
                 if use := next(lacking, None):
                     yield StateLack(state, setting, prelude, *use)
@@ -75,6 +80,14 @@ class ProcessStates:
         if state.advances:  # Given no seed, a generator is as random as a fresh worker's.
             return not getattr(setting.node, "keywords", None) and all(map(nodes.is_none, given))
         return any(nodes.string(node) in state.harmless for node in given)
+
+    def _reads_other_keys(self, state: ProcessState, setting: Site, run: Run) -> bool:
+        """Whether one environment variable is set, and a function is seen to read only others."""
+        key = nodes.string(getattr(setting.node, "slice", None))
+        if key is None or state.inherited == "never":
+            return False
+        keys = {each for name, each in self._keys_read(run.function) if name == state.name}
+        return bool(keys) and keys.isdisjoint((key, None))
 
     def _is_inherited(self, state: ProcessState, setting: Site) -> bool:
         workers = self._workers

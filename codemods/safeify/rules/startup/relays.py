@@ -20,10 +20,9 @@ _HARMLESS = ("call", "store", "pass", "return", "send", "test")
 def relays(workers: Workers, launch: Launch, entry: WorkerEntry, script: str) -> list[Launch]:
     """The script's calls that hand an entry point on to a launch. Empty unless all are plain."""
     model, task = workers.model, entry.function
-    is_script = workers.project.has_main_guard(script) and not workers.project.importers(script)
-    if not is_script or script == launch.place.path or task.place.path != script:
+    if script == launch.place.path or task.place.path != script or not task.symbol.isidentifier():
         return []
-    if not task.symbol.isidentifier():
+    if not workers.is_run_as_script(script, launch):
         return []
     file, found = model.file(script), []
     frames = workers.order.frames(model.site(entry.boundary))

@@ -77,7 +77,7 @@ class Speller:
     def _module(self, path: str) -> Spelling:
         project, home = self._project, self.file.path
         roots = self._context.model.calls.roots(self._workers.site(self._launch).inside)
-        if project.module(path) in roots and project.has_main_guard(path):
+        if self._workers.is_run_as_script(path, self._launch):
             raise self._out_of_reach(path)
         for name, statement, alias in self._imports():
             dotted = name if isinstance(statement, ast.ImportFrom) or alias.asname else alias.name

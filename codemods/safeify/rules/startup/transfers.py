@@ -160,22 +160,17 @@ class Transfers:
 
     def _is_absence_noticed(self, variable: Global) -> bool:
         """Whether working code may find the name unset, and so must not find None under it."""
-        project, file = self.workers.project, self._model.file(variable.path)
+        project, (path, name) = self.workers.project, variable
+        if hasattr(builtins, name) or project.may_import_name(path, "*"):
+            return True
+        importers = set(project.importers(path)).intersection(project.files_using(name))
+        files = map(self._model.file, sorted({path, *importers}))
+        if any(nodes.string(n) == name for file in files for n in file.parsed.walk_naming(name)):
+            return True  # as in `"total" in globals()` and `hasattr(module, "total")`
+        runs = {run.function for run in self.workers.runs(self.launch)}
         references = self._globals.references.to(variable)
         loads = (each.site for each in references if each.kind == "load")
-        naming = project.files_using(variable.name)
-        in_workers = {run.function for run in self.workers.runs(self.launch)}
-        words = {"NameError", "globals", "locals", "vars", "dir", "eval"}
-        return (
-            hasattr(builtins, variable.name)
-            or project.may_import_name(variable.path, "*")
-            or any(map(file.runs_on_import, self._globals.binders(variable)))
-            or any(words & each.names for each in project.summaries_with(variable.path, *words))
-            or not set(project.importers(variable.path)).isdisjoint(naming)
-            or any(
-                s.file.flow.may_catch(s.node, "NameError") for s in loads if s.inside in in_workers
-            )
-        )
+        return any(s.file.flow.may_catch(s.node, "NameError") for s in loads if s.inside in runs)
 
     def _rebind_other_names(self, transfer: Transfer, need: Need, *, every: bool) -> None:
         """Workers may know the object, or a part that is replaced, by a name of their own."""
@@ -205,9 +200,19 @@ class Transfers:
         on_import = bool(early) and file.flow.always_runs(early, file.tree)
         on_import |= not writes and self._globals.references.origin(variable) != variable
         module = self.workers.project.module(variable.path)
+        # A read that did not raise shows a value as well as a binding does.
+        site = self.workers.site(self.launch)
+        loads = (file.site(node) for node in file.global_named(variable.name).loads)
+        passed = (
+            load
+            for load in loads
+            if load.inside in self.workers.order.frames(site)
+            and not file.flow.may_catch(load.node, "NameError")
+            and not hasattr(builtins, variable.name)
+        )
         return self.workers.order.always_precedes(
-            [write.site for write in writes],
-            self.workers.site(self.launch),
+            [*(write.site for write in writes), *passed],
+            site,
             lambda root: on_import and (root != module or not writes),
         )
 

@@ -18,6 +18,7 @@ from safeify.rules.startup.lazy_imports import import_where_read
 from safeify.rules.startup.order import Prelude
 from safeify.rules.startup.process_state import ProcessStates, StateLack
 from safeify.rules.startup.relays import relays
+from safeify.rules.startup.statements import Inherited, Statements
 from safeify.rules.startup.transfers import Need, Transfer, Transfers, public_name
 from safeify.rules.startup.workers import Launch, Run, Workers
 from safeify.semantic import nodes
@@ -52,7 +53,7 @@ class _Rule:
         self._workers = workers
         self._planner = planner
         self._lacks = Lacks(context, workers)
-        self._states = ProcessStates(workers)
+        self._states = ProcessStates(workers, self._keys_read)
 
     def diagnose(self) -> Iterator[Diagnosis]:
         """One for each variable, attribute or key of it, however many launches lack it."""
@@ -78,6 +79,10 @@ class _Rule:
                 best = min(old.remedy, new.remedy, key=_rank)
                 diagnoses[key] = dataclasses.replace(old, hidden_by=spans, remedy=best)
         yield from diagnoses.values()
+
+    def _keys_read(self, function: Definition) -> set[Inherited]:
+        statements = Statements(self._workers, self._model.file(function.place.path))
+        return statements.of_function(function).inherited_reads
 
     def _items(self, launch: Launch) -> list[_Item]:
         lacks = self._lacks.of(launch)

@@ -105,6 +105,11 @@ class Workers:
             pending += new
         return frozenset(found)
 
+    def is_run_as_script(self, path: str, launch: Launch) -> bool:
+        """Whether a module may be `__main__` when it leads to a launch."""
+        roots = self.model.calls.roots(self.site(launch).inside)
+        return self.project.has_main_guard(path) and self.project.module(path) in roots
+
     # --- What they run
 
     def _runs(self, launch: Launch) -> list[Run]:
