@@ -11,7 +11,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_EVENTS = frozenset(("open", "os.mkdir", "os.rename", "os.remove", "shutil.rmtree"))
+_EVENTS = frozenset(
+    ("open", "os.mkdir", "os.rename", "os.remove", "shutil.rmtree", "sqlite3.connect")
+)
 _NO_DESCRIPTOR = (None, -1)
 
 
@@ -25,6 +27,8 @@ def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
     if event == "open":
         if arguments[2] & os.O_CREAT:
             _note("created", arguments[0])
+    elif event == "sqlite3.connect":
+        _note("created", arguments[0])
     elif event == "shutil.rmtree":
         _note("removed", arguments[0])
     elif arguments[-1] in _NO_DESCRIPTOR:  # With one, the path counts from an unknown folder.

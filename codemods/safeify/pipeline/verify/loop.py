@@ -9,7 +9,6 @@ from dataclasses import replace
 
 from safeify.analysis.project import Project
 from safeify.evidence.from_trace import require_watched
-from safeify.evidence.running import Extra
 from safeify.findings import Finding, FindingKey
 from safeify.pipeline.outcome import Approve, FileChange, Outcome
 from safeify.pipeline.verify.fixer import Fixer
@@ -79,31 +78,39 @@ class _Verification:
         runs = len(START_METHODS) * (1 if check_only else 2) + may_build_on_it
         self._command.announce(_estimate(first, runs, check_only))
         if may_build_on_it:
-            self._run_original_under_fork_again("record-files")
-            self._part_runs_that_build_on_each_other()
+            self._part_runs_that_build_on_each_other(first)
         others = [self._runner.result([], method, _ORIGINAL) for method in START_METHODS]
         self._fixer.observations.add({}, dict.fromkeys([first, *others]))
 
-    def _part_runs_that_build_on_each_other(self) -> None:
-        """If each run adds files and prints something else, start all from the first run's files.
+    def _part_runs_that_build_on_each_other(self, first: Execution) -> None:
+        """Start all runs from the same files, if the second fails or prints something else.
 
-        Otherwise little of the output would repeat, and so little would be compared.
+        Otherwise nothing would pass, or little of the output would repeat and be compared.
         """
-        if not self._originals:
-            return
-        first, second = self._originals
+        runner = self._runner
+        second = runner.run([], "fork", f"{_ORIGINAL} again", "record-files")
         is_same = sorted(first.output.lines) == sorted(second.output.lines)
-        if not is_same and self._runner.set_files_aside(second):
-            self._runner.sets_files_aside = True
-            self._originals.remove(first)
+        if not self._judge([], "fork", ()).passed:
+            runner.set_files_aside(second)
+            runner.set_files_aside(first)
+            runner.sets_files_aside = True
+            self._notes.append(
+                "The command failed when it ran again, so the files that each run added to the "
+                "project were moved next to its log."
+            )
             self._run_original_under_fork_again()
+        elif not is_same and runner.set_files_aside(second):
+            runner.sets_files_aside = True
+            self._originals[:] = [second]
             self._notes.append(
                 "Each run adds files to the project. Those of the first run are in place, and "
                 "those of the others were moved next to their logs."
             )
+        else:
+            self._originals.append(second)
 
-    def _run_original_under_fork_again(self, *extras: Extra) -> None:
-        execution = self._runner.run([], "fork", f"{_ORIGINAL} again", *extras)
+    def _run_original_under_fork_again(self) -> None:
+        execution = self._runner.run([], "fork", f"{_ORIGINAL} again")
         if self._judge([], "fork", ()).passed:
             self._originals.append(execution)
         else:
