@@ -45,6 +45,7 @@ def test_a_mistake_is_named(settings, line, words):
         ("[tool.ruff]\nline-length = 100", {}, 100),
         ("[tool.ruff]\nline-length = 100", {"ruff.toml": "line-length = 110"}, 110),
         ("[tool.ruff]\nline-length = 100\n[tool.black]\nline-length = 79", {}, 79),
+        ("[tool.ruff]\nline-length = 100\n[tool.black]\npreview = false", {}, 88),
         ("[tool.black]\nline-length = 79\n[tool.safeify]\nline-length = 60", {}, 60),
         (b"\xef\xbb\xbf[tool.black]\r\nline-length = 79\r\n", {}, 79),
     ],

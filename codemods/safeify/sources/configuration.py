@@ -179,10 +179,14 @@ def _merged_catalog(inherited: Mapping[str, Any], table: dict[str, Any]) -> dict
 
 
 def _line_length(folder: Path, document: dict[str, Any]) -> int | None:
+    # Where black formats, ruff's number is only what its linter lets pass.
+    uses_black = _lookup(document, "tool", "black") is not None
+    uses_black &= _lookup(document, "tool", "ruff", "format") is None
     candidates = (
         _lookup(document, "tool", "safeify", "line-length"),
         _lookup(document, "tool", "black", "line-length"),
         _lookup(document, "tool", "black", "line_length"),
+        Settings().line_length if uses_black else None,
         _read_toml(folder / ".ruff.toml").get("line-length"),
         _read_toml(folder / "ruff.toml").get("line-length"),
         _lookup(document, "tool", "ruff", "line-length"),

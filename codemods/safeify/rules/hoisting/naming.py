@@ -129,7 +129,8 @@ def _for_lambda(source: Source, node: ast.Lambda, owners: list[str], rivals: Riv
     names = by_branch if branches[""] > 1 else [role]
     if _only_passes_on(node):
         names.insert(0, f"identity_{role}")
-    if action and role in map(last_name, ast.walk(node.body)):  # It is named like what it uses.
+    # Any step is a transform, and a function should not be named like what it uses.
+    if action and role in ("transform", *map(last_name, ast.walk(node.body))):
         names.insert(0, action)
     if near[""] <= 1:
         names += [f"{owner}_{role}" for owner in owners]

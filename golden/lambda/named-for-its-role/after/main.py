@@ -26,7 +26,7 @@ class Step:
         return self.finish(self.transform(value))
 
 
-def _transform(margin, value):
+def _add_margin(margin, value):
     return value + margin
 
 
@@ -37,9 +37,9 @@ def _power(power):
 def main(margin):
     steps = [
         Step(),
-        Step(transform=functools.partial(_transform, margin)),
+        Step(transform=functools.partial(_add_margin, margin)),
         Step(
-            transform=functools.partial(_transform, margin), finish=OPERATIONS["area"]
+            transform=functools.partial(_add_margin, margin), finish=OPERATIONS["area"]
         ),
     ]
     with ProcessPoolExecutor(1) as executor:
