@@ -112,7 +112,7 @@ def check_rewrites_compile(original: Path, rewritten: Path) -> None:
     for file in sorted(rewritten.rglob("*.py")):
         name = file.relative_to(rewritten)
         source = file.read_bytes()
-        if source != (original / name).read_bytes():
+        if not (original / name).exists() or source != (original / name).read_bytes():
             try:
                 with warnings.catch_warnings():
                     warnings.simplefilter("ignore")
