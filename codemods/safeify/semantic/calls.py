@@ -219,17 +219,27 @@ class Calls:
             if not (call.guessed and nodes.is_dunder(function.name))
         )
 
-    def above(self, where: Site | Place, *, guesses: bool = False) -> Found[Caller]:
+    def at(self, where: Site | Place) -> Caller:
+        """A place, as the start of a search upwards."""
+        inside = None if isinstance(where, Site) else self._project.around_call(where)
+        if isinstance(where, Place) and inside and inside.kind != "class":
+            return Caller(self._files, inside, where)
+        site = where if isinstance(where, Site) else self._files.site(where)
+        return Caller(self._files, site.inside, site.place, known=site)
+
+    def above(
+        self,
+        where: Site | Place,
+        *,
+        guesses: bool = False,
+        also: Callable[[Caller], Iterable[Caller]] = lambda caller: (),
+    ) -> Found[Caller]:
         """A place, and then the calls that lead to it, nearest first.
 
         Incomplete only at a limit. Ask `callers` whether one function's callers are all known.
+        `also` gives further places that run the code which a caller is in.
         """
-        inside = None if isinstance(where, Site) else self._project.around_call(where)
-        if isinstance(where, Place) and inside and inside.kind != "class":
-            found = [Caller(self._files, inside, where)]
-        else:
-            site = where if isinstance(where, Site) else self._files.site(where)
-            found = [Caller(self._files, site.inside, site.place, known=site)]
+        found = [self.at(where)]
         seen: set[Definition] = set()
         for caller in found:
             if caller.inside not in seen:
@@ -237,6 +247,7 @@ class Calls:
                     return Found(tuple(found), complete=False)
                 seen.add(caller.inside)
                 found += [outer for outer in self.outwards(caller) if guesses or not outer.guessed]
+                found += also(caller)
         return Found(tuple(found), not any(map(self._unwritten.is_cut_short, seen)))
 
     def meetings(self, first: Site, second: Site) -> Found[tuple[Caller, Caller]]:

@@ -20,6 +20,7 @@ class UnwrittenCalls:
         self._files = classes.files
         self._project = classes.files.project
         self._in_file = cache(self._find_in_file)
+        self._to_nested = cache(self._find_to_nested)
         self._paths = cache(self._find_paths)
         self._callbacks_in = cache(lambda code: tuple(self._callback_calls(code, None, set())))
 
@@ -116,10 +117,13 @@ class UnwrittenCalls:
         project, name = self._project, function.name
         outer = project.enclosing(function)
         if outer and (outer.kind in ("function", "lambda") or function.kind == "lambda"):
-            found = self.calls_in(outer, None, {function} if outer in calling else set())
-            return [edge for edge in found if edge.callee == function]
+            return self._to_nested(outer, outer in calling).get(function, [])
         paths = self._paths(function)
         return [edge for path in paths for edge in self._in_file(path, name).get(function, ())]
+
+    def _find_to_nested(self, outer: Definition, are_called: bool) -> dict[Definition, list[Edge]]:
+        called = set(self._project.children(outer) if are_called else ())
+        return _by_callee(self._callback_calls(outer, None, called))
 
     def _find_in_file(self, path: str, name: str) -> dict[Definition, list[Edge]]:
         """A file's unwritten calls of the functions that have a name, by callee."""
@@ -130,10 +134,7 @@ class UnwrittenCalls:
             edges += self._property_calls(code, None, name)
             if any(words[-1] == name for words, _ in self._project.summary(code).passed):
                 edges += self._callbacks_in(code)
-        found: dict[Definition, list[Edge]] = {}
-        for edge in edges:
-            found.setdefault(edge.callee, []).append(edge)
-        return found
+        return _by_callee(edges)
 
     def is_cut_short(self, function: Definition) -> bool:
         """Whether more files may run a special method or a property than `calls_of` searches."""
@@ -164,3 +165,10 @@ class UnwrittenCalls:
         importers = (other for path in own for other in project.importers(path))
         paths = dict.fromkeys([*own, *routes, *importers])
         return [path for path in paths if project.has_file(path)]
+
+
+def _by_callee(edges: Iterable[Edge]) -> dict[Definition, list[Edge]]:
+    found: dict[Definition, list[Edge]] = {}
+    for edge in edges:
+        found.setdefault(edge.callee, []).append(edge)
+    return found

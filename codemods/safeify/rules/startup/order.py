@@ -55,17 +55,15 @@ class Order:
 
     def _frames(self, site: Site) -> Frames:
         found: Frames = {}
-        searches = [self._model.calls.above(site)]
-        callers = list(searches[0])
+        callers = self._model.calls.above(site, also=self._through_partials)
         for caller in callers:
-            if caller.inside not in found and self._is_in_a_partial(caller.inside):
-                for outer in self.indirect_callers(caller):
-                    searches.append(above := self._model.calls.above(outer.site))
-                    callers += [replace(each, route=(*each.route, *outer.route)) for each in above]
             found.setdefault(caller.inside, []).append(caller)
-        if not all(search.complete for search in searches):
+        if not callers.complete:
             self._cut_short.add(site)
         return found
+
+    def _through_partials(self, caller: Caller) -> Iterable[Caller]:
+        return self.indirect_callers(caller) if self._is_in_a_partial(caller.inside) else ()
 
     def _find_partial(self, function: Definition) -> bool:
         """Whether some code binds arguments to it, to call it later. Nothing is parsed."""
@@ -84,7 +82,7 @@ class Order:
             if use.kind == "call" and use.call and not use.value.in_worker:
                 site = use.site.at(use.call)
                 step = Step(site.path, site.line, f"`{caller.inside.name}` is called here")
-                yield replace(self._model.calls.above(site).items[0], route=(step, *caller.route))
+                yield replace(self._model.calls.at(site), route=(step, *caller.route))
 
     def _parent_frames(self, site: Site) -> Frames:
         """As `frames`, without what runs on import, and on through imports that come late."""
@@ -190,7 +188,7 @@ class Order:
     ) -> bool:
         """Whether every way to `second` runs one of `firsts`, or starts where it holds anyway."""
         calls, sure = self._model.calls, self._sure_places(firsts)
-        pending, seen = [calls.above(second).items[0]], set()
+        pending, seen = [calls.at(second)], set()
         for caller in pending:
             code = caller.inside
             if code in sure and caller.site.file.flow.always_passes(sure[code], caller.site.node):
@@ -201,7 +199,7 @@ class Order:
                 is_open = not (outer and calls.callers(code).complete)
                 if is_open and "<" in code.symbol and code.kind != "module":
                     # Whoever calls a nested function, it was defined first.
-                    outer = [calls.above(self._model.site(code)).items[0]]
+                    outer = [calls.at(self._model.site(code))]
                 elif is_open and not holds_at_root(code):
                     return False
                 pending += outer
@@ -233,7 +231,7 @@ class Order:
         Incomplete if a library gets hold of it, and may start it at any time.
         """
         if nodes.calls_inherited(made.node, "__init__"):  # It is made where the subclass is.
-            outer = self._model.calls.outwards(self._model.calls.above(made).items[0])
+            outer = self._model.calls.outwards(self._model.calls.at(made))
             found = [self.starts_of(each.site, launcher) for each in outer if not each.guessed]
             sites = tuple(site for each in found for site in each)
             return Found(sites, bool(found) and all(each.complete for each in found))

@@ -72,7 +72,7 @@ class _Search:
         makers = {start.caller.path: start for start in reversed(made)}
         for site in self._workers.order.starts_of(first.site, launcher) if made else ():
             step = Step(site.path, site.line, "its workers start here")
-            caller = replace(self._model.calls.above(site).items[0], route=(step,))
+            caller = replace(self._model.calls.at(site), route=(step,))
             for start in self._climb(caller):
                 if maker := makers.get(start.caller.path):
                     is_same = start.site.statement is maker.site.statement
