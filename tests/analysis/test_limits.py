@@ -207,3 +207,18 @@ def test_a_cut_search_is_listed_once_unless_it_saw_data(tmp_path, first, listed)
     found = make_project(tmp_path, {"job.py": job, **others}).crossings.unexamined
     assert [each.line for each in found] == listed
     assert all("inside `Job.size` and `Job.step`" in each.reason for each in found)
+
+
+@pytest.mark.parametrize(
+    ("send", "listed"),
+    [
+        ("Pool().map(abs, given)", []),
+        ("Pool().map(given, [1])", [4]),
+        ("Process(target=abs, args=given)", [4]),
+    ],
+)
+def test_a_cut_search_for_the_data_of_a_task_is_not_listed(tmp_path, send, listed):
+    job = f"import multiprocessing\nclass Job:\n  def run(self, given):\n    multiprocessing.{send}"
+    others = {f"m{n}.py": "def go(x): x.run([1])" for n in range(limits.UNRELATED_FILES + 1)}
+    found = make_project(tmp_path, {"job.py": job, **others}).crossings.unexamined
+    assert [each.line for each in found] == listed

@@ -53,7 +53,7 @@ def _decide(
         if given and all(type(x) is v.IsZero and (x.scope, x.word) in counts for x in given):
             return not holds
     asks_for_one = operator == "true" or operands == [None]
-    if options is None and asks_for_one and _is_a_definition(ev, subject, frame):
+    if options is None and asks_for_one and _is_given(ev, subject, frame, operator == "true"):
         return bool(holds) if operator == "true" else not holds
     if options is None or (on_self and ev.settings.assume_spawn):
         return None
@@ -61,8 +61,8 @@ def _decide(
     return None if len(outcomes) > 1 or None in outcomes else outcomes.pop() == holds
 
 
-def _is_a_definition(ev: Engine, subject: f.Expr, frame: Frame) -> bool:
-    """Tells `decorate(function)` from `decorate()`, where the function is optional."""
+def _is_given(ev: Engine, subject: f.Expr, frame: Frame, asks_truth: bool) -> bool:
+    """Tells `decorate(function)` from `decorate()`. An instance is not None, but may be false."""
     if _is_being_decorated(subject, frame):
         return True
     cuts = ev.budget.cuts
@@ -70,6 +70,7 @@ def _is_a_definition(ev: Engine, subject: f.Expr, frame: Frame) -> bool:
     is_whole = bool(given) and ev.budget.cuts == cuts
     return is_whole and all(
         type(value) in (v.Function, v.Class, v.Method)
+        or (type(value) is v.Instance and not (asks_truth or v.doubt_of(given[value])))
         or (type(value) is v.Library and not value.source and ev.libraries.knows(value.name + "()"))
         for value in given
     )

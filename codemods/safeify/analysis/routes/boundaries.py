@@ -49,7 +49,7 @@ class Boundaries:
         names = [name for name in ev.catalog.boundaries if ev.libraries.may_be_called(name)]
         found: list[BoundaryCall] = []
         for (module, index), is_likely in ev.libraries.possible_calls(names).items():
-            if not (_is_meant_to_fail(module, index) or _is_own_pickler(module, index)):
+            if not (is_meant_to_fail(module, index) or _is_own_pickler(module, index)):
                 found += self._at_call(module, index, is_likely)
         for name in names:
             for cls in ev.libraries.subclasses(name):
@@ -252,7 +252,7 @@ def _is_own_pickler(module: Module, index: int) -> bool:
     return is_dump and owner is not None and "reducer_override" in owner.names
 
 
-def _is_meant_to_fail(module: Module, index: int) -> bool:
+def is_meant_to_fail(module: Module, index: int) -> bool:
     """A test that expects the error, or code that asks whether something pickles."""
     call = module.calls[index]
     asks = module.word(call.callee) == "dumps"

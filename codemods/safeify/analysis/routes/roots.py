@@ -69,6 +69,9 @@ class Roots:
         route = (Step(arguments.path, arguments.line, f"{verb} `{label}`"),)
         root = Root(arguments.place, sent, mode, route, call.doubt, start_method=call.start_method)
         root.call = call
+        # The data of a task is pickled on every platform, so only its function must be known.
+        is_cut = boundary.at_start and ev.budget.was_cut
+        cuts = ev.budget.cuts
         for keyword in boundary.runs:
             given = ev.libraries.chosen(
                 arguments, {keyword: (boundary.sends | boundary.sends_items).get(keyword, -1)}
@@ -83,8 +86,7 @@ class Roots:
             if keyword in boundary.initializers:
                 root.initializers.update(frames)
         root.runs |= self.methods_run(sent, boundary.runs_methods)
-        is_data = is_saving and any(value.traced for value in sent)
-        if call.is_active and ev.budget.was_cut and not is_data:
+        if call.is_active and (is_cut or ev.budget.cuts != cuts):
             self._gaps.unfinished(arguments.place, "what is sent here")
         if "__getitem__" in boundary.runs_methods and not mode.in_test:
             for keyword in (key for key, position in boundary.sends.items() if position == 0):
@@ -125,12 +127,13 @@ class Roots:
             return
         if catalog.picklers[call.boundary.pickler].closures:
             return
-        # A hook that only `**options` could hold is seldom given, and then by the project's users.
+        # An optional hook is seldom given, and then by the project's users.
         is_hook = keyword in call.boundary.initializers or (
             keyword in call.boundary.runs and bool(call.boundary.runs_methods)
         )
         keys = (keyword, call.boundary.sends.get(keyword))
-        if is_hook and all(part[0] not in keys for part in call.arguments.parts):
+        is_unnamed = all(part[0] not in keys for part in call.arguments.parts)
+        if is_hook and (is_unnamed or not given.keys().isdisjoint(self._ev.constant(None))):
             return
         is_unknown = v.UNKNOWN in given and not any(value.traced for value in given)
         if is_unknown and not self._is_only_a_base(call.arguments.frame.receiver):

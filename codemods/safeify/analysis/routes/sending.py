@@ -11,9 +11,10 @@ from safeify.analysis.evaluation import values as v
 from safeify.analysis.evaluation.evaluator import Evaluator
 from safeify.analysis.evaluation.values import Frame, Value, Values
 from safeify.analysis.facts import forms as f
-from safeify.analysis.index.modules import Scope
+from safeify.analysis.index.modules import Scope, is_test_path
 from safeify.analysis.model import Place
 from safeify.analysis.routes import grading
+from safeify.analysis.routes.boundaries import is_meant_to_fail
 from safeify.analysis.routes.data import holds_data, is_data
 from safeify.analysis.routes.gaps import Gaps
 from safeify.analysis.routes.holdings import OPENED, Holdings
@@ -79,10 +80,10 @@ class Sender:
         return self._ev.budget.was_cut and route.mode.for_workers and not route.mode.is_result
 
     def _note_cut(self, route: CandidateRoute, owner: Owner | None) -> None:
-        if owner is None:
-            self._gaps.unfinished(route.start(), "what is sent here")
-        else:
+        if owner is not None:
             self._gaps.left_inside(route, f"{owner.scope.name}.{owner.name}")
+        elif route.mode.at_start:
+            self._gaps.unfinished(route.start(), "what is sent here")
 
     @staticmethod
     def _key(value: Value, mode: Mode, owner: Owner | None) -> object:
@@ -132,6 +133,8 @@ class Sender:
             )
             if not self._is_a_possible_self(value, origin):
                 continue
+            if own_mode.in_test and self._is_meant_to_fail(steps):
+                continue
             if not grading.is_ruled_out(value, steps, route, mode) and self._is_kept(value, route):
                 self._queued[key] = route
                 rank = (not mode.for_workers, total, guesses, route.depth, route.length)
@@ -146,6 +149,20 @@ class Sender:
             return True
         method = self._ev.program.module(origin.path).function_at(origin.line)
         return may_be_called_on(self._ev, method, instance.cls)
+
+    def _is_meant_to_fail(self, steps: list[v.Origin]) -> bool:
+        """Whether a test passes the value on where it expects an error."""
+        for step in (each for each in steps if is_test_path(each.path)):
+            if step.path not in self._ev.program.facts:
+                continue  # a config
+            module = self._ev.program.module(step.path)
+            calls = module.function_at(step.line).calls
+            if any(
+                module.calls[index].span[0] == step.line and is_meant_to_fail(module, index)
+                for index in calls
+            ):
+                return True
+        return False
 
     def _is_kept(self, value: Value, route: CandidateRoute) -> bool:
         """Whether a route is sure enough to follow. If not, it is noted as dropped."""

@@ -44,7 +44,8 @@ class StartMethods:
         program = self._ev.program
         for module, index in program.calls_named("get_start_method"):
             words = program.words(module.path, "mention")
-            if "spawn" in words and "forkserver" not in words and not self.in_file(module.path):
+            is_partial = "spawn" in words and "forkserver" not in words
+            if is_partial and not (module.is_test or self.in_file(module.path)):
                 yield module.scope_of_call(index).place(module.calls[index].span)
 
     def _explicit(self, boundary: Boundary, callee: Value, arguments: Arguments) -> str | None:
