@@ -57,6 +57,7 @@ class ProcessState:
     advances: bool = False
     # Whether a fresh worker is given it anyway. A fork server keeps what it was given `once`.
     inherited: Literal["never", "once", "always"] = "never"
+    undone_by: tuple[str, ...] = ()  # context managers that put it back as they end
     harmless: tuple[str, ...] = ()  # first arguments of `set_by` that workers can do without
     source: str = ""
 

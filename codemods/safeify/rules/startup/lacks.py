@@ -47,6 +47,7 @@ class Lacks:
         self._order = workers.order
         self._prelude = cache(self._find_prelude)
         self._writes_before_import = cache(self._find_writes_before_import)
+        self._unfinished: set[Global] = set()  # Not all of their writes were seen.
         self._writes = cache(self._find_writes)
 
     def of(self, launch: Launch) -> list[Lack]:
@@ -57,6 +58,12 @@ class Lacks:
             if key not in judged and not self._is_exempt(read, run):
                 judged.add(key)
                 found += self._of_read(launch, read, run)
+        reads = (read for read, _ in self._workers.reads(launch))
+        wanted = {variable for read in reads for variable in (read.binding, read.origin)}
+        for variable in sorted(wanted & self._unfinished - {lack.variable for lack in found}):
+            line = next(map(nodes.line_of, self._globals.binders(variable)), 1)
+            reason = f"workers read `{variable.name}`, which has too many uses to see what sets it"
+            self._context.unexamined(variable.path, line, reason)
         return found
 
     def _is_exempt(self, read: Access, run: Run) -> bool:
@@ -125,10 +132,9 @@ class Lacks:
             # Whoever reads it has imported its own module.
             if not (write.path == variable.path and self._order.runs_on_import(write.site))
         ]
-        if not writes.complete:
-            line = next(map(nodes.line_of, self._globals.binders(variable)), 1)
-            reason = f"workers read `{variable.name}`, which has too many uses to see what sets it"
-            self._context.unexamined(variable.path, line, reason)
+        is_fixed = self._globals.is_immutable(variable)  # Only a binding can then matter.
+        if not (writes.complete or (is_fixed and self._globals.references.to(variable).complete)):
+            self._unfinished.add(variable)
         is_empty = bool(late) and self._starts_empty(variable, writes.items)
         return [
             write

@@ -69,7 +69,9 @@ class ProcessStates:
                 felt = [] if self._is_harmless(state, setting) else uses
             starts = [workers.site(launch), *workers.starts(launch)] if felt else []
             prelude = self._order.prelude(setting, starts)
-            if prelude and not self._is_inherited(state, setting):
+            if prelude and not (
+                self._is_inherited(state, setting) or self._is_undone(state, setting, starts)
+            ):
                 felt = [use for use in felt if not self._reads_other_keys(state, setting, use[0])]
                 lacking = (use for use in felt if not self._is_own(launch, use[0], state, prelude))
                 if use := next(lacking, None):
@@ -88,6 +90,19 @@ class ProcessStates:
             return False
         keys = {each for name, each in self._keys_read(run.function) if name == state.name}
         return bool(keys) and keys.isdisjoint((key, None))
+
+    def _is_undone(self, state: ProcessState, setting: Site, starts: list[Site]) -> bool:
+        """Whether it holds only inside a `with` block, in which no workers start."""
+        file = setting.file
+        for block in file.ancestors(setting.node) if state.undone_by else ():
+            managers = (item.context_expr for item in getattr(block, "items", ()))
+            names = (n for m in managers if isinstance(m, ast.Call) for n in file.callee(m).library)
+            if not set(state.undone_by).isdisjoint(names):
+                frames = (self._order.frames(start).get(setting.inside, ()) for start in starts)
+                inside = [caller.site.node for each in frames for caller in each]
+                inside += [n for n in nodes.descendants(block) if isinstance(n, ast.Yield)]
+                return not any(file.flow.contains(block, node) for node in inside)
+        return False
 
     def _is_inherited(self, state: ProcessState, setting: Site) -> bool:
         workers = self._workers
