@@ -184,7 +184,7 @@ LOADERS = """
 
 def test_each_of_many_subclasses_gives_its_own_dataset(tmp_path):
     kind = "\n    class Kind{}(Source):\n        def setup(self): self.rows = [lambda: 1]\n"
-    count = limits.SUBCLASSES + 5
+    count = limits.SUBCLASSES_AT_A_BOUNDARY
     source = LOADERS + "".join(map(kind.format, range(count)))
     assert len(make_project(tmp_path, source).crossings.definitions) == count
 

@@ -115,9 +115,10 @@ def _words(scopes: list[f.ScopeFacts], calls: list[f.Call]) -> dict[str, set[str
             words["fills"].add(scope["name"])
         for store in scope.get("stores", ()):
             own = _is_own_store(store, scope, scopes)
-            if own or (store.value and store.value[0] != f.CONST):
+            is_object = store.value and store.value[0] != f.CONST
+            if own or is_object:
                 words["member" if own else "store"].add(store.attribute)
-            if own and store.owner[1] == "cls" and store.value and store.value[0] != f.CONST:
+            if own and store.owner[1] == "cls" and is_object and not store.adds:
                 words["store"].add(store.attribute)
     for name, bindings in scopes[0]["names"].items():
         if bindings[-1].adds:

@@ -76,6 +76,8 @@ class Boundaries:
         varies = len(ev.calls.callees(index, ev.any_frame(scope))) > 1 or scope.tests
         contexts = self._contexts(scope) if conditional or varies else [(ev.any_frame(scope), 0)]
         for frame, doubt in contexts:
+            # One that is left with nothing would not even find the boundary.
+            ev.budget.renew(max(ev.budget.left, limits.RECEIVER))
             if frame.arguments and is_skipped(ev, clock, frame, on_self=True):
                 continue
             for name, callee, origin, bound in self._matches(module, index, frame):
