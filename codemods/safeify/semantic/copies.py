@@ -101,14 +101,15 @@ class Copies:
         project = self._project
         names = [tuple(name.split(".")) for name in project.catalog.effects.calls(kind)]
         spellings = {words[start:] for words in names for start in range(len(words))}
-        paths = dict.fromkeys(path for words in names for path in project.files_using(words[-1]))
+        lasts = sorted({words[-1] for words in names})
+        paths = dict.fromkeys(path for last in lasts for path in project.files_using(last))
         return [
             path
             for path in paths
             if any(
                 words in spellings and project.global_kinds(path).get(words[0]) == "import"
-                for code in self._files.code_in(path)
-                for words, _ in project.summary(code).passed
+                for summary in project.summaries_with(path, *lasts)
+                for words, _ in summary.passed
             )
         ]
 

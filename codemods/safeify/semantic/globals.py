@@ -14,7 +14,7 @@ from safeify.semantic import nodes
 from safeify.semantic.files import Files, Site
 from safeify.semantic.found import Found
 from safeify.semantic.references import Global, Reference, References
-from safeify.semantic.uses import Uses
+from safeify.semantic.uses import Reach, Uses
 from safeify.semantic.values import WHOLE, Part, Use, first_key, overlap
 
 # A `doubt` is a call of code that cannot be read, and that may change the object.
@@ -244,8 +244,8 @@ class Globals:
 
     # --- What the project does to one variable
 
-    def _writes(self, variable: Global) -> Found[Access]:
-        """All that rebinds it or changes its object, anywhere in the project."""
+    def _writes(self, variable: Global, reach: Reach = "everywhere") -> Found[Access]:
+        """All that rebinds it or changes its object, following each mention as far as `reach`."""
         references = self.references.to(variable)
         found, complete = list(self._computed_writes(variable)), references.complete
         for reference in references:
@@ -253,13 +253,13 @@ class Globals:
                 found += [a for a in self._through(reference) if a.binding == variable]
             elif reference.origin == variable and self._may_lead_to_a_change(reference):
                 # Once the answer is incomplete anyway, the far ways are not worth their cost.
-                uses = self._uses.of(reference.site, "everywhere" if complete else "here")
+                uses = self._uses.of(reference.site, reach if complete else "here")
                 complete &= not uses.met_limit
                 in_parent = tuple(use for use in uses if not use.value.in_worker)
                 found += self._of_object(reference, Found(in_parent))
         found += self._through_instances(variable)
         for twin in self._bound_with(variable):
-            found += [write for write in self.writes(twin) if write.kind != "bind"]
+            found += [write for write in self.writes(twin, reach) if write.kind != "bind"]
         writes = (access for access in found if access.kind not in ("read", "doubt"))
         return Found(tuple(dict.fromkeys(writes)), complete)
 

@@ -18,6 +18,7 @@ from safeify.semantic.globals import ANY_NAME, NAME_ONLY, Access
 from safeify.semantic.idle_writes import is_idle
 from safeify.semantic.model import Model
 from safeify.semantic.references import Global
+from safeify.semantic.uses import Reach
 from safeify.semantic.values import WHOLE, first_key
 from safeify.sources.entry_points import is_unimportable
 
@@ -80,16 +81,17 @@ class Lacks:
         return is_captured and function.file.flow.is_main_only(function.node)
 
     def _of_read(self, launch: Launch, read: Access, run: Run) -> Iterator[Lack]:
+        reach = self._workers.reach(launch)
         for variable in dict.fromkeys([read.binding, read.origin]):
             for write in self._shared_objects.get(variable, ()):
                 is_read = write.kind == "bind" or (read.part != NAME_ONLY and write.affects(read))
                 if is_read and not self.is_provided(launch, run.entry, write, read):
                     yield Lack(write, read, run, None)
-            for write in self._writes(variable):
+            for write in self._writes(variable, reach):
                 if not write.affects(read) or (read.part == NAME_ONLY and write.kind != "bind"):
                     continue
                 yield from self._of_write(launch, write, read, run)
-        for write in self._writes_before_import(read.binding):
+        for write in self._writes_before_import(read.binding, reach):
             yield from self._of_write(launch, write, read, run)
 
     def _of_write(self, launch: Launch, write: Access, read: Access, run: Run) -> Iterator[Lack]:
@@ -97,7 +99,7 @@ class Lacks:
         if not is_provided and (prelude := self._prelude(write, launch)):
             yield Lack(write, read, run, prelude)
 
-    def _find_writes_before_import(self, variable: Global) -> list[Access]:
+    def _find_writes_before_import(self, variable: Global, reach: Reach) -> list[Access]:
         """The writes that decide its value, because its module is first imported after them."""
         file, sources = self._model.file(variable.path), []
         for binder in filter(file.runs_on_import, self._globals.binders(variable)):
@@ -111,7 +113,7 @@ class Lacks:
             for source in sources
             if source.kind == "read" and source.origin.path != variable.path
             for each in dict.fromkeys([source.binding, source.origin])
-            for write in self._writes(each)
+            for write in self._writes(each, reach)
             if write.affects(source) and (write.kind == "bind" or source.part != NAME_ONLY)
         ]
         imports = self._order.late_imports(variable.path) if writes else []
@@ -121,11 +123,11 @@ class Lacks:
             if any(self._order.precedes(write.site, site) for site in imports)
         ]
 
-    def _find_writes(self, variable: Global) -> list[Access]:
+    def _find_writes(self, variable: Global, reach: Reach) -> list[Access]:
         """Those that may leave the parent with another value than a fresh import gives."""
         if not self._globals.may_be_written(variable):
             return []
-        writes = self._globals.writes(variable)
+        writes = self._globals.writes(variable, reach)
         late = [
             write
             for write in writes

@@ -18,6 +18,7 @@ from safeify.semantic.calls import Visit
 from safeify.semantic.files import Site
 from safeify.semantic.globals import Access
 from safeify.semantic.references import Global
+from safeify.semantic.uses import Reach
 from safeify.semantic.values import first_key
 
 # What pickle and libraries call on an object that travels inside another.
@@ -65,6 +66,7 @@ class Workers:
         self.reads = cache(self._reads)
         self.own_writes = cache(self._own_writes)
         self.is_hidden = cache(self._is_hidden)
+        self.reach = cache(self._reach)
         self.starts = cache(self._starts)
         self.imported_by = cache(self._imported_by)
 
@@ -150,6 +152,10 @@ class Workers:
 
     def is_complete(self, launch: Launch) -> bool:
         return all(self.model.calls.run_by(entry).complete for entry in launch.entries)
+
+    def _reach(self, launch: Launch) -> Reach:
+        """How far to follow its globals. Not far, if it is listed as not examined in any case."""
+        return "everywhere" if self.is_complete(launch) else "here"
 
     def _passengers(self, launch: Launch) -> Iterator[WorkerEntry]:
         """Callables inside what is sent, which a library's code calls, as it does transforms."""
@@ -246,7 +252,10 @@ class Workers:
             if [each.kind for each in definitions] == ["class"] and variables.may_be_written(
                 variable
             ):
-                keys = {first_key(write.part) for write in variables.writes(variable)}
+                keys = {
+                    first_key(write.part)
+                    for write in variables.writes(variable, self.reach(launch))
+                }
                 for key in sorted(filter(None, keys)):
                     if not self.model.attribute(self.model.cls(definitions[0]), key).always_set:
                         yield from self._attribute_reads(launch, variable, key)
