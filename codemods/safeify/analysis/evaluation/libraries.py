@@ -12,6 +12,7 @@ from safeify.analysis.evaluation import values as v
 from safeify.analysis.evaluation.alternatives import without_substituted
 from safeify.analysis.evaluation.builtins import ANY_MEMBER, Builtins
 from safeify.analysis.evaluation.callers import function_of
+from safeify.analysis.evaluation.command_lines import PARSE, open_options
 from safeify.analysis.evaluation.engine import Engine
 from safeify.analysis.evaluation.holders import may_be_kept
 from safeify.analysis.evaluation.parameters import is_keyword
@@ -203,6 +204,8 @@ class Libraries:
         )
         if name != callee.name:
             callee = self._ev.make(Library, name)
+        if name == PARSE and (files := open_options(self._ev, arguments)):
+            return self.named(name + "()") | files
         special = self.builtins.call(name, arguments)
         if special is None and (passthrough := self._catalog.passthroughs.get(name)):
             special = self._pass_through(passthrough, callee, arguments)
