@@ -15,7 +15,7 @@ from safeify.rules.state.readers import Readers, where
 from safeify.rules.state.rebuilding import Rebuilder
 from safeify.rules.state.wording import advice_for
 from safeify.semantic import nodes
-from safeify.semantic.attributes import AttributeAccess
+from safeify.semantic.attributes import AttributeAccess, accesses_in
 from safeify.semantic.references import Global
 
 _GIVE_NUMBERS = ("float", "int", "len", "max", "min", "sum")
@@ -144,7 +144,33 @@ def plan_cache(hazard: Hazard, readers: Readers, rebuilder: Rebuilder) -> Plan:
     plans.check_is_alone(hazard, plans.REMAKE)
     if not all(map(hazard.made_in, hazard.values)):
         raise Refused("it is made outside the class", plans.REMAKE)
-    return plans.remade(hazard, rebuilder)
+    return plans.remade(hazard, rebuilder).doubting(_remembered(hazard, readers, rebuilder))
+
+
+def _remembered(hazard: Hazard, readers: Readers, rebuilder: Rebuilder) -> str | None:
+    """A doubt, if the parent fills a memo with results that a worker may not get again."""
+    model = hazard.model
+    given = (site.at(each) for site in hazard.makers for each in getattr(site.node, "args", ()))
+    memoised = [function for site in given for function in site.resolve().functions]
+    if not (memoised and readers.in_workers(hazard.reads)):
+        return None
+    fillers = (r for r in hazard.reads if model.calls.runs_in(r.site.inside).parent)
+    if not (filler := next(fillers, None)):
+        return None
+    start = f"{where(filler)} fills it in the parent, and"
+    for visits in map(model.calls.below, memoised):
+        if not visits.complete:
+            return f"{start} too much code runs to tell if a worker gets the same results"
+        for site in (model.site(visit.function) for visit in visits if not visit.guessed):
+            for call in map(site.at, nodes.calls_in(site.node)):
+                if model.effects(call).does("varies", "drifts", "draws", "measures"):
+                    return f"{start} {call.where} would give a worker another result"
+            method = model.classes.method_around(site)
+            is_own = method and method.owner in hazard.home.relatives
+            for read in accesses_in(method) if method and is_own else ():
+                if not rebuilder.is_stable(read.name):
+                    return f"{start} its results depend on `{read.name}`, which may change"
+    return None
 
 
 def plan_index(hazard: Hazard, readers: Readers, rebuilder: Rebuilder) -> Plan | None:

@@ -19,11 +19,13 @@ from safeify.semantic.values import Use
 
 _SHARE = "use a `multiprocessing.Manager().Lock()`, which all processes share"
 
+_UNDONE_BY = {"acquire": "release", "release": "acquire"}
 _ONLY_EXCLUDES = ("release", "wait", "wait_for", "notify", "notify_all")
 
 
 def plan_lock(hazard: Hazard, readers: Readers, rebuilder: Rebuilder) -> Plan:
-    doubts = [_check_what_it_guards(hazard, read) for read in readers.in_workers(hazard.reads)]
+    in_workers = [] if _is_for_one_process(hazard) else readers.in_workers(hazard.reads)
+    doubts = [_check_what_it_guards(hazard, read) for read in in_workers]
     if hazard.set_from_outside or any(_is_passed_in(hazard, value) for value in hazard.values):
         plan = _lock_from_elsewhere(hazard)
     elif hazard.nested:
@@ -169,6 +171,18 @@ def _holds_only_locks(hazard: Hazard) -> bool:
 # --- What a lock guards
 
 
+def _is_for_one_process(hazard: Hazard) -> bool:
+    """Whether its class compares process ids, and so is written for a lock in each process."""
+    return any(
+        hazard.model.effects(method.site.at(call)).does("gives-process")
+        for cls in hazard.home.lineage
+        for method in cls.own_methods
+        for test in nodes.own_nodes(method.node)
+        if isinstance(test, ast.Compare)
+        for call in nodes.calls_in(test)
+    )
+
+
 def _check_what_it_guards(hazard: Hazard, read: AttributeAccess) -> str | None:
     """Raises `Refused` if it guards what all processes reach. Returns a doubt if it may."""
     model, locked = hazard.model, _locked(read)
@@ -254,13 +268,15 @@ def _serves_many_tasks(hazard: Hazard) -> bool:
 
 
 def _left_acquired(hazard: Hazard, readers: Readers) -> str | None:
-    """A doubt, if the parent may hold the lock as a worker that uses it starts."""
-    releasers = {read.site.inside for read in hazard.reads if _method_called(read) == "release"}
+    """A doubt, if the parent may have moved its count by the time that a worker uses it."""
+    calls = {(read.site.inside, _method_called(read)) for read in hazard.reads}
     for read in hazard.reads if readers.in_workers(hazard.reads) else ():
-        function = read.site.inside
-        is_kept = _method_called(read) == "acquire" and function not in releasers
+        function, called = read.site.inside, _method_called(read)
+        is_kept = called in _UNDONE_BY and (function, _UNDONE_BY[called]) not in calls
         if is_kept and (read.in_constructor or hazard.model.calls.runs_in(function).parent):
-            return f"{where(read)} leaves it acquired, and a new one would be free"
+            if called == "acquire":
+                return f"{where(read)} leaves it acquired, and a new one would be free"
+            return f"{where(read)} releases it, and a new one would not have counted that"
     return None
 
 

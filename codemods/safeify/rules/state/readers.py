@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterator
 from functools import cached_property
 
-from safeify.analysis.model import Definition, Passage, WorkerEntry
+from safeify.analysis.model import Definition, Passage, Resolved, WorkerEntry
 from safeify.semantic import nodes
 from safeify.semantic.attributes import AttributeAccess, accesses_in
 from safeify.semantic.calls import Visit
@@ -54,7 +55,23 @@ class Readers:
         calls, workers = self._model.calls, self._model.project.crossings.workers
         searches = [calls.run_by(entry, guesses=True) for entry in self.entries]
         searches += [calls.run_by(entry) for entry in workers if not self._is_for_a_sibling(entry)]
+        searches += [
+            calls.below(each.definition, guesses=True) for each in self._called_on_arguments()
+        ]
         return {visit.function: visit for visits in reversed(searches) for visit in visits}
+
+    def _called_on_arguments(self) -> Iterator[Method]:
+        """The class's methods that an entry calls on a parameter which could not be resolved."""
+        model = self._model
+        for entry in map(model.site, dict.fromkeys(each.function for each in self.entries)):
+            for parameter in (
+                nodes.all_parameters(entry.node) if isinstance(entry.node, nodes.Function) else ()
+            ):
+                for use in model.uses(entry.at(parameter), "here", parts=False):
+                    is_call = use.kind == "method" and use.value.is_itself
+                    method = self._cls.method(use.name) if is_call else None
+                    if method and use.site.resolve() in (Resolved(), Resolved(unknown=True)):
+                        yield method
 
     def in_workers(self, reads: list[AttributeAccess]) -> list[AttributeAccess]:
         """The reads that workers are seen to make of the value that was sent."""
