@@ -51,6 +51,7 @@ class Position:
     advances: tuple[str, ...] = ()  # iterating over it does too
     sets: tuple[str, ...] = ()  # after these, what was read before does not matter
     neutral: tuple[str, ...] = ()  # these depend on no position
+    beneath: tuple[str, ...] = ()  # attributes that give the stream which it reads from
     methods_only: bool = False  # iterating over it, or passing it on, does not
     unbuffered: bool = (
         False  # forked workers can take turns at it, and the program may rely on that

@@ -30,11 +30,10 @@ class Move:
         """A text file cannot tell its position while it is being iterated over."""
         site = self.use.site
         taker = nodes.receiving_call(site.file, site.node)
-        return self.use.kind == "iterate" or nodes.last_name(taker) in (
-            "islice",
-            "reader",
-            "DictReader",
-        )
+        if self.use.kind == "iterate" or isinstance(site.parent, ast.Compare):
+            return True
+        # Any library that is handed it may.
+        return taker is not None and not site.file.is_builtin(taker.func, "getattr")
 
     @property
     def sites(self) -> list[Site]:
@@ -98,12 +97,22 @@ def _effect(model: Model, site: Site, position: Position) -> Effect:
             whence = argument(call, "whence", 1) if name == "seek" else None
             relative = getattr(whence, "value", 0) == 1 or nodes.last_name(whence) == "SEEK_CUR"
             return "steps" if relative else "sets"
+        if name == "fileno" and (taker := nodes.receiving_call(site.file, call)):
+            effects = model.effects(site.at(taker))
+            reads = effects.does("reads-on") and not effects.does("keeps-offset")
+            return "steps" if reads else "none"
         if name not in position.advances:
             return "none"
         whole = name in ("readlines", "fetchall") or (name == "read" and position.tell)
         return "drains" if whole and not call.args else "steps"
+    if isinstance(parent, ast.Attribute) and isinstance(parent.ctx, ast.Load):
+        # A method that is taken, to be called elsewhere, or the stream beneath it.
+        moves = parent.attr in (*position.advances, *position.sets, *position.beneath)
+        return "steps" if moves else "none"
     if position.methods_only:
         return "none"
+    if isinstance(parent, ast.Compare) and isinstance(parent.ops[0], ast.In | ast.NotIn):
+        return "steps" if node is not parent.left else "none"
     if isinstance(parent, ast.For | ast.comprehension) and parent.iter is node:
         stops = any(isinstance(part, ast.Break | ast.Return) for part in nodes.descendants(parent))
         return "steps" if stops else "drains"
@@ -116,6 +125,9 @@ def _effect(model: Model, site: Site, position: Position) -> Effect:
 
 def _effect_of_passing(model: Model, site: Site, position: Position) -> Effect:
     call = model.effects(site)
+    if site.file.is_builtin(call.node.func, "getattr") and len(call.node.args) > 1:
+        name = nodes.string(call.node.args[1])  # One that is computed may be any method.
+        return "drains" if name is None else "steps" if name in position.advances else "none"
     if call.is_own or call.does("inspects", "keeps-offset", "closes", "adds"):
         return "none"
     if call.does("seeks"):

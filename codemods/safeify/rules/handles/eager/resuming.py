@@ -6,6 +6,7 @@ import ast
 
 from safeify.rules.diagnosis import Refused
 from safeify.rules.handles import sharing
+from safeify.rules.handles.attributes import HandleAttribute
 from safeify.rules.handles.eager.group import Group
 from safeify.rules.handles.eager.position import Move, Reading
 from safeify.rules.handles.exposure import runs_in_parent
@@ -23,7 +24,7 @@ _SEEK = "seek before each read, or open it in the method that reads it"
 def resume(groups: list[Group], reading: Reading, events: FileEvents) -> None:
     """Has the position saved, or else the first reads made again."""
     group, root = groups[0], groups[0].root
-    steps = reading.steps or [move for move in reading.onward if _precedes_workers(move, events)]
+    steps = reading.steps or [m for m in reading.onward if _precedes_workers(m, root, events)]
     if not reading.onward or not (steps or reading.opening or reading.is_moved):
         return
     first = (steps or reading.onward)[0].use.site
@@ -78,12 +79,14 @@ def resume(groups: list[Group], reading: Reading, events: FileEvents) -> None:
         recipe.replay.append(call)
 
 
-def _precedes_workers(move: Move, events: FileEvents) -> bool:
+def _precedes_workers(move: Move, root: HandleAttribute, events: FileEvents) -> bool:
     """Whether the parent is seen to make a read, and then to start workers.
 
     Even one that is written to read to the end may be left half-way, as a generator can be.
     """
     calls = events.model.calls
+    if move.use.when.inside.name == "__getattr__":  # Its callers are written as calls of others.
+        return not sharing.is_sent_per_task(root)
     if calls.runs_in(move.use.when.inside).only_worker:
         return False
     starts = (c for c in calls.above(move.use.when) if calls.runs_in(c.inside).parent)

@@ -70,6 +70,8 @@ def check_statement(use: Use, uses: list[Use], openings: list[Opening]) -> Itera
             f"it has temporary tables ({call.where}), which a new connection would not see",
             "use ordinary tables, or make them in each worker",
         )
+    if not known and any(map(_SETTING.match, texts or ())):
+        yield f"a caller sets it up through {call.where}, and a new connection would lack that"
     changes = [
         text
         for text in texts or ()
