@@ -67,7 +67,35 @@ class Callers:
             or scope.name == "__call__"
             or (not scope.module.is_test and all(caller.module.is_test for caller in callers))
         )
+        if not sites and not scope.is_method:
+            sites = list(self._relayed().get(scope, ()))
         return list(dict.fromkeys(sites)), is_open
+
+    def _relayed(self) -> dict[Scope, list[tuple[Arguments, int]]]:
+        """What workers give to a function that reaches them through a helper's parameter."""
+        ev, key = self._ev, ("relayed",)
+        if key not in ev.memo:
+            found = ev.memo[key] = {}
+            for relay in self._forwarding.relays():
+                for scope, site in ev.budget.apart(limits.RECEIVER, self._relay, *relay)[0]:
+                    found.setdefault(scope, []).append(site)
+        return ev.memo[key]  # type: ignore[no-any-return]
+
+    def _relay(
+        self, module: Module, index: int, function: f.Expr
+    ) -> list[tuple[Scope, tuple[Arguments, int]]]:
+        """Each call of the helper is kept apart, so that a function gets only its own arguments."""
+        ev = self._ev
+        helper = ev.any_frame(module.scope_of_call(index))
+        caller = Caller(module, index, shift=self._forwarding.shift(module, index), handed=True)
+        return [
+            (value.scope, (passed, doubt))
+            for given, doubt in self.arguments_of(helper)[0]
+            for frame in [ev.frame(helper.scope, helper.outer, None, given)]
+            for value in ev.evaluate(function, frame)
+            if type(value) is v.Function
+            for passed in self.passed(caller, frame)
+        ]
 
     def _frame_of(self, caller: Caller, callee: Frame) -> Frame | None:
         """Where a call runs, given the receiver and the closure of the frame that it starts."""

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import cached_property
 
 from safeify.analysis.evaluation import values as v
 from safeify.analysis.evaluation.engine import Engine
+from safeify.analysis.facts import forms as f
 from safeify.analysis.facts.extract import ARGUMENT_TUPLES
 from safeify.analysis.index.modules import Module
 from safeify.catalog.entries import Boundary
@@ -46,6 +48,19 @@ class Forwarding:
             for key, expr, frame in call.parts
             if key in keys or key in _KEYWORD_DICTS
         ]
+
+    def relays(self) -> Iterator[tuple[Module, int, f.Expr]]:
+        """The calls that run what their own function is given, each with that argument."""
+        for word, boundary in self._boundaries.items():
+            keyword = boundary.runs[0]
+            position = boundary.sends.get(keyword, -1)
+            for module, index in self._ev.program.calls_named(word):
+                call, scope = module.calls[index], module.scope_of_call(index)
+                given = [dict(call.keywords).get(keyword), *call.arguments[position : position + 1]]
+                names = {parameter.name for parameter in scope.parameters}
+                for expr in given:
+                    if expr and expr[0] == f.NAME and expr[1] in names:
+                        yield module, index, expr
 
     @cached_property
     def _boundaries(self) -> dict[str, Boundary]:
