@@ -200,6 +200,26 @@ def test_a_log_from_a_platform_without_fork_shows_what_the_pin_hides(tmp_path, s
     assert (("lambda", "certain", True) in found(result), result.exit_code) == (True, 0)
 
 
+def test_a_cache_that_took_a_methods_name_is_not_taken_for_the_method(tmp_path, safeify):
+    program = """
+        import functools, multiprocessing
+        class Geocoder:
+            def __init__(self):
+                self.locate = functools.lru_cache(8)(self.locate)
+            def locate(self, name):
+                return name
+        def main():
+            multiprocessing.Process(target=print, args=(Geocoder(),)).start()
+    """
+    write_files(tmp_path, program)
+    log = (
+        "_pickle.PicklingError: Can't pickle <functools._lru_cache_wrapper object at 0x7fd8>: "
+        "it's not the same object as __main__.Geocoder.locate"
+    )
+    result = safeify("--from-error", "-", "--format=json", typed=log)
+    assert (found(result), result.exit_code) == ({("unpicklable-state", "observed", True)}, 0)
+
+
 def test_a_pin_that_no_rule_finds_is_named_and_is_no_all_clear(tmp_path, safeify):
     write_files(tmp_path, "import multiprocessing, sys\nmultiprocessing.get_context(sys.argv[1])\n")
     log = """File "main.py", line 2, in <module>\nValueError: cannot find context for 'fork'"""

@@ -18,6 +18,7 @@ from safeify.evidence.suspects import Suspect, Suspects
 from safeify.findings import Route, Step
 
 _COMMON_TYPE = re.compile(r"^(?:_?thread|_io|weakref|dict_|generator|module)|^Buffered|^TextIO")
+_OBJECT = re.compile(r"pickle <([\w.]+) object at ")
 _NOT_IN_WORKER = re.compile("get attribute|has no attribute")
 # What multiprocessing and its kin call a worker's outermost frames.
 _WORKER_FRAMES = ("_bootstrap", "worker", "_process_worker", "_worker_loop")
@@ -158,7 +159,7 @@ class _LogReader:
         elif failure.kind == "main-guard":
             found = [Suspect(each) for each in self._scripts(failure)]
         elif failure.kind == "definition":
-            found = suspects.named(failure)
+            found = self._holding_wrapper(failure, suspects) or suspects.named(failure)
             if not found and "<" in failure.name:  # A library's closure inside one of its handles.
                 found = suspects.holding(failure)
         elif failure.kind == "private-method":
@@ -184,6 +185,13 @@ class _LogReader:
             self.give_up(f"{failure.text}\n  may come from any of {candidates}. {TRY_TRACE}")
         else:
             self._accept(failure, found, suspects)
+
+    def _holding_wrapper(self, failure: LoggedError, suspects: Suspects) -> list[Suspect]:
+        """The attributes that hold a library's wrapper, which has taken a method's name."""
+        wrapper = _OBJECT.search(failure.text)
+        held = suspects.holding(replace(failure, kind="type", name=wrapper[1])) if wrapper else []
+        owners = failure.name.split(".")[:-1]
+        return [each for each in held if each.holding and each.definition.name in owners]
 
     def _runs(self, suspect: Suspect, frames: Route) -> bool:
         """Whether a traceback passes through a method of a class."""
