@@ -43,7 +43,14 @@ def _has_one_value(model: Model, variable: Global) -> bool:
 
 
 def _identity(model: Model, target: Site) -> str | None:
-    """What tells the value of a binding from all others: a constant, or a name in a registry."""
+    """What tells the value of a binding from all others: a constant, an import or a logger."""
+    if isinstance(target.node, ast.alias):
+        # What is taken from one of the project's modules may have been rebound there since.
+        module, level = (getattr(target.parent, part, None) for part in ("module", "level"))
+        imported = model.project.imports(target.path) if module or level else []
+        kinds = {model.globals.kind(Global(path, target.node.name)) for path in imported}
+        is_data = not kinds <= {None, "function", "class"}
+        return None if is_data else f"{level} {module} {target.node.name}"
     value = nodes.assigned_value(target.file, target.node)
     if isinstance(value, ast.Constant):
         return repr(value.value)

@@ -41,6 +41,7 @@ class HandOver:
     name: str  # of the initializer
     doubt: str | None
     may_be_large: bool
+    launch: Launch
 
 
 class Planner:
@@ -118,10 +119,11 @@ class Planner:
             edits = self._for_call(definition, planner)
         assert isinstance(edits[0], DefineInitializer)
         return HandOver(
-            (*edits, *filter(None, (spelling.top_import for spelling in spellings))),
+            (*edits, *launch.edits, *filter(None, (spelling.top_import for spelling in spellings))),
             edits[0].name,
             self.doubt(launch, transfers),
             any(transfer.may_be_large for transfer in transfers),
+            launch,
         )
 
     def _is_late(self, launch: Launch, transfer: Transfer) -> bool:
@@ -330,4 +332,6 @@ def as_fix(handovers: Sequence[HandOver], summary: str = "") -> Fix:
     summary += f"Hand the parent's values to the workers, with {means}."
     if any(each.may_be_large for each in handovers):
         summary += " Unless it is forked, each worker gets a copy of its own."
-    return Fix(summary, edits, doubt=next(filter(None, (h.doubt for h in handovers)), None))
+    places = ((each.launch.behind or each.launch).place for each in handovers)
+    claims = frozenset(f"{place.path}:{place.line}:{place.column}:set-up" for place in places)
+    return Fix(summary, edits, claims, next(filter(None, (h.doubt for h in handovers)), None))

@@ -91,7 +91,9 @@ def transfer(planner: Transfers, settings: list[Site]) -> Transfer:
     """Repeat the calls that set logging up. Raises `Refused`."""
     workers = planner.workers
     try:
-        calls = list(dict.fromkeys(_repeatable_call(planner, each) for each in settings))
+        calls = list(
+            dict.fromkeys(c for each in settings for c in _repeatable_calls(planner, each))
+        )
         found = _repeat(planner, calls)
         repeated = {visit.function for visit in workers.model.calls.below_sites(calls)}
     except Refused:
@@ -162,9 +164,9 @@ def _at_the_parents_level(planner: Transfers, settings: list[Site]) -> Transfer:
     return found
 
 
-def _repeatable_call(planner: Transfers, setting: Site) -> Site:
-    """The outermost call that does nothing but lead to a setting, and precedes the workers."""
-    workers, chosen = planner.workers, None
+def _repeatable_calls(planner: Transfers, setting: Site) -> list[Site]:
+    """The outermost calls that do nothing but lead to a setting, and precede the workers."""
+    workers, chosen = planner.workers, []
     reason = f"the set-up at {setting.where} is not always run before the workers start"
     for caller in workers.model.calls.above(setting):
         site = caller.site
@@ -179,10 +181,21 @@ def _repeatable_call(planner: Transfers, setting: Site) -> Site:
         elif obstacle:
             reason = obstacle if len(caller.route) == 1 else reason
         elif workers.order.always_precedes([site], workers.site(planner.launch)):
-            chosen = site
-    if chosen is None:
+            chosen.append(site)
+    if not chosen:
         raise Refused(reason, _BY_HAND)
-    return chosen
+    calls, starts = workers.model.calls, workers.starts(planner.launch)
+    below = {visit.function for visit in calls.below_sites(chosen)}
+    outermost = [site for site in chosen if site.inside not in below]
+    # A set-up that is run again, as with the options once they are parsed, has the last word.
+    for edge in (edge for function in below for edge in calls.calls_of(function)):
+        site = workers.model.site(edge.place)
+        is_left_out = site not in chosen and edge.caller not in below and not edge.guessed
+        is_set_up = edge.callee in workers.order.frames(setting)
+        if is_left_out and is_set_up and workers.order.prelude(site, starts):
+            raise Refused(f"{site.where} sets it up again, in a way of its own", _BY_HAND)
+    earlier = {s: sum(workers.order.precedes(other, s) for other in outermost) for s in outermost}
+    return sorted(outermost, key=earlier.__getitem__)
 
 
 def _calls_run_by(model: Model, site: Site) -> Iterator[CallEffects]:

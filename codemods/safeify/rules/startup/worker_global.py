@@ -67,7 +67,9 @@ class _Rule:
                 wanted = [i for i in found if not (i.remedy or self._is_constant(i))]
                 for nearest, group in self._by_nearest_launch(launch, wanted):
                     plans += self._plan(nearest, group)
-                items += found
+                    # A helper is first made to pass set-up on. Its own may then run before that.
+                    items += group if nearest.behind else []
+                items += [item for item in found if item not in items]
         self._move_constants([item for item in items if self._is_constant(item)])
         _join(plans)
         diagnoses: dict[object, Diagnosis] = {}
@@ -112,8 +114,8 @@ class _Rule:
     def _by_nearest_launch(
         self, launch: Launch, items: list[_Item]
     ) -> Iterator[tuple[Launch, list[_Item]]]:
-        """A script's own globals go with its tasks, if another module makes the workers."""
-        relayed: dict[tuple[Place, Definition], tuple[Launch, list[_Item]]] = {}
+        """A task's own globals are handed over where it is given to another module's helper."""
+        relayed: dict[tuple[Place, Definition | None], tuple[Launch, list[_Item]]] = {}
         direct = []
         for item in items:
             entries = dict.fromkeys(lack.run.entry for lack in item.lacks)
@@ -122,7 +124,7 @@ class _Rule:
                 direct.append(item)
                 continue
             for relay in (relay for each in found for relay in each):
-                key = relay.place, relay.entries[0].function
+                key = relay.place, None if relay.behind else relay.entries[0].function
                 relayed.setdefault(key, (relay, []))[1].append(item)
         yield launch, direct
         yield from relayed.values()
@@ -304,11 +306,12 @@ def _rank(remedy: Fix | Refusal) -> int:
 
 
 def _join(plans: list[tuple[HandOver, list[_Item]]]) -> None:
-    """Give one fix to the hand-overs that have a global in common, and are of the same grade."""
+    """Give one fix to the hand-overs that have a global or a helper in common, and one grade."""
     groups: list[list[tuple[HandOver, list[_Item]]]] = []
 
     def keys(plan: tuple[HandOver, list[_Item]]) -> set[object]:
-        return {(item.subject, plan[0].doubt is None) for item in plan[1]}
+        shared = [*(item.subject for item in plan[1]), *filter(None, [plan[0].launch.behind])]
+        return {(each, plan[0].doubt is None) for each in shared}
 
     for plan in plans:
         near = [group for group in groups if any(keys(plan) & keys(other) for other in group)]

@@ -10,6 +10,7 @@ from functools import cache, cached_property
 from safeify.analysis.model import Definition, Place, SentClass, WorkerEntry
 from safeify.catalog.startup import Launcher
 from safeify.findings import Route, Step
+from safeify.rewrite.edits import Edit
 from safeify.rules.context import Context
 from safeify.rules.startup.order import Order
 from safeify.semantic import nodes
@@ -32,6 +33,9 @@ class Launch:
     place: Place
     launcher: Launcher | None  # None if the catalog does not say how it takes set-up
     entries: list[WorkerEntry] = field(default_factory=list)
+    # For a call of a helper: the launch in it, and the edits that make it pass set-up on.
+    behind: Launch | None = None
+    edits: tuple[Edit, ...] = ()
 
     @property
     def where(self) -> str:
