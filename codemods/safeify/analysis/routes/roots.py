@@ -70,7 +70,7 @@ class Roots:
         root = Root(arguments.place, sent, mode, route, call.doubt, start_method=call.start_method)
         root.call = call
         # The data of a task is pickled on every platform, so only its function must be known.
-        is_cut = boundary.at_start and ev.budget.was_cut
+        is_cut = ev.budget.was_cut and (boundary.at_start or sent.keys() <= {v.OPAQUE})
         cuts = ev.budget.cuts
         for keyword in boundary.runs:
             given = ev.libraries.chosen(
