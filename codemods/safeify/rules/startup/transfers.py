@@ -25,6 +25,8 @@ from safeify.semantic.references import Global
 from safeify.semantic.types import Types
 from safeify.semantic.values import first_key
 
+_ORDERINGS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
+_LOOK_UPS = frozenset({"globals", "locals", "vars", "hasattr", "getattr", "__dict__"})
 _DESCRIPTORS = frozenset({"staticmethod", "classmethod", "property"})
 _DISPLAYS: dict[type, str] = {
     ast.List: "builtins.list",
@@ -165,12 +167,15 @@ class Transfers:
             return True
         importers = set(project.importers(path)).intersection(project.files_using(name))
         files = map(self._model.file, sorted({path, *importers}))
-        if any(nodes.string(n) == name for file in files for n in file.parsed.walk_naming(name)):
-            return True  # as in `"total" in globals()` and `hasattr(module, "total")`
+        strings = (f.site(n) for f in files for n in f.parsed.walk_naming(name))
+        if any(nodes.string(each.node) == name and _looks_up_a_name(each) for each in strings):
+            return True
+        if self._model.file(path).global_named("NameError").loads:
+            return True
         runs = {run.function for run in self.workers.runs(self.launch)}
         references = self._globals.references.to(variable)
         loads = (each.site for each in references if each.kind == "load")
-        return any(s.file.flow.may_catch(s.node, "NameError") for s in loads if s.inside in runs)
+        return any(_is_tried(load) for load in loads if load.inside in runs)
 
     def _rebind_other_names(self, transfer: Transfer, need: Need, *, every: bool) -> None:
         """Workers may know the object, or a part that is replaced, by a name of their own."""
@@ -416,3 +421,19 @@ class Transfers:
             classes = {cls for each in values if each for cls in each.resolve().instances}
         found = self._model.classes.all_of(classes)
         return found[0] if len(found) == 1 else None
+
+
+def _is_tried(load: Site) -> bool:
+    """Whether code goes on if the name is unset, in another way than if it is None."""
+    outer = load.parent
+    is_ordered = isinstance(outer, ast.Compare) and type(outer.ops[0]) in _ORDERINGS
+    none_fails = isinstance(outer, ast.Attribute | ast.Subscript) and outer.value is load.node
+    none_fails |= is_ordered
+    none_fails |= isinstance(outer, ast.BinOp) and not isinstance(outer.op, ast.Mod)
+    return load.file.flow.may_catch(load.node, "NameError") and not none_fails
+
+
+def _looks_up_a_name(string: Site) -> bool:
+    """As in `"total" in globals()` and `hasattr(module, "total")`."""
+    words = map(nodes.last_name, nodes.descendants(string.parent or string.node))
+    return isinstance(string.parent, ast.Compare) or not _LOOK_UPS.isdisjoint(words)

@@ -127,7 +127,7 @@ class _Rule:
                 key = relay.place, None if relay.behind else relay.entries[0].function
                 relayed.setdefault(key, (relay, []))[1].append(item)
         yield launch, direct
-        yield from relayed.values()
+        yield from sorted(relayed.values(), key=lambda pair: pair[0].place)
 
     def _move_constants(self, items: list[_Item]) -> None:
         for path in dict.fromkeys(item.subject[0] for item in items):
