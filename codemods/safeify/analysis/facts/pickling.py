@@ -57,8 +57,21 @@ def summarise_pickling(method: ast.FunctionDef) -> Pickling:
         for node in ast.walk(call)
         if isinstance(node, ast.Constant) and isinstance(node.value, str)
     ]
-    summary.update({"form": "all-but", "named": strings + keywords + reset})
+    swapped = {part for node in nodes if _swaps_one_object(node) for part in ast.walk(node)}
+    constants = (n for n in nodes if isinstance(n, ast.Constant) and n not in swapped)
+    keys = [node.value for node in constants if isinstance(node.value, str)]
+    summary.update({"form": "all-but", "named": keys + keywords + reset})
     return summary
+
+
+def _swaps_one_object(node: ast.AST) -> bool:
+    """Whether it acts only where a value `is` some object, so that any other is still sent."""
+    match node:
+        case ast.For(body=[only]):
+            return _swaps_one_object(only)
+        case ast.If(ast.Compare(_, [ast.Is()], [other]), _, []):
+            return not isinstance(other, ast.Constant)
+    return False
 
 
 def _word(node: ast.AST) -> str:
