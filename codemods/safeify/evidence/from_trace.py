@@ -88,15 +88,19 @@ def evidence_from_trace(project: Project, run: Run) -> Evidence:
         unresolved=died_early or reader.has_stray,
     )
     # What a worker died of as it started is in no message, but its traceback tells.
-    deaths = [each["text"] for each in run.events("trouble") if each["stage"] == "start"]
+    deaths = [each["text"] for each in run.events("trouble") if _tells_of_a_start(each)]
     if not deaths:
         return evidence
     log = read_log("\n".join(dict.fromkeys(deaths)), project.catalog)
     return Evidence.joined(project, [evidence, evidence_from_log(project, log)])
 
 
+def _tells_of_a_start(trouble: Record) -> bool:
+    return trouble["stage"] == "start" and bool(trouble["text"])
+
+
 def _died_starting(finder: SourceFinder, run: Run) -> Iterator[Lead]:
-    has_failed = run.status != 0 or any(each["stage"] == "run" for each in run.events("trouble"))
+    has_failed = run.status != 0 or not all(map(_tells_of_a_start, run.events("trouble")))
     if run.ending == "exit" and has_failed and not run.events("result"):
         frames = (frame for record in run.events("child") for frame in record["site"])
         located = ((path, line) for file, line in frames if (path := finder.file_here(file)))

@@ -68,6 +68,7 @@ def watch_process(module: Any) -> None:
     def _bootstrap(process: Any, *arguments: Any, **keywords: Any) -> Any:
         global _next_result
         _next_result = 0.0
+        record.write({"event": "running"})
         _watch_printed_errors()
         status = bootstrap(process, *arguments, **keywords)
         if status == 0 and "PoolWorker" not in process.name:
@@ -94,8 +95,9 @@ def watch_exits(module: Any) -> None:
             # Some libraries crash as Python shuts down, when the work is done.
             is_done = status < 0 and record.has_written(popen.pid, "result")
             if not is_done and not record.has_written(popen.pid, "trouble"):
+                stage = "run" if record.has_written(popen.pid, "running") else "start"
                 error = f"exit status {status}"
-                record.write({"event": "trouble", "stage": "run", "error": error, "text": ""})
+                record.write({"event": "trouble", "stage": stage, "error": error, "text": ""})
         return status
 
     setattr(module.Popen, name, watched)

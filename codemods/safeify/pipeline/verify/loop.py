@@ -299,6 +299,8 @@ class _Verification:
         pinned = self._runner.result([], "spawn", _ORIGINAL).worker_methods
         if "fork" in pinned - runs["spawn"].worker_methods:
             self._notes.append("The original asked for fork by name, in its spawn run too.")
+        for trouble in runs["spawn"].troubles[:1] if final["spawn"].passed else ():
+            self._notes.append(f"It passes though {trouble}. The original does the same.")
         fixed = [each for each in outcome.findings if each.fixed]
         is_exercised = {each: observations.is_exercised(each, *sites) for each in fixed}
         return Verdict(
