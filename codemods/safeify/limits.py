@@ -97,6 +97,10 @@ GUESSES_ELSEWHERE = 1
 # Functions that one search of the call graph enters. A worker of a large framework runs hundreds.
 FUNCTIONS_BELOW = 1500
 FUNCTIONS_ABOVE = 400
+# The searches for one start of workers that may meet a limit, each at great cost. Its other globals
+# and settings are then followed only where they are named, and up through this many functions.
+CUT_SEARCHES_OF_A_LAUNCH = 4
+FUNCTIONS_NEARBY = 25
 # Expressions through which one value is followed.
 STEPS_OF_A_VALUE = 3000
 # Files in which one value is looked for, over all the attributes that it is stored in.

@@ -135,3 +135,29 @@ def test_a_fix_is_held_back_where_deep_copies_are_too_many(tmp_path, monkeypatch
     result = rewrite(tmp_path, {"main.py": SENDER, **BYSTANDERS, "twins.py": twins})
     (finding,) = result.summary
     assert finding.endswith(" fixed") == is_fixed
+
+
+def test_a_plain_write_is_found_after_the_searches_of_a_launch_were_cut(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "STEPS_OF_A_VALUE", 3)
+    monkeypatch.setattr(limits, "CUT_SEARCHES_OF_A_LAUNCH", 1)
+    source = """
+        import multiprocessing
+
+        TABLE = []
+        RATE = 1
+
+        def describe():
+            a = TABLE; b = a; c = b; d = c
+            return d
+
+        def work(item):
+            return len(TABLE) + RATE
+
+        def main():
+            global RATE
+            RATE = 2
+            multiprocessing.Pool().map(work, [1])
+    """
+    result = rewrite(tmp_path, source)
+    assert [finding.symbol for finding in result.findings] == ["RATE"]
+    assert any("too many widely used globals" in place.reason for place in result.unexamined)

@@ -232,18 +232,19 @@ class Calls:
         where: Site | Place,
         *,
         guesses: bool = False,
+        most: int | None = None,
         also: Callable[[Caller], Iterable[Caller]] = lambda caller: (),
     ) -> Found[Caller]:
         """A place, and then the calls that lead to it, nearest first.
 
         Incomplete only at a limit. Ask `callers` whether one function's callers are all known.
-        `also` gives further places that run the code which a caller is in.
+        `most` lowers that limit, and `also` gives further places that run a caller's code.
         """
         found = [self.at(where)]
         seen: set[Definition] = set()
         for caller in found:
             if caller.inside not in seen:
-                if len(seen) >= limits.FUNCTIONS_ABOVE:
+                if len(seen) >= (most or limits.FUNCTIONS_ABOVE):
                     return Found(tuple(found), complete=False)
                 seen.add(caller.inside)
                 found += [outer for outer in self.outwards(caller) if guesses or not outer.guessed]

@@ -248,6 +248,10 @@ class Globals:
         """All that rebinds it or changes its object, following each mention as far as `reach`."""
         references = self.references.to(variable)
         found, complete = list(self._computed_writes(variable)), references.complete
+        if (
+            self.kind(variable) is None
+        ):  # Nothing is known of an object that only a computed name binds.
+            reach = "here"
         for reference in references:
             if reference.kind == "bind":
                 found += [a for a in self._through(reference) if a.binding == variable]

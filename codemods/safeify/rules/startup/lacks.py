@@ -18,7 +18,6 @@ from safeify.semantic.globals import ANY_NAME, NAME_ONLY, Access
 from safeify.semantic.idle_writes import is_idle
 from safeify.semantic.model import Model
 from safeify.semantic.references import Global
-from safeify.semantic.uses import Reach
 from safeify.semantic.values import WHOLE, first_key
 from safeify.sources.entry_points import is_unimportable
 
@@ -81,17 +80,16 @@ class Lacks:
         return is_captured and function.file.flow.is_main_only(function.node)
 
     def _of_read(self, launch: Launch, read: Access, run: Run) -> Iterator[Lack]:
-        reach = self._workers.reach(launch)
         for variable in dict.fromkeys([read.binding, read.origin]):
             for write in self._shared_objects.get(variable, ()):
                 is_read = write.kind == "bind" or (read.part != NAME_ONLY and write.affects(read))
                 if is_read and not self.is_provided(launch, run.entry, write, read):
                     yield Lack(write, read, run, None)
-            for write in self._writes(variable, reach):
+            for write in self._writes(launch, variable):
                 if not write.affects(read) or (read.part == NAME_ONLY and write.kind != "bind"):
                     continue
                 yield from self._of_write(launch, write, read, run)
-        for write in self._writes_before_import(read.binding, reach):
+        for write in self._writes_before_import(launch, read.binding):
             yield from self._of_write(launch, write, read, run)
 
     def _of_write(self, launch: Launch, write: Access, read: Access, run: Run) -> Iterator[Lack]:
@@ -99,7 +97,7 @@ class Lacks:
         if not is_provided and (prelude := self._prelude(write, launch)):
             yield Lack(write, read, run, prelude)
 
-    def _find_writes_before_import(self, variable: Global, reach: Reach) -> list[Access]:
+    def _find_writes_before_import(self, launch: Launch, variable: Global) -> list[Access]:
         """The writes that decide its value, because its module is first imported after them."""
         file, sources = self._model.file(variable.path), []
         for binder in filter(file.runs_on_import, self._globals.binders(variable)):
@@ -113,7 +111,7 @@ class Lacks:
             for source in sources
             if source.kind == "read" and source.origin.path != variable.path
             for each in dict.fromkeys([source.binding, source.origin])
-            for write in self._writes(each, reach)
+            for write in self._writes(launch, each)
             if write.affects(source) and (write.kind == "bind" or source.part != NAME_ONLY)
         ]
         imports = self._order.late_imports(variable.path) if writes else []
@@ -123,11 +121,11 @@ class Lacks:
             if any(self._order.precedes(write.site, site) for site in imports)
         ]
 
-    def _find_writes(self, variable: Global, reach: Reach) -> list[Access]:
+    def _find_writes(self, launch: Launch, variable: Global) -> list[Access]:
         """Those that may leave the parent with another value than a fresh import gives."""
         if not self._globals.may_be_written(variable):
             return []
-        writes = self._globals.writes(variable, reach)
+        writes = self._workers.writes(launch, variable)
         late = [
             write
             for write in writes
@@ -137,7 +135,8 @@ class Lacks:
         is_fixed = self._globals.is_immutable(variable)  # Only a binding can then matter.
         if not (writes.complete or (is_fixed and self._globals.references.to(variable).complete)):
             self._unfinished.add(variable)
-        is_empty = bool(late) and self._starts_empty(variable, writes.items)
+        removes = any(write.kind == "remove" for write in late)
+        is_empty = removes and self._starts_empty(variable, writes.items)
         return [
             write
             for write in late
@@ -149,10 +148,11 @@ class Lacks:
         is_imported = any(run.function.place.path == write.path for run in workers.runs(launch))
         if is_imported and self._order.runs_on_import(write.site):
             return None
-        prelude = self._order.prelude(
-            write.site, [site, *workers.starts(launch)]
-        ) or self._order.prelude_through_framework(write.site, site, workers.imported_by)
-        if not prelude and self._order.is_cut_short(write.site, site):
+        order, reach = self._order, launch.reach
+        prelude = workers.prelude(launch, write.site) or order.prelude_through_framework(
+            write.site, site, workers.imported_by, reach
+        )
+        if not prelude and reach == "everywhere" and order.is_cut_short(write.site, site):
             name = write.binding.name
             reason = f"too much code leads here to tell if `{name}` is set before workers start"
             self._context.unexamined(write.path, write.line, reason)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import PurePosixPath
 
+from safeify import limits
 from safeify.analysis.model import Definition, Place
 from safeify.catalog.startup import Launcher
 from safeify.findings import Step
@@ -16,6 +17,7 @@ from safeify.semantic.calls import Caller
 from safeify.semantic.files import Site
 from safeify.semantic.found import Found
 from safeify.semantic.model import Model
+from safeify.semantic.uses import Reach
 from safeify.semantic.values import KEPT, Use
 from safeify.sources.entry_points import is_unimportable
 
@@ -35,10 +37,9 @@ class Order:
     def __init__(self, model: Model) -> None:
         self._model = model
         self._project = model.project
-        self._cut_short: set[Site] = set()
-        self.frames = cache(self._frames)
+        self._frames = cache(self._find_frames)
         self._is_in_a_partial = cache(self._find_partial)
-        self.parent_frames = cache(self._parent_frames)
+        self._parent_frames = cache(self._find_parent_frames)
         self.late_imports = cache(self._late_imports)
         self.starts_of = cache(self._starts_of)
 
@@ -49,18 +50,26 @@ class Order:
     def is_on_import(self, caller: Caller) -> bool:
         return caller.inside.kind == "module" and self.runs_on_import(caller.site)
 
-    def is_cut_short(self, *sites: Site) -> bool:
-        """Whether the frames of any of them leave callers out."""
-        return any(self.frames(site) and site in self._cut_short for site in sites)
+    def frames(self, site: Site, reach: Reach = "everywhere") -> Frames:
+        return self._frames(site, reach)[0]
 
-    def _frames(self, site: Site) -> Frames:
+    def parent_frames(self, site: Site, reach: Reach = "everywhere") -> Frames:
+        """As `frames`, without what runs on import, and on through imports that come late."""
+        return self._parent_frames(site, reach)
+
+    def is_cut_short(self, *sites: Site, reach: Reach = "everywhere") -> bool:
+        """Whether the frames of any of them leave callers out."""
+        return not all(self._frames(site, reach)[1] for site in sites)
+
+    def _find_frames(self, site: Site, reach: Reach) -> tuple[Frames, bool]:
         found: Frames = {}
-        callers = self._model.calls.above(site, also=self._through_partials)
+        if reach == "here":
+            callers = self._model.calls.above(site, most=limits.FUNCTIONS_NEARBY)
+        else:
+            callers = self._model.calls.above(site, also=self._through_partials)
         for caller in callers:
             found.setdefault(caller.inside, []).append(caller)
-        if not callers.complete:
-            self._cut_short.add(site)
-        return found
+        return found, callers.complete
 
     def _through_partials(self, caller: Caller) -> Iterable[Caller]:
         return self.indirect_callers(caller) if self._is_in_a_partial(caller.inside) else ()
@@ -84,14 +93,15 @@ class Order:
                 step = Step(site.path, site.line, f"`{caller.inside.name}` is called here")
                 yield replace(self._model.calls.at(site), route=(step, *caller.route))
 
-    def _parent_frames(self, site: Site) -> Frames:
-        """As `frames`, without what runs on import, and on through imports that come late."""
+    def _find_parent_frames(self, site: Site, reach: Reach) -> Frames:
         found: Frames = {}
-        for caller in _callers(self.frames(site)):
+        for caller in _callers(self.frames(site, reach)):
             leading = [caller]
             if self.is_on_import(caller):
                 leading = [
-                    c for s in self.late_imports(caller.path) for c in _callers(self.frames(s))
+                    c
+                    for s in self.late_imports(caller.path)
+                    for c in _callers(self.frames(s, reach))
                 ]
             for each in leading:
                 if not self.is_on_import(each):
@@ -141,22 +151,24 @@ class Order:
 
     # --- Before the start
 
-    def prelude(self, site: Site, starts: Iterable[Site]) -> Prelude | None:
+    def prelude(
+        self, site: Site, starts: Iterable[Site], reach: Reach = "everywhere"
+    ) -> Prelude | None:
         """How the parent alone runs some code, and then starts workers.
 
         To ask for both in one run keeps apart the scripts and tests that only share a module.
         """
-        settings = self.parent_frames(site)
+        settings = self.parent_frames(site, reach)
         pairs = (pair for start in starts for pair in _in_order(settings, self.frames(start)))
         return next((Prelude(*pair) for pair in pairs), None) if settings else None
 
     def prelude_through_framework(
-        self, site: Site, start: Site, imports: Callable[[str], frozenset[str]]
+        self, site: Site, start: Site, imports: Callable[[str], frozenset[str]], reach: Reach
     ) -> Prelude | None:
         """A program runs the code as it starts up, and a framework may then call the start."""
         launches = self.frames(start)
         handlers = [callers[0] for code, callers in launches.items() if self._is_handler(code)]
-        for code, settings in self.parent_frames(site).items() if handlers else ():
+        for code, settings in self.parent_frames(site, reach).items() if handlers else ():
             is_script = code.kind == "module" and not self._project.is_test(code.place.path)
             if is_script and code not in launches:
                 for handler in handlers:

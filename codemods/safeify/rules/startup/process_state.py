@@ -67,8 +67,8 @@ class ProcessStates:
                 felt = [u for u in uses if logging_setup.is_lost(self._model, setting, *u, floor)]
             else:
                 felt = [] if self._is_harmless(state, setting) else uses
-            starts = [workers.site(launch), *workers.starts(launch)] if felt else []
-            prelude = self._order.prelude(setting, starts)
+            prelude = workers.prelude(launch, setting) if felt else None
+            starts = [workers.site(launch), *workers.starts(launch)] if prelude else []
             if prelude and not (
                 self._is_inherited(state, setting) or self._is_undone(state, setting, starts)
             ):

@@ -7,16 +7,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 
+from safeify import limits
 from safeify.analysis.model import Definition, Place, SentClass, WorkerEntry
 from safeify.catalog.startup import Launcher
 from safeify.findings import Route, Step
 from safeify.rewrite.edits import Edit
 from safeify.rules.context import Context
-from safeify.rules.startup.order import Order
+from safeify.rules.startup.order import Order, Prelude
 from safeify.semantic import nodes
 from safeify.semantic.arguments import first_argument
 from safeify.semantic.calls import Visit
 from safeify.semantic.files import Site
+from safeify.semantic.found import Found
 from safeify.semantic.globals import Access
 from safeify.semantic.references import Global
 from safeify.semantic.uses import Reach
@@ -36,6 +38,12 @@ class Launch:
     # For a call of a helper: the launch in it, and the edits that make it pass set-up on.
     behind: Launch | None = None
     edits: tuple[Edit, ...] = ()
+    cut_searches: set[Global | Site] = field(default_factory=set)
+
+    @property
+    def reach(self) -> Reach:
+        """How far its globals are followed."""
+        return "here" if len(self.cut_searches) >= limits.CUT_SEARCHES_OF_A_LAUNCH else "everywhere"
 
     @property
     def where(self) -> str:
@@ -70,7 +78,6 @@ class Workers:
         self.reads = cache(self._reads)
         self.own_writes = cache(self._own_writes)
         self.is_hidden = cache(self._is_hidden)
-        self.reach = cache(self._reach)
         self.starts = cache(self._starts)
         self.imported_by = cache(self._imported_by)
 
@@ -157,9 +164,26 @@ class Workers:
     def is_complete(self, launch: Launch) -> bool:
         return all(self.model.calls.run_by(entry).complete for entry in launch.entries)
 
-    def _reach(self, launch: Launch) -> Reach:
-        """How far to follow its globals. Not far, if it is listed as not examined in any case."""
-        return "everywhere" if self.is_complete(launch) else "here"
+    def _note_cut(self, launch: Launch, subject: Global | Site) -> None:
+        """Count a search for its workers that met a limit."""
+        launch.cut_searches.add(subject)
+        if launch.reach == "here":
+            reason = "these workers read too many widely used globals to follow each to its end"
+            self._context.unexamined(launch.place.path, launch.place.line, reason)
+
+    def writes(self, launch: Launch, variable: Global) -> Found[Access]:
+        """The writes to a variable, searched as far as the launch can still afford."""
+        found = self.model.globals.writes(variable, launch.reach)
+        if not found.complete:
+            self._note_cut(launch, variable)
+        return found
+
+    def prelude(self, launch: Launch, site: Site) -> Prelude | None:
+        """How the parent alone runs some code before these workers start, if it does."""
+        reach = launch.reach
+        if self.order.is_cut_short(site, reach=reach):
+            self._note_cut(launch, site)
+        return self.order.prelude(site, [self.site(launch), *self.starts(launch)], reach)
 
     def _passengers(self, launch: Launch) -> Iterator[WorkerEntry]:
         """Callables inside what is sent, which a library's code calls, as it does transforms."""
@@ -256,10 +280,7 @@ class Workers:
             if [each.kind for each in definitions] == ["class"] and variables.may_be_written(
                 variable
             ):
-                keys = {
-                    first_key(write.part)
-                    for write in variables.writes(variable, self.reach(launch))
-                }
+                keys = {first_key(write.part) for write in self.writes(launch, variable)}
                 for key in sorted(filter(None, keys)):
                     if not self.model.attribute(self.model.cls(definitions[0]), key).always_set:
                         yield from self._attribute_reads(launch, variable, key)
