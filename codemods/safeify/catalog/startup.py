@@ -23,7 +23,6 @@ class Launcher:
     passes: dict[str, str] = field(default_factory=dict)
     is_task: bool = False  # the function is the worker's whole job, not an initializer
     per_task: bool = False  # the function is pickled with each task, under fork too
-    is_relay: bool = False  # it is the project's own call, which may pass the function anything
     lazy: bool = False  # workers start when the result is used, not when it is made
     restarts_with: Arguments = field(default_factory=dict)  # makes it replace its workers
     count: Arguments = field(default_factory=dict)  # the number of workers, if it can be several

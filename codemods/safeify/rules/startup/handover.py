@@ -80,7 +80,8 @@ class Planner:
         """What cannot be shown about handing some things over at a launch."""
         if doubt := next(filter(None, (transfer.doubt for transfer in transfers)), None):
             return doubt
-        if launch.launcher and launch.launcher.per_task and not all(t.is_plain for t in transfers):
+        is_plain = (each.is_plain and not self._is_late(launch, each) for each in transfers)
+        if launch.launcher and launch.launcher.per_task and not all(is_plain):
             return "the values would be pickled with each task, under fork too"
         run = self._run_method(launch)
         if run is None:
@@ -138,13 +139,18 @@ class Planner:
         inner = (caller.site.node for caller in callers if caller.site != site)
         if transfer.is_late or any(site.file.flow.contains(site.node, node) for node in inner):
             return True
-        if launcher.is_relay:  # The workers start somewhere inside the call.
-            frames = (order.frames(each).get(site.inside, ()) for each in transfer.spoilers)
-            return any(caller.site == site for each in frames for caller in each)
+        if launch.behind:
+            made, kind = self._workers.site(launch.behind), launch.behind.launcher
+            starts = self._workers.starts(launch.behind)
+            assert isinstance(made.node, ast.Call)
+            is_lost = kind and kind.lazy and not order.starts_of(made, kind).complete
+            if is_lost or (kind and given(made.node, kind.restarts_with)):
+                return bool(transfer.spoilers)  # Its workers may start at any time.
+            return any(order.may_run_before_inner(each, site, starts) for each in transfer.spoilers)
         if not (launcher.lazy or restarts):
             return False
-        starts = order.starts_of(site, launcher)
-        return any(order.may_run_between(each, site, starts) for each in transfer.spoilers)
+        found = order.starts_of(site, launcher)
+        return any(order.may_run_between(each, site, found) for each in transfer.spoilers)
 
     def _named_once(self, wanted: DefineInitializer, names: Sequence[str]) -> DefineInitializer:
         """Launches that hand over the same things in the same way share one initializer."""
@@ -230,10 +236,10 @@ class Planner:
         then = Continuation(
             nodes.dotted(function),
             takes_arguments=has_arguments or (is_unpacked if has_room else launcher.is_task),
-            takes_keywords=launcher.is_relay
+            takes_keywords=bool(planner.launch.behind)
             or (bool(launcher.keywords) and is_unpacked)
             or given(site.node, launcher.keywords) is not None,
-            gives_result=launcher.per_task or launcher.is_relay,
+            gives_result=launcher.per_task or bool(planner.launch.behind),
         )
         if planner.speller.file is site.file and self._is_fixed_name(site.at(function)):
             return then

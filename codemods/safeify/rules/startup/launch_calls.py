@@ -32,7 +32,7 @@ def doubt_about_call(model: Model, launch: Launch) -> str | None:
     """What cannot be shown about giving the call a function for its workers to run first."""
     launcher, site = launch.launcher, model.site(launch.place)
     assert launcher and isinstance(site.node, ast.Call)
-    if launcher.per_task or launcher.is_relay:
+    if launcher.per_task or launch.behind:
         return None
     others = set(site.file.callee(site.node).library) - model.catalog.launchers.keys()
     if others and not nodes.calls_inherited(site.node, "__init__"):

@@ -36,9 +36,11 @@ def import_where_read(workers: Workers, variable: Global, reads: Sequence[Access
     is_own = all(each.path == file.path for each in (*reads, *writes))
     if len(codes) != 1 or not (is_own and all(map(nodes.is_none, others))):
         return None
-    (code,), edits, doubt = codes, [], None
-    for function in dict.fromkeys(file.function_around(read.node) for read in reads):
-        if not isinstance(function, nodes.Def):
+    (code,), edits = codes, []
+    is_patched = _is_patched(workers, variable.name)
+    doubt = f"a test may replace `{variable.name}` in its module" if is_patched else None
+    for function in dict.fromkeys(_def_around(file, read.node) for read in reads):
+        if function is None:
             return None
         mentions = [n for n in nodes.descendants(function) if _names(n, variable.name)]
         loads = [n for n in mentions if isinstance(n, ast.Name) and _is_in_body(file, function, n)]
@@ -56,6 +58,20 @@ def import_where_read(workers: Workers, variable: Global, reads: Sequence[Access
         if not (is_standard or is_needed or _is_always_used(file, first, loads)):
             doubt = f"`{function.name}` may have run without `{variable.name}` being installed"
     return Fix("Import it in the functions that workers run, too.", tuple(edits), doubt=doubt)
+
+
+def _def_around(file: File, node: ast.AST) -> nodes.Def | None:
+    return next((each for each in file.ancestors(node) if isinstance(each, nodes.Def)), None)
+
+
+def _is_patched(workers: Workers, name: str) -> bool:
+    """Whether a test may replace the global, which a local import would then go round."""
+    project = workers.project
+    for call in project.calls_to(*project.catalog.effects.calls("patches")):
+        given = (project.resolve_in_call(call.place, n).constants for n in (0, 1))
+        if any(str(each).rpartition(".")[2] == name for found in given for each in found):
+            return True
+    return False
 
 
 def _names(node: ast.AST, name: str) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import PurePosixPath
@@ -266,6 +266,32 @@ class Order:
         if use.kind == "read" and use.call and not use.keys:
             return not self._model.effects(use.site.at(use.call)).does("inspects")
         return use.kind in ("iterate", "call", "send", "escape")
+
+    def may_run_before_inner(self, site: Site, call: Site, starts: Sequence[Site]) -> bool:
+        """Whether some code may run between a call of a helper, and the starts that it leads to."""
+        frames, outer = self.frames(site), self.frames(call)
+        unseen = (code for code in frames if code.kind != "module" and code not in outer)
+        if not all(map(self._is_called_in_sight, unseen)) or self.is_cut_short(site, call, *starts):
+            return True
+        if any(
+            call.file.flow.contains(call.node, c.site.node) for c in frames.get(call.inside, ())
+        ):
+            return True
+        return self.precedes(call, site) and not all(self._is_within(call, each) for each in starts)
+
+    def _is_called_in_sight(self, code: Definition) -> bool:
+        """Whether it is never handed on as a value, for other code to call."""
+        callers = self._model.calls.callers(code)
+        return callers.complete and all(edge.kind != "callback" for edge in callers)
+
+    def _is_within(self, call: Site, start: Site) -> bool:
+        """Whether a start is over when a call returns."""
+        frames = self.frames(start)
+        below = {visit.function for visit in self._model.calls.below_sites([call])}
+        functions = [self._model.site(code).node for code in frames if code in below]
+        return start.inside in below and all(
+            isinstance(node, ast.FunctionDef) and not nodes.is_generator(node) for node in functions
+        )
 
     def may_run_between(self, site: Site, made: Site, starts: Found[Site]) -> bool:
         """Whether some code may run after workers are made and before the last of them starts."""

@@ -71,7 +71,7 @@ def _with_an_initializer(workers: Workers, launch: Launch, call: Site) -> Launch
     relayed = Launcher(
         call=(), function={names[0]: -1}, arguments={names[1]: -1}, since=launcher.since
     )
-    return Launch(call.place, replace(relayed, is_relay=True), behind=launch, edits=tuple(edits))
+    return Launch(call.place, relayed, behind=launch, edits=tuple(edits))
 
 
 def _types(made: Site) -> list[str | None]:
@@ -119,4 +119,4 @@ def _with_the_task(workers: Workers, launch: Launch, call: Site, task: ast.Name)
     position = next((i for i, node in enumerate(call.node.args) if node is task), -1)
     is_target = launch.launcher and launch.launcher.is_task and not launch.launcher.per_task
     relayed = Launcher(call=(), function={keyword: position}, is_task=True, per_task=not is_target)
-    return Launch(call.place, replace(relayed, is_relay=True))
+    return Launch(call.place, relayed, behind=launch)

@@ -13,6 +13,7 @@ from safeify.analysis.model import Definition
 from safeify.catalog.startup import Container
 from safeify.rewrite.edits.startup import COLLECTED, Value, tuple_of
 from safeify.rules.diagnosis import Refused
+from safeify.rules.startup.absence import is_absence_noticed, is_bound
 from safeify.rules.startup.sendable import check_sendable, copy_doubts, is_plain_data
 from safeify.rules.startup.spelling import Speller, Spelling
 from safeify.rules.startup.workers import Launch, Workers, is_definition
@@ -25,8 +26,6 @@ from safeify.semantic.references import Global
 from safeify.semantic.types import Types
 from safeify.semantic.values import first_key
 
-_ORDERINGS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
-_LOOK_UPS = frozenset({"globals", "locals", "vars", "hasattr", "getattr", "__dict__"})
 _DESCRIPTORS = frozenset({"staticmethod", "classmethod", "property"})
 _DISPLAYS: dict[type, str] = {
     ast.List: "builtins.list",
@@ -149,9 +148,15 @@ class Transfers:
         target = self._spell(transfer, self.speller.variable(variable))
         if target == variable.name:
             transfer.rebinds.append(variable.name)
-        if self._is_bound(variable, [w for w in writes if w.binding == variable]):
+        if is_bound(
+            self.workers, self.launch, variable, [w for w in writes if w.binding == variable]
+        ):
             self._assign(transfer, target, variable.name, self._type_of(variable))
-        elif is_own and target == variable.name and not self._is_absence_noticed(variable):
+        elif (
+            is_own
+            and target == variable.name
+            and not is_absence_noticed(self.workers, self.launch, variable)
+        ):
             parameter = self._send(transfer, f'globals().get("{target}")', target)
             transfer.body.append(f"{target} = {parameter}")
         else:
@@ -159,23 +164,6 @@ class Transfers:
                 "globals()" if is_own else f"vars({self.speller.module(variable.path).code})"
             )
             self._assign_if_present(transfer, namespace, target, variable.name)
-
-    def _is_absence_noticed(self, variable: Global) -> bool:
-        """Whether working code may find the name unset, and so must not find None under it."""
-        project, (path, name) = self.workers.project, variable
-        if hasattr(builtins, name) or project.may_import_name(path, "*"):
-            return True
-        importers = set(project.importers(path)).intersection(project.files_using(name))
-        files = map(self._model.file, sorted({path, *importers}))
-        strings = (f.site(n) for f in files for n in f.parsed.walk_naming(name))
-        if any(nodes.string(each.node) == name and _looks_up_a_name(each) for each in strings):
-            return True
-        if self._model.file(path).global_named("NameError").loads:
-            return True
-        runs = {run.function for run in self.workers.runs(self.launch)}
-        references = self._globals.references.to(variable)
-        loads = (each.site for each in references if each.kind == "load")
-        return any(_is_tried(load) for load in loads if load.inside in runs)
 
     def _rebind_other_names(self, transfer: Transfer, need: Need, *, every: bool) -> None:
         """Workers may know the object, or a part that is replaced, by a name of their own."""
@@ -195,31 +183,6 @@ class Transfers:
                 if is_kept and not is_alias and self.workers.order.runs_on_import(use.when):
                     return use.when
         return None
-
-    def _is_bound(self, variable: Global, writes: list[Access]) -> bool:
-        """Whether it is shown to have a value wherever the workers are made."""
-        if any(isinstance(getattr(write.node, "ctx", None), ast.Del) for write in writes):
-            return False
-        file = self._model.file(variable.path)
-        early = [node for node in self._globals.binders(variable) if file.runs_on_import(node)]
-        on_import = bool(early) and file.flow.always_runs(early, file.tree)
-        on_import |= not writes and self._globals.references.origin(variable) != variable
-        module = self.workers.project.module(variable.path)
-        # A read that did not raise shows a value as well as a binding does.
-        site = self.workers.site(self.launch)
-        loads = (file.site(node) for node in file.global_named(variable.name).loads)
-        passed = (
-            load
-            for load in loads
-            if load.inside in self.workers.order.frames(site)
-            and not file.flow.may_catch(load.node, "NameError")
-            and not hasattr(builtins, variable.name)
-        )
-        return self.workers.order.always_precedes(
-            [*(write.site for write in writes), *passed],
-            site,
-            lambda root: on_import and (root != module or not writes),
-        )
 
     def _spell(self, transfer: Transfer, spelling: Spelling) -> str:
         transfer.spellings.append(spelling)
@@ -421,19 +384,3 @@ class Transfers:
             classes = {cls for each in values if each for cls in each.resolve().instances}
         found = self._model.classes.all_of(classes)
         return found[0] if len(found) == 1 else None
-
-
-def _is_tried(load: Site) -> bool:
-    """Whether code goes on if the name is unset, in another way than if it is None."""
-    outer = load.parent
-    is_ordered = isinstance(outer, ast.Compare) and type(outer.ops[0]) in _ORDERINGS
-    none_fails = isinstance(outer, ast.Attribute | ast.Subscript) and outer.value is load.node
-    none_fails |= is_ordered
-    none_fails |= isinstance(outer, ast.BinOp) and not isinstance(outer.op, ast.Mod)
-    return load.file.flow.may_catch(load.node, "NameError") and not none_fails
-
-
-def _looks_up_a_name(string: Site) -> bool:
-    """As in `"total" in globals()` and `hasattr(module, "total")`."""
-    words = map(nodes.last_name, nodes.descendants(string.parent or string.node))
-    return isinstance(string.parent, ast.Compare) or not _LOOK_UPS.isdisjoint(words)

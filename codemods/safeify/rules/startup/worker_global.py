@@ -124,7 +124,8 @@ class _Rule:
                 direct.append(item)
                 continue
             for relay in (relay for each in found for relay in each):
-                key = relay.place, None if relay.behind else relay.entries[0].function
+                is_task = relay.launcher and relay.launcher.is_task
+                key = relay.place, relay.entries[0].function if is_task else None
                 relayed.setdefault(key, (relay, []))[1].append(item)
         yield launch, direct
         yield from sorted(relayed.values(), key=lambda pair: pair[0].place)
