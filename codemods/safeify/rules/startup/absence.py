@@ -5,7 +5,9 @@ from __future__ import annotations
 import ast
 import builtins
 
-from safeify.rules.startup.workers import Launch, Workers
+from safeify.rewrite.annotations import is_annotated
+from safeify.rewrite.edits import InsertBefore
+from safeify.rules.startup.workers import Launch, Workers, is_definition
 from safeify.semantic import nodes
 from safeify.semantic.files import Site
 from safeify.semantic.globals import Access
@@ -57,6 +59,32 @@ def is_absence_noticed(workers: Workers, launch: Launch, variable: Global) -> bo
     references = workers.model.globals.references.to(variable)
     loads = (each.site for each in references if each.kind == "load")
     return any(_is_tried(load) for load in loads if load.inside in runs)
+
+
+def default_for(workers: Workers, variable: Global) -> InsertBefore | None:
+    """`name = None` below the imports, unless that could hide a fault or break something."""
+    model, file = workers.model, workers.model.file(variable.path)
+    own = file.global_named(variable.name)
+    readers = [
+        launch
+        for launch in workers.launches
+        if any(variable in (read.binding, read.origin) for read, _ in workers.reads(launch))
+    ]
+    declarations = (n for n in file.parsed.walk_naming("global") if isinstance(n, ast.Global))
+    is_plain = (
+        len(readers) == 1  # Other workers would find None, and no longer fail.
+        and not is_annotated(file.tree)
+        and not any(isinstance(getattr(node, "ctx", None), ast.Del) for node in own.bindings)
+        and not any(map(file.runs_on_import, model.globals.binders(variable)))
+        and all(file.function_around(n) for n in declarations if variable.name in n.names)
+        and not any(_is_tried(file.site(load)) for load in own.loads)
+    )
+    body = [node for node in file.tree.body if node is not nodes.docstring(file.tree)]
+    first = next((n for n in body if not isinstance(n, ast.Import | ast.ImportFrom)), None)
+    if not (is_plain and first):
+        return None
+    gap = 2 if is_definition(first) else 0 if isinstance(first, ast.Assign) else 1
+    return InsertBefore(file.path, first, f"{variable.name} = None", blank_after=gap)
 
 
 def _is_tried(load: Site) -> bool:

@@ -120,7 +120,12 @@ class Planner:
             edits = self._for_call(definition, planner)
         assert isinstance(edits[0], DefineInitializer)
         return HandOver(
-            (*edits, *launch.edits, *filter(None, (spelling.top_import for spelling in spellings))),
+            (
+                *edits,
+                *launch.edits,
+                *(edit for each in transfers for edit in each.edits),
+                *filter(None, (spelling.top_import for spelling in spellings)),
+            ),
             edits[0].name,
             self.doubt(launch, transfers),
             any(transfer.may_be_large for transfer in transfers),

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from safeify.analysis.model import Definition, Passage
 from safeify.findings import Step
+from safeify.rewrite.edits import InsertBefore
 from safeify.rules.context import Context
 from safeify.rules.diagnosis import Diagnosis, Fix, Refusal, Refused, Span
 from safeify.rules.startup import lifting
@@ -77,7 +78,7 @@ def _remedies(workers: Workers, variables: list[Global]) -> dict[Global, Fix | R
     free = [variable for variable in variables if variable not in found]
     summary = "Move it above the guard; an import that cannot move is repeated where it is used."
     edits = lifting.lift(workers, free)
-    is_moved = all(hasattr(edit, "guard") for edit in edits)
+    is_moved = not any(isinstance(edit, InsertBefore) for edit in edits)
     claims = frozenset(f"{variable.path}:{RULE}" for variable in free)
     fix = Fix("Move it above the guard." if is_moved else summary, edits, claims)
     return {variable: found.get(variable, fix) for variable in variables}

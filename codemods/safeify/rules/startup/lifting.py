@@ -7,7 +7,7 @@ import builtins
 import sys
 from collections.abc import Collection, Iterable, Iterator
 
-from safeify.rewrite.edits import Edit, InsertBefore
+from safeify.rewrite.edits import DeleteStatement, Edit, Import, InsertBefore, ReplaceStatement
 from safeify.rewrite.edits.startup import MoveAboveGuard
 from safeify.rules.diagnosis import Refused
 from safeify.rules.startup.lazy_imports import import_alone
@@ -67,6 +67,7 @@ def lift(workers: Workers, variables: Iterable[Global]) -> tuple[Edit, ...]:
     """The edits that give fresh workers some names of one module. Raises `Refused`."""
     moves: dict[ast.stmt, dict[ast.stmt, None]] = {}
     local: list[InsertBefore] = []
+    standard: list[ast.alias] = []
     for variable in variables:
         file = workers.model.file(variable.path)
         try:
@@ -77,18 +78,38 @@ def lift(workers: Workers, variables: Iterable[Global]) -> tuple[Edit, ...]:
         except Refused:
             if not (imports := list(_import_in_readers(workers, variable))):
                 raise
-            local += imports
+            alias = file.global_named(variable.name).bindings[0]
+            is_plain = isinstance(file.parent(alias), ast.Import) and not _is_noticed(
+                workers, variable
+            )
+            if isinstance(alias, ast.alias) and is_plain and alias.name in sys.stdlib_module_names:
+                standard.append(alias)
+            else:
+                local += imports
     # A function that moves now gets its import in the next round.
     moving = [statement for statements_of in moves.values() for statement in statements_of]
     edits: list[Edit] = [
         edit for edit in local if not any(file.flow.contains(s, edit.statement) for s in moving)
     ]
+    if standard:
+        edits += _split_off(file, standard)
     for guard, statements_of in moves.items():
         above = _first_caller(file, guard, statements_of)
         edits.append(
             MoveAboveGuard(file.path, tuple(statements_of), above, _last_import(file, guard))
         )
     return tuple(edits)
+
+
+def _split_off(file: File, aliases: list[ast.alias]) -> Iterator[Edit]:
+    """Take standard modules out of `import torch, random`, and import them at the top."""
+    yield from (Import(file.path, alias.name, alias=alias.asname) for alias in aliases)
+    for statement in dict.fromkeys(map(file.statement, aliases)):
+        rest = [alias for alias in getattr(statement, "names", ()) if alias not in aliases]
+        if rest:
+            yield ReplaceStatement(file.path, statement, ast.unparse(ast.Import(rest)))
+        else:
+            yield DeleteStatement(file.path, statement)
 
 
 def _first_caller(file: File, guard: ast.stmt, moved: Collection[ast.stmt]) -> ast.stmt:

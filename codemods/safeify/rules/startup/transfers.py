@@ -11,16 +11,17 @@ from dataclasses import dataclass, field
 
 from safeify.analysis.model import Definition
 from safeify.catalog.startup import Container
+from safeify.rewrite.edits import Edit
 from safeify.rewrite.edits.startup import COLLECTED, Value, tuple_of
 from safeify.rules.diagnosis import Refused
-from safeify.rules.startup.absence import is_absence_noticed, is_bound
+from safeify.rules.startup.absence import default_for, is_absence_noticed, is_bound
 from safeify.rules.startup.sendable import check_sendable, copy_doubts, is_plain_data
 from safeify.rules.startup.spelling import Speller, Spelling
 from safeify.rules.startup.workers import Launch, Workers, is_definition
 from safeify.semantic import nodes
 from safeify.semantic.classes import Class
 from safeify.semantic.files import Site
-from safeify.semantic.globals import Access
+from safeify.semantic.globals import ANY_NAME, Access
 from safeify.semantic.model import Model
 from safeify.semantic.references import Global
 from safeify.semantic.types import Types
@@ -61,6 +62,7 @@ class Transfer:
     body: list[str] = field(default_factory=list)
     rebinds: list[str] = field(default_factory=list)
     spellings: list[Spelling] = field(default_factory=list)
+    edits: list[Edit] = field(default_factory=list)
     # The code that makes a value out of date, if it runs before the last worker starts.
     spoilers: list[Site] = field(default_factory=list)
     is_late: bool = False  # its values cannot be written where the workers are made
@@ -145,6 +147,8 @@ class Transfers:
         transfer.spoilers += sites
         transfer.may_be_large |= not self._globals.is_immutable(variable)
         is_own = variable.path == self.speller.file.path
+        if not is_own and self._send_all_settings(transfer, variable, writes):
+            return
         target = self._spell(transfer, self.speller.variable(variable))
         if target == variable.name:
             transfer.rebinds.append(variable.name)
@@ -157,13 +161,44 @@ class Transfers:
             and target == variable.name
             and not is_absence_noticed(self.workers, self.launch, variable)
         ):
-            parameter = self._send(transfer, f'globals().get("{target}")', target)
-            transfer.body.append(f"{target} = {parameter}")
+            default = default_for(self.workers, variable)
+            transfer.edits += filter(None, [default])
+            code = target if default else f'globals().get("{target}")'
+            transfer.body.append(f"{target} = {self._send(transfer, code, target)}")
         else:
             namespace = (
                 "globals()" if is_own else f"vars({self.speller.module(variable.path).code})"
             )
             self._assign_if_present(transfer, namespace, target, variable.name)
+
+    def _send_all_settings(
+        self, transfer: Transfer, variable: Global, writes: list[Access]
+    ) -> bool:
+        """A module whose names in capitals are set from a file has them all sent, read or not."""
+        if not (variable.name.isupper() and any(w.binding.name == ANY_NAME for w in writes)):
+            return False
+        names = filter(str.isupper, self.workers.project.global_kinds(variable.path))
+        settings = [Global(variable.path, name) for name in sorted(names)]
+        try:
+            for each in settings:
+                check_sendable(self.workers, self.launch, each)
+        except Refused:
+            return False
+        if not all(map(self._is_a_value, settings)):
+            return False
+        module = self._spell(transfer, self.speller.module(variable.path))
+        code = f"{{k: v for k, v in vars({module}).items() if k.isupper()}}"
+        parameter = self._send(transfer, code, f"{module.rpartition('.')[2]}_values")
+        transfer.body.append(f"vars({module}).update({parameter})")
+        transfer.spoilers += [w.site for each in settings for w in self._globals.writes(each)]
+        return True
+
+    def _is_a_value(self, variable: Global) -> bool:
+        """Whether a copy may take the place of its object, which other modules may hold."""
+        is_changed = any(write.is_change for write in self._globals.writes(variable))
+        made = [each.resolve() for each in self._values(variable) if each]
+        is_one = any(each.instances or "builtins.object()" in each.library for each in made)
+        return not (is_changed or is_one)
 
     def _rebind_other_names(self, transfer: Transfer, need: Need, *, every: bool) -> None:
         """Workers may know the object, or a part that is replaced, by a name of their own."""

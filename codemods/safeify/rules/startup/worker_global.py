@@ -147,6 +147,7 @@ class _Rule:
             owners = (item.subject.path for item in items if isinstance(item.subject, Global))
             planner = self._planner.transfers(launch, next(owners, None))
             sendable = [item for item in items if self._transfer(planner, item)]
+            self._doubt_halves(items)
             safe = [item for item in sendable if item.transfer and not item.transfer.doubt]
             if self._context.settings.unsafe_fixes:
                 safe = sendable
@@ -158,6 +159,30 @@ class _Rule:
         except Refused as error:
             for item in items:
                 item.remedy = item.remedy or error.refusal
+
+    def _doubt_halves(self, items: list[_Item]) -> None:
+        """To mend half of a function that only reports, as a logger does, is seldom wanted."""
+        refused = {
+            lack.run.function: lack.variable
+            for item in items
+            if item.transfer is None
+            for lack in item.lacks
+        }
+        for item in items:
+            readers = [lack.run.function for lack in item.lacks]
+            is_half = readers and all(each in refused for each in readers)
+            if item.transfer and is_half and all(map(self._only_reports, readers)):
+                is_silent = all(self._lacks.exists_on_import(lack.variable) for lack in item.lacks)
+                clause = f"`{readers[0].name}` would still lack `{refused[readers[0]].name}`"
+                item.transfer.doubt = item.transfer.doubt or (clause if is_silent else None)
+
+    def _only_reports(self, function: Definition) -> bool:
+        """Whether it is a helper that prints, and gives no result."""
+        site = self._model.site(function)
+        if not isinstance(site.node, nodes.Def) or self._model.calls.is_entry(function):
+            return False
+        prints = any(site.file.is_builtin(call.func, "print") for call in nodes.calls_in(site.node))
+        return prints and not any(nodes.returned(site.node))
 
     def _transfer(self, planner: Transfers, item: _Item) -> bool:
         try:

@@ -1,6 +1,8 @@
 import argparse
 from multiprocessing import Process
 
+total = None
+
 
 def weigh(parcels):
     print("weighed", sum(parcels) + options.tare)
@@ -19,9 +21,7 @@ def _run_worker(parent_options, parent_total, target, *args):
 
 
 def run_stage(stage, parcels):
-    worker = Process(
-        target=_run_worker, args=(options, globals().get("total"), stage, parcels)
-    )
+    worker = Process(target=_run_worker, args=(options, total, stage, parcels))
     worker.start()
     worker.join()
 
