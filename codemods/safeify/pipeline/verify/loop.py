@@ -66,48 +66,36 @@ class _Verification:
         self._notes: list[str] = []
 
     def run_original(self, check_only: bool) -> None:
-        first = self._runner.run([], START_METHODS[0], _ORIGINAL, "record-files")
+        first = self._runner.run([], START_METHODS[0], _ORIGINAL)
         require_watched(first.run, self._command.line, first.stderr)
         self._runner.tolerated = deliberate_errors(first)
         if first.start_method == "fork" and self._judge([], "fork", ()).passed:
             self._references = self._originals
             self._originals.append(first)
-        # What is hidden, such as `.pytest_cache`, is a tool's own.
-        added = [each for each in self._runner.added_files(first) if not each.name.startswith(".")]
-        may_build_on_it = bool(self._originals and added)
+        may_build_on_it = bool(self._originals) and self._runner.has_added_files(first)
         runs = len(START_METHODS) * (1 if check_only else 2) + may_build_on_it
         self._command.announce(_estimate(first, runs, check_only))
         if may_build_on_it:
-            self._part_runs_that_build_on_each_other(first)
+            self._run_original_under_fork_again()
+            self._part_runs_that_build_on_each_other()
         others = [self._runner.result([], method, _ORIGINAL) for method in START_METHODS]
         self._fixer.observations.add({}, dict.fromkeys([first, *others]))
 
-    def _part_runs_that_build_on_each_other(self, first: Execution) -> None:
-        """Start all runs from the same files, if the second fails or prints something else.
+    def _part_runs_that_build_on_each_other(self) -> None:
+        """If each run adds files and prints something else, start all from the first run's files.
 
-        Otherwise nothing would pass, or little of the output would repeat and be compared.
+        Otherwise little of the output would repeat, and so little would be compared.
         """
-        runner = self._runner
-        second = runner.run([], "fork", f"{_ORIGINAL} again", "record-files")
+        if not self._originals or self._runner.sets_files_aside:
+            return
+        first, second = self._originals
         is_same = sorted(first.output.lines) == sorted(second.output.lines)
-        if not self._judge([], "fork", ()).passed:
-            runner.set_files_aside(second)
-            runner.set_files_aside(first)
-            runner.sets_files_aside = True
-            self._notes.append(
-                "The command failed when it ran again, so the files that each run added to the "
-                "project were moved next to its log."
-            )
-            self._run_original_under_fork_again()
-        elif not is_same and runner.set_files_aside(second):
-            runner.sets_files_aside = True
-            self._originals[:] = [second]
-            self._notes.append(
+        if not is_same and self._runner.set_files_aside(second):
+            self._runner.sets_files_aside = (
                 "Each run adds files to the project. Those of the first run are in place, and "
                 "those of the others were moved next to their logs."
             )
-        else:
-            self._originals.append(second)
+            self._originals.remove(first)
 
     def _run_original_under_fork_again(self) -> None:
         execution = self._runner.run([], "fork", f"{_ORIGINAL} again")
@@ -296,6 +284,8 @@ class _Verification:
             observations.sites({}, (self._runner.result([], m, _ORIGINAL) for m in before)),
             observations.sites(outcome.texts, runs.values()),
         )
+        if self._runner.sets_files_aside:
+            self._notes.append(self._runner.sets_files_aside)
         pinned = self._runner.result([], "spawn", _ORIGINAL).worker_methods
         if "fork" in pinned - runs["spawn"].worker_methods:
             self._notes.append("The original asked for fork by name, in its spawn run too.")

@@ -96,11 +96,12 @@ class Runner:
         self.count = 0
         # The signatures of the errors that the program causes in its workers on purpose.
         self.tolerated: frozenset[str] = frozenset()
-        self.sets_files_aside = False  # each run's new files are moved to the logs
+        self.sets_files_aside = ""  # why, if each run's new files are moved to the logs
         self._command = command
         self._worktree = worktree
         self._catalog = project.catalog
         self._assumes_spawn = project.settings.assume_spawn
+        self._first: Execution | None = None
         self._latest: dict[object, Execution] = {}
         self._usual_seconds: dict[str, float] = {}  # of the original's runs that finished well
 
@@ -111,11 +112,18 @@ class Runner:
     def known(self, changes: Sequence[FileChange], start_method: str) -> Execution | None:
         return self._latest.get(_key(changes, start_method))
 
-    def run(
-        self, changes: Sequence[FileChange], start_method: str, what: str, *extras: Extra
-    ) -> Execution:
+    def run(self, changes: Sequence[FileChange], start_method: str, what: str) -> Execution:
         self._worktree.check_out(changes)
-        execution = self._execute(start_method, what, extras)
+        execution = self._execute(start_method, what)
+        self._first = self._first or execution
+        if self.count == 2 and self._may_fail_on_files(execution, self._first):
+            self.set_files_aside(execution)
+            self.set_files_aside(self._first)
+            self.sets_files_aside = (
+                "The command failed when it ran again, so the files that each run added to the "
+                "project were moved next to its log."
+            )
+            execution = self._execute(start_method, what)
         self._latest[_key(changes, start_method)] = execution
         if not changes and execution.run.ending == "exit" and execution.ended_well:
             self._usual_seconds.setdefault(start_method, execution.run.seconds)
@@ -124,19 +132,28 @@ class Runner:
     def run_with_unshared_offsets(self) -> Execution:
         """The original under fork, but with a file offset for each worker."""
         self._worktree.check_out([])
-        return self._execute("fork", "the original with its files unshared", ("unshare-offsets",))
+        return self._execute("fork", "the original with its files unshared", "unshare-offsets")
 
-    def added_files(self, execution: Execution) -> list[Path]:
-        return leftovers(execution.run, self._worktree.root)
+    def _may_fail_on_files(self, second: Execution, first: Execution) -> bool:
+        """Whether it fails in a new way, as `os.mkdir` does on what the first run made."""
+        if second.run.ending != "exit" or second.ended_well or second.has_worker_error:
+            return False
+        errors = [[each.text for each in run.errors.failures] for run in (first, second)]
+        return (first.ended_well or errors[0] != errors[1]) and self.has_added_files(first)
+
+    def has_added_files(self, execution: Execution) -> bool:
+        """What is hidden does not count: `.pytest_cache` and its like are a tool's own."""
+        paths = leftovers(execution.run, self._worktree.root)
+        return any(not path.name.startswith(".") for path in paths)
 
     def set_files_aside(self, execution: Execution) -> bool:
         """Move what a run added to the project next to its log. False if there is nothing."""
-        paths = self.added_files(execution)
+        paths = leftovers(execution.run, self._worktree.root)
         set_aside(paths, self._worktree.root, execution.log.with_suffix(".files"))
         return bool(paths)
 
-    def _execute(self, start_method: str, what: str, extras: tuple[Extra, ...]) -> Execution:
-        if self.sets_files_aside:
+    def _execute(self, start_method: str, what: str, *extras: Extra) -> Execution:
+        if self.sets_files_aside or self.count < 2:
             extras = (*extras, "record-files")
         if self._assumes_spawn and start_method == "spawn":
             extras = (*extras, "only-spawn")
