@@ -98,8 +98,8 @@ def _for_def(source: Source, node: Def, owners: list[str], *, is_made: bool) -> 
     """`is_made` says that the first owner is the noun of a name such as `make_scaler`."""
     role = re.sub(r"(?<=\w)_inner$", "", node.name.strip("_"))
     if len(role) < 2:
-        role = "task" if source.entries(node) and not is_made else "fn"
-        return [*owners[:is_made], *(f"{owner}_{role}" for owner in owners)]
+        role = "task" if source.entries(node) else "fn"
+        return [*owners[: _is_returned(source, node)], *(f"{owner}_{role}" for owner in owners)]
     names = [f"{owner}_{role}" for owner in owners]
     if role not in _VAGUE:
         names.insert(0, role)
