@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import black
+import pytest
 
 from support import rewrite, write_files
 from support.golden import CASES
@@ -37,6 +38,35 @@ def test_golden_cases_stay_formatted(tmp_path):
         formatter(root)
         for path, text in texts(root).items():
             assert rewritten[path] == text, path
+
+
+_GUARDED = """import multiprocessing
+
+
+print("a line that fits until it is indented", multiprocessing.Pool().map(abs, [1, 2]))
+"""
+_UNPACKED = """import multiprocessing
+
+
+def main(**options):
+    multiprocessing.Pool().map(
+        lambda number: -number - number - number - number - number - number,
+        [1, 2, 3, 4, 5, 6, 7, 8, 9],
+        **options
+    )
+"""
+
+
+@pytest.mark.parametrize(
+    ("formatter", "program"), [(run_ruff, _GUARDED), (run_black, _UNPACKED)], ids=["ruff", "black"]
+)
+def test_a_formatters_own_habits_are_recognised(tmp_path, formatter, program):
+    write_files(tmp_path, program)
+    formatter(tmp_path)
+    assert rewrite(tmp_path).changes
+    rewritten = texts(tmp_path)
+    formatter(tmp_path)
+    assert texts(tmp_path) == rewritten
 
 
 def test_lines_that_black_would_change_stay(tmp_path):

@@ -18,12 +18,16 @@ from safeify.sources.parsed import ParsedFile
 
 # Left to guess the versions from a snippet, black would leave out the comma after `**kwargs`.
 _VERSIONS = {version for version in TargetVersion if version.value >= 6}
+_IMPORT = "import _"
 
 
 @lru_cache(maxsize=256)
-def _black(code: str, depth: int, line_length: int, double_quotes: bool = False) -> str | None:
+def _black(
+    code: str, depth: int, line_length: int, double_quotes: bool = False, *, guesses: bool = False
+) -> str | None:
     """Format statements that are indented by `depth` levels. None if black cannot."""
-    mode = black.Mode(_VERSIONS, line_length, string_normalization=double_quotes)
+    versions = set() if guesses else _VERSIONS
+    mode = black.Mode(versions, line_length, string_normalization=double_quotes)
     opening = "".join(f"{FOUR_SPACES * level}class _:\n" for level in range(depth))
     try:
         formatted = black.format_str(f"{opening}{code}\n", mode=mode)
@@ -72,24 +76,30 @@ def keep_formatted(before: ParsedFile, after: ParsedFile, line_length: int) -> s
         return after.text
     double_quotes = quote_mark(before) == '"'
 
-    def formatted(file: ParsedFile, stretch: _Stretch) -> list[str] | None:
+    def formatted(file: ParsedFile, stretch: _Stretch, guesses: bool) -> list[str] | None:
         indent = FOUR_SPACES * stretch.depth
         above = [indent + line for line in stretch.above.splitlines()]
         below = [indent + line for line in stretch.below.splitlines()]
         code = "\n".join([*above, *file.lines[stretch.start : stretch.stop], *below])
-        result = _black(code, stretch.depth, line_length, double_quotes)
+        result = _black(code, stretch.depth, line_length, double_quotes, guesses=guesses)
         lines = result.split("\n") if result else []
         return None if result is None else lines[len(above) : len(lines) - len(below)]
 
+    def was_formatted(stretch: _Stretch, guesses: bool) -> bool:
+        lines = before.lines[stretch.start : stretch.stop]
+        # `ruff format` allows two blank lines below imports, and black only one.
+        is_loose = stretch.above == _IMPORT and lines[:2] == ["", ""]
+        return formatted(before, stretch, guesses) in (lines, lines[is_loose:])
+
     shared = _classes(before).keys() & _classes(after).keys()
     old, new = _blocks(before, shared), _blocks(after, shared)
-    if any(
-        formatted(before, s) != before.lines[s.start : s.stop] for s in _changed(before, old, new)
-    ):
+    replaced = list(_changed(before, old, new))
+    fitting = (way for way in (False, True) if all(was_formatted(s, way) for s in replaced))
+    if (guesses := next(fitting, None)) is None:
         return after.text
     lines = list(after.lines)
     for stretch in sorted(_changed(after, new, old), reverse=True):
-        if (result := formatted(after, stretch)) is not None:
+        if (result := formatted(after, stretch, guesses)) is not None:
             lines[stretch.start : stretch.stop] = result
     return "\n".join(lines)
 
@@ -136,5 +146,5 @@ def _stand_in(part: _Part | None) -> str:
     if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
         return "def _():\n    pass"
     if isinstance(node, ast.Import | ast.ImportFrom):
-        return "import _"
+        return _IMPORT
     return "" if node is None else '"""_"""' if is_docstring(node) else "_"
