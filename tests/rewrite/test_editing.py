@@ -65,7 +65,7 @@ def test_a_last_method_comes_before_a_function_at_the_same_line():
     editor.insert_above(find(editor, ast.Assign, 1), "z = 3")
     editor.insert_below(find(editor, ast.ClassDef).body[-1], "w = 4")
     editor.insert_below(editor.file.tree.body[-1], "v = 5")
-    assert result(editor) == "class A:\n    x=1\n    w = 4\nz = 3\ny=2\nv = 5\n"
+    assert result(editor) == "class A:\n    x=1\n    w = 4\n\n\nz = 3\ny=2\nv = 5\n"
 
 
 def test_deleting_closes_the_gap_and_leaves_pass_in_an_empty_block():

@@ -118,14 +118,16 @@ def _set_blank_lines(lines: list[str], seams: list[_Seam]) -> list[str]:
         wanted = end - start
         above = lines[start - 1] if start else ""
         opens_block = not start or (above.endswith(":") and not above.lstrip().startswith("#"))
+        is_first = opens_block or (above[:1].isspace() and above.endswith(('"""', "'''")))
         if cuts := [seam.line for seam in inside if seam.deletion]:
             before, after = min(cuts) - start, end - max(cuts)
             closes_block = len(leading_space(lines[end])) < len(leading_space(above))
-            is_first = opens_block or (above[:1].isspace() and above.endswith(('"""', "'''")))
             wanted = after if closes_block else before if is_first else max(before, after)
         if start and any(seam.ends_definition for seam in inside):
             below = lines[end].lstrip()
-            if below.startswith(_CLAUSES) or (opens_block and not starts_definition(below)):
+            is_level = leading_space(lines[end]) == leading_space(above)
+            follows_closely = opens_block or (is_level and (is_first or above.lstrip()[0] == "#"))
+            if below.startswith(_CLAUSES) or (follows_closely and not starts_definition(below)):
                 wanted = 0
         if not opens_block:
             wanted = max(wanted, *(seam.blanks for seam in inside))

@@ -40,6 +40,8 @@ class CopyFunction(Edit):
     comments_of: ast.stmt | None = None  # the statement whose comments describe a lambda
     below: ast.stmt | None = None  # It is a method, and goes below this one instead.
     drops_result: bool = False  # A lambda's body becomes a plain statement, with no `return`.
+    leaves_heading: bool = False  # The comment above a `def` stays where the `def` stood.
+    docstring: str = ""  # for a function that has none
     old_name: str | None = None  # It is given this `__name__`.
 
 

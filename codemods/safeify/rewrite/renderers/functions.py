@@ -75,6 +75,8 @@ def _room(edit: CopyFunction, editor: FileEditor) -> int:
 def _from_def(edit: CopyFunction, editor: FileEditor) -> str:
     code = excerpt(editor, edit.function, edit.changes, docstrings=not edit.exact_docstring)
     module = cst.parse_module(code + "\n")
+    if edit.leaves_heading:
+        module = module.with_changes(header=())
     old = cst.ensure_type(module.body[0], cst.FunctionDef)
     function = _with_preamble(edit, _with_signature(edit, old, editor), editor)
     header = _header(function)
@@ -164,12 +166,13 @@ def _parameter(wanted: Parameter, editor: FileEditor, at: ast.AST) -> cst.Param:
 def _with_preamble(
     edit: CopyFunction, function: cst.FunctionDef, editor: FileEditor
 ) -> cst.FunctionDef:
-    if not edit.preamble:
+    preamble = (f'"""{edit.docstring}"""', *edit.preamble) if edit.docstring else edit.preamble
+    if not preamble:
         return function
     unit = indent_unit(editor.file)
     parts = (
         reindent(part, "", "", unit=unit) if isinstance(part, str) else excerpt(editor, part)
-        for part in edit.preamble
+        for part in preamble
     )
     parsed = cst.parse_module("\n".join(["pass", *parts]) + "\n")
     block = function.body
@@ -179,7 +182,7 @@ def _with_preamble(
         block = cst.IndentedBlock(lines, header=block.trailing_whitespace)
     body: list[Any] = list(block.body)
     start = int(function.with_changes(body=block).get_docstring() is not None)
-    ends_in_import = isinstance(edit.preamble[-1], ast.stmt) or "import " in edit.preamble[-1]
+    ends_in_import = isinstance(preamble[-1], ast.stmt) or "import " in preamble[-1]
     if ends_in_import and body[start:] and all(line.comment for line in body[start].leading_lines):
         body[start] = body[start].with_changes(leading_lines=[_BLANK, *body[start].leading_lines])
     body[start:start] = parsed.body[1:]

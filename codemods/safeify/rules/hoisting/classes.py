@@ -15,13 +15,14 @@ from safeify.rules.hoisting import class_checks
 from safeify.rules.hoisting.captures import check_blockers, check_globals
 from safeify.rules.hoisting.class_checks import ADVICE, LocalClass
 from safeify.rules.hoisting.closure import describe, functions_bound_to
+from safeify.rules.hoisting.decorators import tested_decorator
 from safeify.rules.hoisting.defaults import is_constant
 from safeify.rules.hoisting.functions import Functions
 from safeify.rules.hoisting.names import Names
 from safeify.rules.hoisting.rebuilding import rebuild, rebuild_mixture
 from safeify.rules.hoisting.source import Source
 from safeify.semantic.effects import CallEffects
-from safeify.semantic.nodes import Function, executed, last_name, line_of, start
+from safeify.semantic.nodes import Def, Function, executed, last_name, line_of, start
 from safeify.semantic.scopes import Variable
 
 
@@ -84,6 +85,9 @@ class Classes:
             return None
         doubt = class_checks.changing_input(self._source, node)
         doubt = doubt or class_checks.stateful_member(self._source, node)
+        for member in node.body if isinstance(node, ast.ClassDef) else ():
+            if isinstance(member, Def) and member.decorator_list:
+                doubt = doubt or tested_decorator(self._source, member)
         return replace(fix, doubt=doubt or class_checks.copied_capture(self._source, node, passage))
 
     def _variable(self, node: LocalClass) -> Variable | None:

@@ -48,6 +48,19 @@ def decorators_move(source: Source, node: Def, captures: bool, reads_name: bool)
     return False
 
 
+def tested_decorator(source: Source, node: Def) -> str | None:
+    """A doubt, if a test applies a decorator of the project that itself sends the function."""
+    if not source.project.is_test(source.path):
+        return None
+    sends = {use.site.path for use in source.uses(node, parts=False) if use.kind == "send"}
+    for decorator in node.decorator_list:
+        found = project_function(source, decorator)
+        home = found[0].path if found else source.path
+        if home in sends and not source.project.is_test(home):
+            return f"the test would hide that `@{last_name(decorator)}` fails on a nested function"
+    return None
+
+
 def _can_move(source: Source, decorator: ast.expr, node: Def, captures: bool, named: bool) -> bool:
     owner = source.owner(node)
     callee, arguments = decorator, []

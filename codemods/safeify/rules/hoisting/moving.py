@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator
 
 from safeify.rewrite.edits import (
@@ -19,7 +20,7 @@ from safeify.rewrite.edits.functions import (
     NameResult,
     Parameter,
 )
-from safeify.rewrite.text import is_echoed, shares_line
+from safeify.rewrite.text import first_line, is_echoed, shares_line
 from safeify.rules.diagnosis import Refused
 from safeify.rules.hoisting import signature
 from safeify.rules.hoisting.binding import Binder
@@ -29,9 +30,15 @@ from safeify.rules.hoisting.plan import Member
 from safeify.rules.hoisting.relocation import check_renamable, import_lines, leave_class
 from safeify.rules.hoisting.source import Source
 from safeify.rules.hoisting.tasks import is_result_ignored
+from safeify.rules.hoisting.traits import Traits
 from safeify.semantic.classes import Method
-from safeify.semantic.nodes import Def, body_of, last_name, own_nodes, positional
+from safeify.semantic.nodes import Def, body_of, docstring, last_name, own_nodes, positional
 from safeify.semantic.scopes import Variable
+
+_FUNCTIONS_FOR_A_HABIT = 3
+_LAUNCH = re.compile(
+    r"#\W*(we |now )?(create|launch|start|spawn|fork)\b.*\b(sub)?(process|worker|pool)", re.I
+)
 
 
 class Mover:
@@ -90,9 +97,24 @@ class Mover:
             comments_of=statement if is_gone else None,
             below=_last_accessor(member.holder) if member.holder else None,
             drops_result=drops_result,
+            leaves_heading=isinstance(node, Def) and _heads_a_launch(source, node),
+            docstring=self._docstring() if above else "",
             old_name=member.old_name if member.is_function else None,
         )
         return [copy, *deletions]
+
+    def _docstring(self) -> str:
+        """One for a `def` that lacks it, in a file where every function and method has one."""
+        source, node = self._source, self._member.node
+        if not isinstance(node, Def) or docstring(node) or self._closure.traits != Traits():
+            return ""
+        top = source.file.tree.body
+        members = (each for cls in top if isinstance(cls, ast.ClassDef) for each in cls.body)
+        named = [each for each in (*top, *members) if isinstance(each, Def)]
+        makers = source.enclosing_defs(node)
+        if not makers or len(named) < _FUNCTIONS_FOR_A_HABIT or not all(map(docstring, named)):
+            return ""
+        return f"Used by `{makers[-1].name}`, and defined here so that it can be pickled."
 
     def _parameter(self, name: Variable, relocated: list[Edit]) -> Parameter:
         if self._closure.traits.reads_annotations:
@@ -224,6 +246,11 @@ class Mover:
             if all(source.flow.contains(closure.node, load) for load in name.loads):
                 edits.append(DeleteStatement(source.path, source.file.statement(value)))
         return repeated, [*edits, *kept]
+
+
+def _heads_a_launch(source: Source, node: Def) -> bool:
+    """Whether the comment above it is about starting the worker, which is still done there."""
+    return bool(_LAUNCH.match(source.parsed.lines[first_line(source.parsed, node) - 1].strip()))
 
 
 def _last_accessor(method: Method) -> ast.stmt:

@@ -9,7 +9,7 @@ from safeify.rewrite.text import heads_paragraph
 from safeify.rules.diagnosis import Refused
 from safeify.rules.hoisting.captures import unseen_copy
 from safeify.rules.hoisting.closure import Closure
-from safeify.rules.hoisting.decorators import decorators_move, has_wraps
+from safeify.rules.hoisting.decorators import decorators_move, has_wraps, tested_decorator
 from safeify.rules.hoisting.methods import holder_of, receiver_of
 from safeify.rules.hoisting.names import Names
 from safeify.rules.hoisting.source import Source
@@ -142,6 +142,8 @@ class Planner:
             )
             if member.moves_decorators or has_wraps(node):
                 return
+            if doubt := tested_decorator(self._source, node):
+                closure.doubts.append(doubt)
             # What is told apart may be held weakly, and then its variable keeps it alive.
             if closure.traits.distinct or not self._source.uses(node, parts=False).complete:
                 closure.traits.keep_names(node, self._source.file.site(node).where)
