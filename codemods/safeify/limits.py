@@ -101,6 +101,8 @@ FUNCTIONS_ABOVE = 400
 # and settings are then followed only where they are named, and up through this many functions.
 CUT_SEARCHES_OF_A_LAUNCH = 4
 FUNCTIONS_NEARBY = 25
+# After this many, no further globals are examined for those workers.
+CUT_SEARCHES_AT_MOST = 12
 # Expressions through which one value is followed.
 STEPS_OF_A_VALUE = 3000
 # Files in which one value is looked for, over all the attributes that it is stored in.

@@ -67,7 +67,7 @@ class Globals:
         self._uses = uses
         self.references = references
         self.in_function = cache(self._in_function)
-        self.writes = cache(self._writes)
+        self._writes = cache(self._find_writes)
         self.may_be_written = cache(self._may_be_written)
         self.reads_written = cache(self._reads_written)
         self._changes = cache(self._find_changes)
@@ -244,14 +244,14 @@ class Globals:
 
     # --- What the project does to one variable
 
-    def _writes(self, variable: Global, reach: Reach = "everywhere") -> Found[Access]:
+    def writes(self, variable: Global, reach: Reach = "everywhere") -> Found[Access]:
         """All that rebinds it or changes its object, following each mention as far as `reach`."""
+        # Nothing is known of an object that only a computed name binds.
+        return self._writes(variable, reach if self.kind(variable) else "here")
+
+    def _find_writes(self, variable: Global, reach: Reach) -> Found[Access]:
         references = self.references.to(variable)
         found, complete = list(self._computed_writes(variable)), references.complete
-        if (
-            self.kind(variable) is None
-        ):  # Nothing is known of an object that only a computed name binds.
-            reach = "here"
         for reference in references:
             if reference.kind == "bind":
                 found += [a for a in self._through(reference) if a.binding == variable]

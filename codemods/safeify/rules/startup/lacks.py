@@ -49,6 +49,7 @@ class Lacks:
         self._writes_before_import = cache(self._find_writes_before_import)
         self._unfinished: set[Global] = set()  # Not all of their writes were seen.
         self._writes = cache(self._find_writes)
+        self._is_idle = cache(self._find_idle)
 
     def of(self, launch: Launch) -> list[Lack]:
         found: list[Lack] = []
@@ -93,8 +94,12 @@ class Lacks:
             yield from self._of_write(launch, write, read, run)
 
     def _of_write(self, launch: Launch, write: Access, read: Access, run: Run) -> Iterator[Lack]:
-        is_provided = self.is_provided(launch, run.entry, write, read)
-        if not is_provided and (prelude := self._prelude(write, launch)):
+        # A search nearby is the cheapest of these questions, and a full one the dearest.
+        if launch.reach == "here" and not self._prelude(write, launch):
+            return
+        if self._is_idle(write) or self.is_provided(launch, run.entry, write, read):
+            return
+        if prelude := self._prelude(write, launch):
             yield Lack(write, read, run, prelude)
 
     def _find_writes_before_import(self, launch: Launch, variable: Global) -> list[Access]:
@@ -114,10 +119,15 @@ class Lacks:
             for write in self._writes(launch, each)
             if write.affects(source) and (write.kind == "bind" or source.part != NAME_ONLY)
         ]
-        imports = self._order.late_imports(variable.path) if writes else []
+        imports = (
+            self._order.late_imports(variable.path)
+            if writes and launch.reach == "everywhere"
+            else []
+        )
         return [
             Access("bind", variable, variable, WHOLE, write.site)
             for write in writes
+            if imports and not self._is_idle(write)
             if any(self._order.precedes(write.site, site) for site in imports)
         ]
 
@@ -135,13 +145,7 @@ class Lacks:
         is_fixed = self._globals.is_immutable(variable)  # Only a binding can then matter.
         if not (writes.complete or (is_fixed and self._globals.references.to(variable).complete)):
             self._unfinished.add(variable)
-        removes = any(write.kind == "remove" for write in late)
-        is_empty = removes and self._starts_empty(variable, writes.items)
-        return [
-            write
-            for write in late
-            if not ((write.kind == "remove" and is_empty) or is_idle(self._model, write))
-        ]
+        return late
 
     def _find_prelude(self, write: Access, launch: Launch) -> Prelude | None:
         workers, site = self._workers, self._workers.site(launch)
@@ -160,14 +164,20 @@ class Lacks:
 
     # --- Writes that change nothing
 
-    def _starts_empty(self, variable: Global, writes: tuple[Access, ...]) -> bool:
+    def _find_idle(self, write: Access) -> bool:
+        is_moot = write.kind == "remove" and self._starts_empty(write.origin)
+        return is_moot or is_idle(self._model, write)
+
+    def _starts_empty(self, variable: Global) -> bool:
         """Whether a fresh worker has nothing in it, and so lacks what the parent takes out."""
         file = self._model.file(variable.path)
         values = [nodes.assigned_value(file, node) for node in self._globals.binders(variable)]
+        if not (values and all(map(_is_empty, values))):
+            return False
+        writes = self._globals.writes(variable)
         frames = (self._order.frames(write.site) for write in writes if write.kind == "change")
         callers = (caller for each in frames for callers in each.values() for caller in callers)
-        is_empty = bool(values) and all(map(_is_empty, values))
-        return is_empty and not any(map(self._order.is_on_import, callers))
+        return not any(map(self._order.is_on_import, callers))
 
     # --- What a worker does for itself
 

@@ -46,6 +46,10 @@ class Launch:
         return "here" if len(self.cut_searches) >= limits.CUT_SEARCHES_OF_A_LAUNCH else "everywhere"
 
     @property
+    def is_given_up(self) -> bool:
+        return len(self.cut_searches) >= limits.CUT_SEARCHES_AT_MOST
+
+    @property
     def where(self) -> str:
         return f"{self.place.path}:{self.place.line}"
 
@@ -162,7 +166,8 @@ class Workers:
         return found
 
     def is_complete(self, launch: Launch) -> bool:
-        return all(self.model.calls.run_by(entry).complete for entry in launch.entries)
+        searches = map(self.model.calls.run_by, launch.entries)
+        return not launch.is_given_up and all(search.complete for search in searches)
 
     def _note_cut(self, launch: Launch, subject: Global | Site) -> None:
         """Count a search for its workers that met a limit."""
@@ -259,9 +264,16 @@ class Workers:
     def _reads(self, launch: Launch, every: bool = False) -> list[tuple[Access, Run]]:
         """Their reads of globals. Unless `every`, only of those that may be written."""
         variables, found = self.model.globals, []
-        for run in self.runs(launch):
+        for run in sorted(self.runs(launch), key=lambda run: len(run.visit.route)):
+            if launch.is_given_up:
+                break
             accesses = variables.in_function(run.function, only_written=not every)
-            found += [(access, run) for access in accesses if access.kind == "read"]
+            reads = [access for access in accesses if access.kind == "read"]
+            found += [(read, run) for read in reads]
+            # Asked already now, to learn early that there is too much to follow.
+            for variable in () if every else dict.fromkeys(read.origin for read in reads):
+                if variables.may_be_written(variable):
+                    self.writes(launch, variable)
         return [*found, *self._class_reads(launch, [read.origin for read, _ in found])]
 
     def _class_reads(self, launch: Launch, named: list[Global]) -> Iterator[tuple[Access, Run]]:
@@ -274,6 +286,8 @@ class Workers:
             names = {name for summary in summaries for name in summary.names}
             named += [variables.references.origin(Global(path, name)) for name in sorted(names)]
         for variable in dict.fromkeys([*classes, *named]):
+            if launch.is_given_up:
+                return
             module = project.module(variable.path)
             is_data = variables.kind(variable) not in ("class", "late")
             definitions = [] if is_data else project.children_named(module, variable.name)
