@@ -7,6 +7,7 @@ a more careful form, or rules the hoist out.
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -25,6 +26,7 @@ _FUNCTIONS_ONLY = ("__code__", "__defaults__", "__kwdefaults__", "__closure__", 
 _PARTIALS_ONLY = ("func", "args", "keywords")
 _KINDS_OF_FUNCTION = ("types.FunctionType", "types.LambdaType", "functools.partial")
 _NAMES_THE_KIND = ("isfunction", "isroutine", "FunctionType", "LambdaType")
+_DOTTED_READ = re.compile(r"(?<!__class__)(?<!cls)\.(__name__|__qualname__|__doc__)")
 _LISTS_ATTRIBUTES = ("vars", "__dict__", "dir", "getmembers")
 
 
@@ -179,6 +181,9 @@ def _note_untraced(source: Source, node: Function, traits: Traits, uses: Found[U
             if may_be_it and site.node not in traced:
                 traits.reads.setdefault("__name__", Need("", site.where))
         file = source.model.file(path)
+        for key, site in _reads_in_strings(file):
+            if key == "__name__" or isinstance(node, nodes.Def):
+                traits.reads.setdefault(key, Need("", site.where))
         asked = (s for s, v in _kind_calls(file) if v.unknown or definition in v.functions)
         for site in (*_kind_tests(file), *asked):
             traits.stranger = traits.stranger or Need(nodes.last_name(site.node), site.where)
@@ -198,6 +203,17 @@ def _name_reads(file: File) -> list[tuple[Site, Resolved]]:
         ):
             found.append((file.site(node), Resolved(unknown=True)))
     return [(site, value) for site, value in found if not _only_warns(site)]
+
+
+@lru_cache(maxsize=64)
+def _reads_in_strings(file: File) -> list[tuple[str, Site]]:
+    """The attributes that a file reads as `"{0.task.__name__}"` or `attrgetter` does, and where."""
+    return [
+        (key, file.site(node))
+        for node in file.parsed.walk_naming(*NAMES, "__doc__")
+        for key in _DOTTED_READ.findall(nodes.string(node) or "")
+        if not isinstance(file.parent(node), ast.Expr)
+    ]
 
 
 @lru_cache(maxsize=64)
