@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 
 from safeify.analysis.evaluation import values as v
@@ -46,6 +47,8 @@ class Builtins:
             "builtins.sum": self._sum,
             "functools.reduce": self._reduce,
             "dataclasses.replace": self._replace,
+            "dataclasses.asdict": lambda arguments: self._fields(arguments, "mapping"),
+            "dataclasses.astuple": lambda arguments: self._fields(arguments, "sequence"),
             "types.MethodType": self._bound_method,
             "builtins.locals": self._locals,
             "builtins.enumerate": self._enumerate,
@@ -140,6 +143,22 @@ class Builtins:
         found = dict(self._given(arguments, 0))
         for cls in dict.fromkeys(value.cls for value in found if type(value) is v.Instance):
             merge(found, calls.construct(cls, calls.shifted(arguments, 1)))
+        return found or v.ONLY_OPAQUE
+
+    def _fields(self, arguments: Arguments, kind: str) -> Values:
+        """A container of each dataclass's fields. A deep copy keeps the very functions."""
+        ev = self._ev
+        found: Values = {}
+        for value, origin in self._given(arguments, 0).items():
+            if type(value) is not v.Instance:
+                found[v.OPAQUE] = None
+                continue
+            reads = {
+                name: v.lazy(functools.partial(ev.attributes.of, value, name))
+                for name in ev.heap.fields(value.cls)
+            }
+            keyed = reads.items() if kind == "mapping" else enumerate(reads.values())
+            found[Box(kind, [(key, read, arguments.frame) for key, read in keyed])] = origin
         return found or v.ONLY_OPAQUE
 
     def _bound_method(self, arguments: Arguments) -> Values:

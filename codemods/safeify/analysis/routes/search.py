@@ -39,6 +39,7 @@ class Search:
         self._roots = Roots(evaluator, self._workers, self._gaps)
         self._boundaries = Boundaries(evaluator, self._gaps)
         self._calls: list[BoundaryCall] = []
+        self._spared_calls: set[tuple[str, int]] = set()
 
     def run(self, sightings: Sequence[Sighting], only: bool) -> Crossings:
         self._calls = self._boundaries.find()
@@ -92,7 +93,7 @@ class Search:
 
     def _sender(self, gaps: Gaps | None = None) -> Sender:
         scopes = {call.arguments.frame.scope for call in self._calls}
-        return Sender(self._ev, self._workers, scopes, gaps)
+        return Sender(self._ev, self._workers, scopes, gaps, self._spared_calls)
 
     def _at_boundaries(self, calls: list[BoundaryCall]) -> list[Root]:
         in_order = sorted(calls, key=lambda call: call.boundary.pickler == "pickle")
@@ -120,6 +121,8 @@ class Search:
         sender.send(sparing)
         spared = [value for value, route in sender.reached.items() if route.doubt < v.SPECULATIVE]
         is_spared = _Spared(ev, spared)
+        calls = (value.arguments for value in spared if type(value) is v.Instance)
+        self._spared_calls = {(call.path, call.line) for call in calls if call}
         for root in assumed:
             if self._boundaries.start_methods.in_file(root.place.path) == "fork":
                 root.mode = root.mode._replace(pickled=ev.settings.assume_spawn)

@@ -41,7 +41,10 @@ class Sender:
         workers: Workers,
         sending_scopes: Collection[Scope],
         gaps: Gaps | None = None,
+        spared_calls: Collection[tuple[str, int]] = (),
     ) -> None:
+        """`spared_calls` make the datasets that are seen to go to a loader which pickles none."""
+        self._spared_calls = spared_calls
         self._ev = evaluator
         self._workers = workers
         self._gaps = gaps or Gaps()
@@ -133,6 +136,8 @@ class Sender:
             )
             if not self._is_a_possible_self(value, origin):
                 continue
+            if mode.is_assumed and self._is_spared(steps):
+                continue
             if own_mode.in_test and self._is_meant_to_fail(steps):
                 continue
             if not grading.is_ruled_out(value, steps, route, mode) and self._is_kept(value, route):
@@ -149,6 +154,10 @@ class Sender:
             return True
         method = self._ev.program.module(origin.path).function_at(origin.line)
         return may_be_called_on(self._ev, method, instance.cls)
+
+    def _is_spared(self, steps: list[v.Origin]) -> bool:
+        given = (step for step in steps if step.link in v.GIVEN)
+        return any((step.path, step.line) in self._spared_calls for step in given)
 
     def _is_meant_to_fail(self, steps: list[v.Origin]) -> bool:
         """Whether a test passes the value on where it expects an error."""
