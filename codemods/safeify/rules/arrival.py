@@ -9,9 +9,9 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
 
-from safeify.analysis.model import Passage, Resolved, SentClass
+from safeify.analysis.model import Definition, Passage, Resolved, SentClass
 from safeify.rules.context import Context
 from safeify.rules.diagnosis import Diagnosis, Fix
 from safeify.semantic import nodes
@@ -29,12 +29,13 @@ Boundary = tuple[str, int]  # a path and a line
 
 def doubt_arrivals(context: Context) -> None:
     """Make each fix unsafe that would let an object cross which may arrive changed."""
-    doubt_at, doubted = cache(_Arrivals(context.model).doubt), {}
+    arrivals, doubted = _Arrivals(context.model), {}
+    doubt_at = cache(arrivals.doubt)
     for diagnosis in context.diagnoses:
         fix = diagnosis.remedy
         if isinstance(fix, Fix) and not fix.doubt and _lets_cross(diagnosis):
             with context.isolated(f"{diagnosis.path}:{diagnosis.line}"):
-                if doubt := doubt_at(_boundary(diagnosis.passage)):
+                if doubt := doubt_at(_boundary(diagnosis.passage)) or arrivals.probe(diagnosis):
                     doubted[fix] = replace(fix, doubt=doubt)
     context.diagnoses[:] = [
         replace(each, remedy=doubted[each.remedy])
@@ -87,6 +88,37 @@ class _Arrivals:
                 yield from self._shared_memory(cls, {each.attribute for each in sent.holdings})
         if copied:
             yield from self._identity_tests(boundary, copied)
+
+    # --- No code relies on its failing to pickle
+
+    def probe(self, diagnosis: Diagnosis) -> str | None:
+        """A doubt, if code elsewhere tries to pickle the hazard, and goes on when that fails."""
+        for call, held in self._probes:
+            is_held = any(
+                each.place.path == diagnosis.path
+                and each.place.line <= diagnosis.line <= each.end_line
+                and (each.kind == "class" or each.place.line == diagnosis.line)
+                for each in held
+            )
+            # With no other boundary in sight, that very pickle is what the fix is for.
+            is_another = _boundary(diagnosis.passage) != (call.path, call.line)
+            if is_held and (is_another or self._model.project.crossings.workers):
+                return f"{call.where} may rely on its failing to pickle"
+        return None
+
+    @cached_property
+    def _probes(self) -> list[tuple[Site, frozenset[Definition]]]:
+        """Each `pickle.dumps` whose error is swallowed, with all that it reaches."""
+        model, found = self._model, []
+        for site in (model.site(call.place) for call in model.project.calls_to("pickle.dumps")):
+            catcher = site.file.flow.catcher(site.node)
+            raises = any(
+                isinstance(handler.body[-1], ast.Raise)
+                for handler in getattr(catcher, "handlers", ())
+            )
+            for given in getattr(site.node, "args", ())[:1] if catcher and not raises else ():
+                found.append((site, model.project.held_by(site.path, given)[0]))
+        return found
 
     # --- It keeps its attributes
 

@@ -49,6 +49,14 @@ class NewMethods:
         sends_slots = bool(self._slots) and not self._inherits_getstate
         return sends_slots and (self._cls.is_frozen or self._is_slotted_attrs)
 
+    @property
+    def _purpose(self) -> list[str]:
+        """A comment, or a docstring where most of the class's methods have one."""
+        methods = [method.node for method in self._cls.own_methods]
+        is_documented = 2 * sum(bool(nodes.docstring(each)) for each in methods) > len(methods)
+        form = '"""{}"""' if is_documented else "# {}"
+        return [form.format(self._change.purpose)] if self._change.purpose else []
+
     def getstate(self) -> NewMethod:
         cls, body = self._cls, []
         if self._slots and not self._inherits_getstate:
@@ -68,11 +76,11 @@ class NewMethods:
         else:
             copied = "self.__dict__.copy()" if source == "self.__dict__" else f"dict({source})"
             body += [f"state = {copied}", *self._change.sending_statements(), "return state"]
-        return NewMethod("__getstate__", (*self._change.comment, *body), returns=_ATTRIBUTES)
+        return NewMethod("__getstate__", (*self._purpose, *body), returns=_ATTRIBUTES)
 
     def _getstate_of_slots(self) -> NewMethod:
         body = [
-            *self._change.comment,
+            *self._purpose,
             f"names = {names_tuple(self._slots)}",
             "state = {name: getattr(self, name) for name in names if hasattr(self, name)}",
         ]

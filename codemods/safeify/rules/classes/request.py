@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 
 from safeify.rewrite.edits import Edit
 
+_LISTED_CHARACTERS = 24  # With more, the sentence would not fit on a line.
+
 
 @dataclass(frozen=True)
 class StateChange:
@@ -50,11 +52,16 @@ class StateChange:
         return bool(self.reset or self.omit or self.adjust or self.rebuild)
 
     @property
-    def comment(self) -> list[str]:
-        """The line, if any, that says why a new `__getstate__` is there."""
-        leaves_out = self.omit or self.rebuild or "None" in self.reset.values()
-        reason = self.reason or "Leave out what cannot be pickled for a worker process."
-        return [f"# {reason}"] if self.reason or leaves_out else []
+    def purpose(self) -> str:
+        """A sentence that says why a new `__getstate__` is there. Empty if its code shows that."""
+        blanked = (name for name, value in self.reset.items() if value == "None")
+        names = [f"`{name}`" for name in dict.fromkeys((*self.rebuild, *blanked, *self.omit))]
+        if self.reason or not names:
+            return self.reason
+        listed = " and ".join(names)
+        if len(names) > 2 or len(listed) > _LISTED_CHARACTERS:
+            return "Leave out what cannot be pickled for a worker process."
+        return f"Leave out {listed}, which cannot be pickled for a worker."
 
     @property
     def overrides(self) -> dict[str, str] | None:

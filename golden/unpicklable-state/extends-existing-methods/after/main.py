@@ -14,7 +14,7 @@ class Ledger(Journal):
             return sum(amounts) + self.depth()
 
     def __getstate__(self):
-        # Leave out what cannot be pickled for a worker process.
+        # Leave out `_totals_lock`, which cannot be pickled for a worker.
         return dict(super().__getstate__(), _totals_lock=None)
 
     def __setstate__(self, state):

@@ -13,7 +13,7 @@ class Ferry:
             return [name for name in queue if self.seats.acquire(blocking=False)]
 
     def __getstate__(self):
-        # Leave out what cannot be pickled for a worker process.
+        # Leave out `lock` and `seats`, which cannot be pickled for a worker.
         return dict(self.__dict__, lock=None, seats=None)
 
     def __setstate__(self, state):

@@ -34,7 +34,7 @@ class Ferry:
         return sum(self.seats.acquire(blocking=False) for _ in self.crew)
 
     def __getstate__(self):
-        # Leave out what cannot be pickled for a worker process.
+        # Leave out `seats`, which cannot be pickled for a worker.
         return dict(self.__dict__, seats=None)
 
     def __setstate__(self, state):

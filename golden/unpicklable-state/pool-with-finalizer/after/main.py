@@ -18,7 +18,7 @@ class Grader:
         return list(self.executor.map(self.passes, marks))
 
     def __getstate__(self):
-        # Leave out what cannot be pickled for a worker process.
+        # Leave out `executor`, which cannot be pickled for a worker.
         return dict(self.__dict__, executor=None)
 
 

@@ -16,7 +16,7 @@ class Cursor:
         return other.position, other.lock is self.lock
 
     def __getstate__(self):
-        # Leave out what cannot be pickled for a worker process.
+        # Leave out `lock`, which cannot be pickled for a worker.
         names = ("position", "lock")
         state = {name: getattr(self, name) for name in names if hasattr(self, name)}
         state["lock"] = None

@@ -15,7 +15,7 @@ class Menu:
         return list(self.dishes), self.rounding.__name__
 
     def __getstate__(self):
-        # Leave out what cannot be pickled for a worker process.
+        # Leave out `dishes`, which cannot be pickled for a worker.
         return dict(self.__dict__, dishes=None, rounding=self.rounding.__name__)
 
     def __setstate__(self, state):

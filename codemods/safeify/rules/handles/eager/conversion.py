@@ -53,7 +53,8 @@ def name_handles(change: ClassChange, group: Group, kinds: list[str] | None = No
         kind = (
             kinds[index] if kinds else type_of(each, optional=group.is_optional) * change.is_typed
         )
-        backing = free(f"_{each.stem}", f"_{each.stem}_{suffix}")
+        # `_db` behind `__db` would read as a slip.
+        backing = free(*[f"_{each.stem}"] * (each.name == each.stem), f"_{each.stem}_{suffix}")
         members.append(Member(each.name, backing, kind, group.headers.get(each.key, "")))
     return Handles(
         tuple(members),

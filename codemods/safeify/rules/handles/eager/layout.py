@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
 
 from safeify.rules.diagnosis import Refused
 from safeify.rules.handles.attributes import HandleAttribute
@@ -73,23 +72,10 @@ def needs_plain_attribute(attribute: HandleAttribute) -> str | None:
             return (
                 f"`{name}` is looked up in `__dict__` ({access.site.where}), which has no property"
             )
-    for site in _instance_dicts(attribute):
+    for site in attribute.instance_dicts:
         if site.inside.name not in COPYING_METHODS and _reads_any_key(site):
             return f"`{name}` may be looked up in `__dict__` ({site.where})"
     return None
-
-
-def _instance_dicts(attribute: HandleAttribute) -> Iterator[Site]:
-    """Each `__dict__` or `vars()` of an instance, in the class's files and on its route."""
-    model, cls = attribute.model, attribute.cls
-    family = {each.definition for each in (cls, *cls.subclasses)}
-    paths = {each.path for each in cls.relatives} | {step.path for step in attribute.passage.route}
-    for file in (model.file(path) for path in sorted(paths) if path in model.project.paths):
-        for node in file.parsed.walk_naming("vars", "__dict__"):
-            match node:
-                case ast.Attribute(owner, "__dict__") | ast.Call(ast.Name("vars"), [owner]):
-                    if not family.isdisjoint(file.resolve(owner).instances):
-                        yield file.site(node)
 
 
 def _reads_any_key(mapping: Site) -> bool:

@@ -34,7 +34,7 @@ def can_be_extended(
         and all(_can_run_again(related, store, guards, events) for store in stores)
         and _repeats_its_settings(related)
         and not is_sequential
-        and not sets_any_attribute(related[0].cls)
+        and not sets_any_attribute(related[0])
         and not events.directory_change(stores[0].site)
     )
 

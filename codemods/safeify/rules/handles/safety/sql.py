@@ -56,6 +56,17 @@ def _passed_texts(call: Site, model: Model) -> list[str] | None:
     return [part for text in texts for part in text.split(";") if part.strip()] or None
 
 
+def _drops_rows(call: Site, model: Model) -> Site | None:
+    """Where the parent gives unknown text to a wrapper that returns rows, and ignores them."""
+    edges = model.calls.calls_of(call.inside) if isinstance(call.statement, ast.Return) else ()
+    for edge in (edge for edge in edges if not edge.guessed):
+        caller = model.site(edge.place)
+        is_dropped = isinstance(caller.parent, ast.Expr) and _statement_texts(caller) is None
+        if is_dropped and not model.calls.runs_in(edge.caller).only_worker:
+            return caller
+    return None
+
+
 def is_setting(call: Site) -> bool:
     return any(map(_SETTING.match, _statement_texts(call) or ()))
 
@@ -83,6 +94,8 @@ def check_statement(use: Use, uses: list[Use], openings: list[Opening]) -> Itera
     is_read = not isinstance(call.parent, ast.Expr) or any(
         called(u).startswith("fetch") for u in nearby
     )
+    if not known and (caller := _drops_rows(call, openings[0].model)):
+        yield f"{caller.where} runs a statement for its effect, which a new connection may lack"
     if not changes and (known or is_read):
         return
     for path in filter(None, (opening.path for opening in openings)):
