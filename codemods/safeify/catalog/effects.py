@@ -42,6 +42,7 @@ Does = Literal[
     "tests-callable",  # gives the same answer for a function and for a partial
     "tests-yielding",  # asks for a generator or coroutine function; sees through partials from 3.8
     "only-wraps",  # is a decorator that keeps no state, and passes every argument on
+    "pickles-by-name",  # can itself be sent, in place of a lambda that only calls it
     "makes-class",
     "makes-type",  # gives an object for annotations, which pickle looks up by its name
     "loads-module",  # from a path, under a name that the caller chooses

@@ -183,6 +183,7 @@ def _pickles(source: Source, closure: Closure, node: ast.expr) -> bool:
     if value.library:
         return all(
             source.effects.method("makes-container", name.rpartition(".")[2])
+            or source.effects.find("pickles-by-name", (name,))
             for name in value.library
         )
     named = [*value.functions, *value.classes]
