@@ -251,10 +251,13 @@ class _Follower:
         name = _COMPARISONS.get(type(outer.ops[0]), "==")
         if name == "in" and outer.left is not value.site.node:
             is_item = value.inside[:1] == (None,) or isinstance(next(iter(value.inside), ""), int)
+            # A `__getattr__` asks its table about the one name that is being looked up.
+            asker = getattr(value.site.file.function_around(outer), "name", "")
+            key = key_of(value, outer.left) if asker == "__getattr__" else None
             yield (
                 Use("compare", replace(value, inside=value.inside[1:]), name)
                 if is_item and nodes.string(outer.left) is None
-                else Use("read", value, name)
+                else Use("read", value, name, keys=(key,) if isinstance(key, str) else ())
             )
         elif type(outer.ops[0]) in (ast.Lt, ast.LtE, ast.Gt, ast.GtE):
             yield Use("read", value)
