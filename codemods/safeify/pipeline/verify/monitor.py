@@ -13,6 +13,8 @@ _AFTER_EFFECTS = ("BrokenPipeError", "ConnectionResetError", "EOFError", "Keyboa
 # How long nothing may happen after a worker's error, before the program counts as waiting for it.
 _QUIET_SECONDS = 10.0
 _LEAST_QUIET_SECONDS = 2.0
+# Until a run has passed, a bare process may die as a matter of course, as a test's helper does.
+_QUIET_SECONDS_IN_DOUBT = 120.0
 _MOST_RESTARTS_OF_EACH_WORKER = 2
 _STAGES = {
     "start": "a worker died as it started",
@@ -67,19 +69,24 @@ class Monitor:
         self._size = 0
         self._last_activity = 0.0
         self._restarts = 0
-        self._has_trouble = False
+        self._is_usual_known = usual_seconds is not None
+        self._most_quiet = float("inf")  # seconds, given the troubles so far
 
     def gives_up(self, records: list[Record], seconds: float) -> bool:
         size = self._printed()
         if records or size != self._size:
             self._size, self._last_activity = size, seconds
-        self._has_trouble |= any(t.signature not in self._tolerated for t in troubles_in(records))
         replaced = [record for record in records if record["event"] == "replaced"]
+        for trouble in troubles_in(records):
+            if trouble.signature not in self._tolerated:
+                is_sure = self._is_usual_known or replaced or trouble.stage != "run"
+                patience = self._patience if is_sure else _QUIET_SECONDS_IN_DOUBT
+                self._most_quiet = min(self._most_quiet, patience)
         has_result = any(record["event"] == "result" for record in records)
         self._restarts = 0 if has_result else self._restarts + len(replaced)
         if replaced and self._restarts > _MOST_RESTARTS_OF_EACH_WORKER * replaced[-1]["of"] + 1:
             self.reason = "a pool restarts its workers for ever"
-        elif self._has_trouble and seconds - self._last_activity > self._patience:
+        elif seconds - self._last_activity > self._most_quiet:
             self.reason = "it hangs"
         elif self._most_seconds is not None and seconds > self._most_seconds:
             self.reason = f"it hangs: it had not finished after {seconds:.0f} s"
