@@ -27,6 +27,8 @@ from safeify.semantic.globals import NAME_ONLY, Access
 from safeify.semantic.idle_writes import is_idle
 from safeify.semantic.references import Global
 
+# Logging is handed over, a worker inherits `sys.path`, and the rest have no settings.
+_SET_UP_OTHERWISE = frozenset({"logging", "sys", "builtins", "multiprocessing"})
 _PASS_IT = "pass it to the workers as an argument, and run again"
 
 
@@ -310,6 +312,7 @@ class Partition:
                 self._keep([statement], "caution")
             if statement not in self.kept and statement.index <= script.last_start:
                 self._check_log(statement)
+                self.doubt = self.doubt or self._lost_set_up(statement)
         for read in self._possible_reads():
             writers = [s for s, _ in script.writes_before(read, script.first_start)]
             if (
@@ -354,6 +357,25 @@ class Partition:
             later = script.statements[statement.index + 1 : script.last_start + 1]
             return not any(c.does("draws") and not c.does("seeds") for s in later for c in s.calls)
         return True
+
+    def _lost_set_up(self, statement: Statement) -> str | None:
+        """Guarded code configures a library that workers use, in a way that nothing hands over."""
+        project = self._workers.project
+        known = [name for state in project.catalog.states.values() for name in state.set_by]
+        calls = (call for call in statement.calls if call.does("sets-up"))
+        own = (call for call in calls if not call.does("seeds", "sets-start-method", "once"))
+        names = [name for call in own for name in call.names if name not in known]
+        for launch in self._script.launches if names and not statement.starts else ():
+            if launch.launcher and launch.launcher.ignores:
+                continue  # A loader's workers have no use for most of a training script's settings.
+            runs = [run.function for run in self._workers.runs(launch)]
+            called = (name for run in runs for c in project.calls_in(run) for name in c.library)
+            used = {name.partition(".")[0] for name in called} - _SET_UP_OTHERWISE
+            lost = (name for name in names if name.partition(".")[0] in used)
+            is_own = any(c.site.inside in runs for c in statement.calls if c.does("sets-up"))
+            if (name := next(lost, None)) and not is_own:
+                return f"workers would lack what `{name}` sets up, through line {statement.line}"
+        return None
 
     def _check_log(self, statement: Statement) -> None:
         state = self._workers.project.catalog.states["logging"]

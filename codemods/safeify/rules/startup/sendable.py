@@ -185,6 +185,17 @@ def copy_doubts(workers: Workers, reads: Sequence[Access], in_place: bool) -> It
                 yield f"the parent's `{code.name}` may have cached an earlier `{name}`"
 
 
+def import_doubts(workers: Workers, launch: Launch, variable: Global) -> Iterator[str]:
+    """A module that a worker imports late would make its changes a second time, in the copy."""
+    order, runs = workers.order, {run.function for run in workers.runs(launch)}
+    frames = (order.frames(write.site) for write in workers.model.globals.writes(variable))
+    callers = (caller for each in frames for found in each.values() for caller in found)
+    modules = {caller.path for caller in callers if order.is_on_import(caller)}
+    for path in sorted(modules - {variable.path}):
+        for site in (each for each in order.late_imports(path) if each.inside in runs):
+            yield f"workers import {path} at {site.where}, which changes `{variable.name}` again"
+
+
 def _is_told_apart(side: Site) -> bool:
     """Whether the other side of an `is` may be something that pickle does not find by name."""
     test = side.parent

@@ -15,7 +15,7 @@ from safeify.rewrite.edits import Edit
 from safeify.rewrite.edits.startup import COLLECTED, Value, tuple_of
 from safeify.rules.diagnosis import Refused
 from safeify.rules.startup.absence import default_for, is_absence_noticed, is_bound
-from safeify.rules.startup.sendable import check_sendable, copy_doubts, is_plain_data
+from safeify.rules.startup.sendable import check_sendable, copy_doubts, import_doubts, is_plain_data
 from safeify.rules.startup.spelling import Speller, Spelling
 from safeify.rules.startup.workers import Launch, Workers, is_definition
 from safeify.semantic import nodes
@@ -124,6 +124,7 @@ class Transfers:
         doubts = [
             *(spelling.doubt for spelling in transfer.spellings),
             *copy_doubts(self.workers, need.reads, need.in_place),
+            *import_doubts(self.workers, self.launch, need.variable),
         ]
         transfer.doubt = transfer.doubt or next(filter(None, doubts), None)
         return transfer
@@ -301,6 +302,7 @@ class Transfers:
             kind.refill if kind else "attributes",
         )
         removes = any(write.kind == "remove" for write in self._globals.writes(need.variable))
+        removes |= self._grows_on_import(need.variable)
         if refill == "attributes":
             parameter = self._send(transfer, f"vars({target})", name)
             transfer.body.append(f"vars({target}).update({parameter})")
@@ -320,6 +322,16 @@ class Transfers:
         if cls or len(steps) > 1 or refill == "overwrite":
             steps = ["\n    ".join([f"if {parameter} is not {target}:", *steps])]
         transfer.body += steps
+
+    def _grows_on_import(self, variable: Global) -> bool:
+        """Whether a worker's import may put in what the parent adds only after the start."""
+        order, site = self.workers.order, self.workers.site(self.launch)
+        changes = (write.site for write in self._globals.writes(variable) if write.is_change)
+        return any(
+            any(order.is_on_import(c) for each in order.frames(change).values() for c in each)
+            and order.precedes(site, change)
+            for change in changes
+        )
 
     def _mentions(self, variable: Global) -> list[Access]:
         references = self._globals.references.to(variable)
