@@ -7,6 +7,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from safeify import limits
 from safeify.analysis.model import WorkerStart
 from safeify.catalog.startup import Launcher
 from safeify.findings import Step
@@ -49,17 +50,16 @@ class _Search:
         self._model = context.model
         self._workers = workers
         self._boundary = boundary
+        self._above = context.model.calls.above(boundary.call)
         self._launcher = context.project.catalog.launchers.get(boundary.name)
         self._entries = context.project.catalog.boundaries.get(boundary.name, [])
         inactive = (off for entry in self._entries for off in entry.inactive)
         self._counts = {off.keyword for off in inactive if 0 in off.equals}  # zero means no workers
 
     def starts(self) -> Iterator[Start]:
-        name, place = self._boundary.name, self._boundary.call
-        above = self._model.calls.above(place)
+        name, place, above = self._boundary.name, self._boundary.call, self._above
         if not above.complete:
-            reason = "too much code leads here to tell whether it runs as a module is imported"
-            self._context.unexamined(place.path, place.line, reason)
+            self._list_as_unexamined()
         if not any(map(self._may_be_on_import, above)):
             return
         first, launcher = above.items[0], self._launcher
@@ -80,6 +80,10 @@ class _Search:
                     unsure = start.is_conditional or maker.is_conditional
                     yield Start(replace(start.caller, route=route), launcher, unsure)
 
+    def _list_as_unexamined(self) -> None:
+        reason = "too much code leads here to tell whether it runs as a module is imported"
+        self._context.unexamined(self._boundary.call.path, self._boundary.call.line, reason)
+
     def _is_a_loader(self) -> bool:
         """Whether it only makes an object, whose workers start as it is read."""
         is_made = "()" not in self._boundary.name
@@ -93,7 +97,8 @@ class _Search:
 
     def _climb(self, first: Caller) -> Iterator[Start]:
         """The unguarded places in modules that lead to one, through calls that do not shut it."""
-        pending, seen = deque([Start(first, self._launcher)]), set()
+        pending = deque([Start(first, self._launcher)])
+        seen: set[object] = set()
         while pending:
             start = pending.popleft()
             caller = start.caller
@@ -101,6 +106,8 @@ class _Search:
                 continue
             if caller.inside.kind == "module":
                 yield start
+            elif len(seen) >= limits.FUNCTIONS_ABOVE:
+                self._list_as_unexamined()
             elif not caller.guessed and (caller.inside, start.gates) not in seen:
                 seen.add((caller.inside, start.gates))
                 pending.extend(self._at_callers(start))
@@ -120,7 +127,7 @@ class _Search:
             is_off = onward is None or passes_zero(outer.site.node, self._counts)
             if not is_off or self._context.settings.assume_spawn:
                 yield Start(outer, self._launcher, is_conditional, onward or ())
-        if is_handed_on:
+        if is_handed_on and self._above.complete:
             written = {edge.place for edge in edges if edge.kind == "call"}
             for outer in self._workers.order.indirect_callers(start.caller):
                 if outer.place not in written:
