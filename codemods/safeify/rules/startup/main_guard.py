@@ -39,11 +39,24 @@ def diagnose(context: Context, workers: Workers, planner: Planner) -> Iterator[D
     for path, starts in by_path.items():
         if path in targets and not is_unimportable(path):
             with context.isolated(path):
-                yield _of_script(context, workers, planner, starts)
+                if not _only_a_test_runner_imports(context, workers, starts[0].site.file):
+                    yield _of_script(context, workers, planner, starts)
     for site in _start_method_choices(context):
         if site.path in targets and site.path not in by_path:
             with context.isolated(site.path):
                 yield _of_choice(context, workers, site)
+
+
+def _only_a_test_runner_imports(context: Context, workers: Workers, file: File) -> bool:
+    """Whether it is a module of tests from which workers need nothing, and so never import."""
+    project = context.project
+    if project.has_main_guard(file.path) or project.importers(file.path):
+        return False
+    if not _holds_tests(context, file):
+        return False
+    sent = (each.definition for each in project.crossings.classes)
+    run = (each.function for launch in workers.launches for each in workers.runs(launch))
+    return all(definition.place.path != file.path for definition in (*sent, *run))
 
 
 def _of_script(
