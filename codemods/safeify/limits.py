@@ -1,7 +1,7 @@
 """Every limit on a search, each with its reason.
 
-A limit holds for one question. None depends on the size of the project, or on what earlier
-questions cost, and a search that meets one says that its answer is incomplete.
+A limit holds for one question, or for the questions about one start of workers. None depends on
+time or on the size of the project, and a search that meets one says that its answer is incomplete.
 """
 
 # --- Budgets, in questions: one is a name, attribute, call or parameter that is worked out ---
@@ -107,6 +107,9 @@ CUT_SEARCHES_AT_MOST = 12
 STEPS_OF_A_VALUE = 3000
 # Files in which one value is looked for, over all the attributes that it is stored in.
 FILES_OF_A_VALUE = 300
+# The mentions of a global that no statement binds, such as an extension module's constant. With
+# more, each is followed only in the code where it stands.
+MENTIONS_OF_UNBOUND = 50
 # The calls to which a function's result is followed back. More mark a general-purpose helper.
 CALLS_OF_A_RESULT = 200
 # Expressions that one value is traced back to.

@@ -115,3 +115,10 @@ def test_an_import_under_a_guard_may_be_written(program):
     code = "def f():; \treturn a; if __name__ == '__main__':; \timport a"
     model = model_of(program, code).model
     assert model.globals.reads_written(model.project.definitions("main.py")[1])
+
+
+def test_writes_nearby_are_incomplete_if_the_object_goes_further(program):
+    variables = model_of(program, "from pkg.settings import table; table()['b'] = 2").model.globals
+    table = Global("pkg/settings.py", "TABLE")
+    assert variables.writes(table).complete
+    assert not variables.writes(table, "here").complete

@@ -189,14 +189,8 @@ class Attributes:
         family = {each.definition for each in (cls, *cls.subclasses)}
         paths = sorted(self._paths_with(name), key=lambda path: not self._may_know(path, cls))
         searched, found = nearest(paths, limits.FILES_FOR_AN_ATTRIBUTE), []
-        strangers = [path for path in searched if not self._may_know(path, cls)]
-        far = set(strangers[limits.UNRELATED_FILES :])
         for path in searched:
             for access, owner in self._not_through_self(path, name):
-                if path in far and family.isdisjoint(
-                    self._project.instances_at_a_glance(path, owner)
-                ):
-                    continue
                 holder = access.file.resolve(owner)
                 if not family.isdisjoint((*holder.instances, *holder.classes)):
                     found.append(access)

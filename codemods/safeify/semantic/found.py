@@ -41,4 +41,4 @@ def nearest(paths: Sequence[str], most: int) -> Found[str]:
     """
     if len(paths) <= most:
         return Found(tuple(paths))
-    return Found(tuple(paths[: limits.FILES_AMONG_TOO_MANY]), complete=False)
+    return Found(tuple(paths[: limits.FILES_AMONG_TOO_MANY]), complete=False, met_limit=True)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Literal
 
+from safeify import limits
 from safeify.analysis.model import Definition
 from safeify.semantic import nodes
 from safeify.semantic.files import Files, Site
@@ -245,9 +246,12 @@ class Globals:
     # --- What the project does to one variable
 
     def writes(self, variable: Global, reach: Reach = "everywhere") -> Found[Access]:
-        """All that rebinds it or changes its object, following each mention as far as `reach`."""
-        # Nothing is known of an object that only a computed name binds.
-        return self._writes(variable, reach if self.kind(variable) else "here")
+        """All that rebinds it or changes its object, following each mention as far as `reach`.
+
+        Incomplete at a limit, or if the object goes further than that.
+        """
+        mentions = 0 if self.kind(variable) else len(self.references.to(variable))
+        return self._writes(variable, reach if mentions <= limits.MENTIONS_OF_UNBOUND else "here")
 
     def _find_writes(self, variable: Global, reach: Reach) -> Found[Access]:
         references = self.references.to(variable)
@@ -258,7 +262,7 @@ class Globals:
             elif reference.origin == variable and self._may_lead_to_a_change(reference):
                 # Once the answer is incomplete anyway, the far ways are not worth their cost.
                 uses = self._uses.of(reference.site, reach if complete else "here")
-                complete &= not uses.met_limit
+                complete &= not (uses.met_limit or (reach == "here" and any(map(_leaves, uses))))
                 in_parent = tuple(use for use in uses if not use.value.in_worker)
                 found += self._of_object(reference, Found(in_parent))
         found += self._through_instances(variable)
@@ -422,6 +426,11 @@ def _is_followed(use: Use) -> bool:
     if use.kind == "method" and use.call:
         return bool(use.keys or use.site.file.callee(use.call).functions)
     return use.kind == "pass" and use.name != "__init__"
+
+
+def _leaves(use: Use) -> bool:
+    """Whether the value goes where a search with the reach "here" does not."""
+    return use.kind == "return" or (use.kind == "store" and not _is_followed(use))
 
 
 def _fills_on_read(use: Use) -> bool:
