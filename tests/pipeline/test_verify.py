@@ -47,6 +47,7 @@ def test_verdict(case, tmp_path):
         run.stderr
     )
     case.assert_says(run.stderr)
+    assert report["verified"] is ("Not verified." not in run.stderr)
     if "runs" in case.extra:
         assert len(list((tmp_path / ".safeify_cache/verify").glob("*.log"))) == case.extra["runs"]
     if case.findings is not None:

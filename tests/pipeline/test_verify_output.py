@@ -57,15 +57,15 @@ def test_what_stands_beside_it_is(before, after):
 @pytest.mark.parametrize(
     ("printed", "expected"),
     [
-        ("3 passed in 0.10s", SuiteResult(3, ())),
+        ("3 passed in 0.10s", SuiteResult(3, 3, 0, ())),
         (
             "FAILED a.py::test[x y] - assert 1 == 2\r\nERROR b.py\r\n"
             "=== 1 failed, 4 passed, 2 skipped, 1 error in 65.20s (0:01:05) ===\r\n",
-            SuiteResult(6, ("a.py::test[x y]", "b.py")),
+            SuiteResult(4, 5, 1, ("a.py::test[x y]", "b.py")),
         ),
         (
             f"{'=' * 70}\nFAIL: test_a (m.Case.test_a)\n\nRan 2 tests in 0.001s\n",
-            SuiteResult(2, ("test_a (m.Case.test_a)",)),
+            SuiteResult(1, 2, 0, ("test_a (m.Case.test_a)",)),
         ),
         ("ERROR train.py - no data\n12 rows in 0.50s", None),
     ],
@@ -74,6 +74,33 @@ def test_a_test_runners_report_is_read(printed, expected):
     assert read_suite(printed) == expected
 
 
-def test_a_test_that_was_not_reached_before_is_not_broken():
-    assert SuiteResult(3, ("c",)).broken_since(SuiteResult(1, ("a",))) == []
-    assert SuiteResult(3, ("a", "c")).broken_since(SuiteResult(3, ("a",))) == ["c"]
+def report(totals, failed):
+    return read_suite("".join(f"FAILED t.py::{name}\n" for name in failed) + f"{totals} in 0.10s")
+
+
+BROKEN = "`t.py::c` failed, which had passed"
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "harm"),
+    [
+        (("1 failed, 2 passed", "a"), ("1 failed, 2 passed", "a"), None),
+        (("1 failed, 2 passed", "a"), ("2 failed, 1 passed", "ac"), BROKEN),
+        # The error of a teardown is counted beside its test.
+        (("1 failed, 2 passed", "a"), ("2 failed, 1 passed, 1 error", "ac"), BROKEN),
+        (("1 failed, 2 passed", "a"), ("1 failed, 2 passed, 1 error", "ac"), BROKEN),
+        # One test is mended, and another broken.
+        (("2 passed, 1 error", "a"), ("1 failed, 2 passed", "c"), BROKEN),
+        (("1 failed, 2 passed", "a"), ("3 failed, 1 passed", "acd"), BROKEN),
+        (
+            ("1 failed, 2 passed", ""),
+            ("2 failed, 1 passed", ""),
+            "the number of passing tests fell from 2 to 1",
+        ),
+        # The earlier run ended at its first failure, or as it collected the tests.
+        (("1 failed, 1 passed", "a"), ("1 failed, 2 passed", "c"), None),
+        (("1 error", "a"), ("1 failed", "c"), None),
+    ],
+)
+def test_only_a_test_that_had_passed_is_broken(before, after, harm):
+    assert report(*after).harm_since(report(*before)) == harm

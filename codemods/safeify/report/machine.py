@@ -35,6 +35,7 @@ def as_json(report: Report) -> str:
                 when: {method: "passed" if run.passed else "failed" for method, run in runs.items()}
                 for when, runs in (("before", verdict.before), ("after", verdict.after))
             }
+            document["verified"] = verdict.is_verified
             document["verdict"] = verdict_sentences(verdict, result.locator)
     return json.dumps(document, indent=2) + "\n"
 

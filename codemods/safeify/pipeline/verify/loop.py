@@ -72,7 +72,7 @@ class _Verification:
         if first.start_method == "fork" and self._judge([], "fork", ()).passed:
             self._references = self._originals
             self._originals.append(first)
-        may_build_on_it = bool(self._originals) and self._runner.has_added_files(first)
+        may_build_on_it = bool(self._originals) and self._runner.leftovers.has_visible(first.run)
         runs = len(START_METHODS) * (1 if check_only else 2) + may_build_on_it
         self._command.announce(_estimate(first, runs, check_only))
         if may_build_on_it:
@@ -86,12 +86,13 @@ class _Verification:
 
         Otherwise little of the output would repeat, and so little would be compared.
         """
-        if not self._originals or self._runner.sets_files_aside:
+        leftovers = self._runner.leftovers
+        if not self._originals or leftovers.are_kept_apart:
             return
         first, second = self._originals
         is_same = sorted(first.output.lines) == sorted(second.output.lines)
-        if not is_same and self._runner.set_files_aside(second):
-            self._runner.sets_files_aside = (
+        if not is_same and leftovers.set_aside(second.run, second.log):
+            leftovers.keep_apart(
                 "Each run adds files to the project. Those of the first run are in place, and "
                 "those of the others were moved next to their logs."
             )
@@ -284,8 +285,7 @@ class _Verification:
             observations.sites({}, (self._runner.result([], m, _ORIGINAL) for m in before)),
             observations.sites(outcome.texts, runs.values()),
         )
-        if self._runner.sets_files_aside:
-            self._notes.append(self._runner.sets_files_aside)
+        self._notes += self._runner.leftovers.notes
         pinned = self._runner.result([], "spawn", _ORIGINAL).worker_methods
         if "fork" in pinned - runs["spawn"].worker_methods:
             self._notes.append("The original asked for fork by name, in its spawn run too.")

@@ -22,11 +22,11 @@ _ABOUT_TIME = re.compile(
     r"\b((?:time|elapsed|took|duration|speed|eta)\b\D{0,20})\d+(?:\.\d+)?", re.IGNORECASE
 )
 # Standard error is not compared, also where pytest repeats it or its log, under a test's name.
-_RELAYED = r"^-+ Captured (?:stderr|log) \w+ -+$(?:\n(?![-_=]+ .* [-_=]+$).*)*|^_+ \S+ _+$"
+_CAPTURED = r"^-+ Captured (?:stderr|log) \w+ -+$(?:\n(?![-_=]+ .* [-_=]+$).*)*|^_+ \S+ _+$"
 # Nor are pytest's warnings, or a table of coverage: they describe the source.
 _WARNINGS = r"^=+ warnings summary.*(?:\n(?!-- Docs: |=+ ).*)*(?:\n-- Docs: .*)?|, \d+ warnings?\b"
 _COVERAGE = r"^Name +Stmts +Miss.*(?:\n(?:-+$|\S+ +\d+ +\d+ .*))*"
-_NOT_COMPARED = re.compile("|".join([_RELAYED, _WARNINGS, _COVERAGE]), re.MULTILINE)
+_NOT_COMPARED = re.compile("|".join([_CAPTURED, _WARNINGS, _COVERAGE]), re.MULTILINE)
 # Its length depends on the words that it surrounds.
 _RULE = re.compile(r"(?<=={3})=+")
 _LONGEST_QUOTE = 60

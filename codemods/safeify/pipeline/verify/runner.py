@@ -16,7 +16,7 @@ from safeify.catalog.loading import Catalog
 from safeify.evidence.log import Log, decode_output, read_log
 from safeify.evidence.running import Extra, Run, Unattended, run_traced
 from safeify.pipeline.outcome import FileChange
-from safeify.pipeline.verify.leftovers import leftovers, set_aside
+from safeify.pipeline.verify.leftovers import Leftovers
 from safeify.pipeline.verify.monitor import Monitor, Trouble, troubles_in
 from safeify.pipeline.verify.output import Output
 from safeify.pipeline.verify.suites import SuiteResult, read_suite
@@ -96,12 +96,13 @@ class Runner:
         self.count = 0
         # The signatures of the errors that the program causes in its workers on purpose.
         self.tolerated: frozenset[str] = frozenset()
-        self.sets_files_aside = ""  # why, if each run's new files are moved to the logs
+        self.leftovers = Leftovers(worktree.root)
         self._command = command
         self._worktree = worktree
         self._catalog = project.catalog
         self._assumes_spawn = project.settings.assume_spawn
         self._first: Execution | None = None
+        self._has_repeated = False  # The second run shows whether leftovers matter.
         self._latest: dict[object, Execution] = {}
         self._usual_seconds: dict[str, float] = {}  # of the original's runs that finished well
 
@@ -115,15 +116,11 @@ class Runner:
     def run(self, changes: Sequence[FileChange], start_method: str, what: str) -> Execution:
         self._worktree.check_out(changes)
         execution = self._execute(start_method, what)
-        self._first = self._first or execution
-        if self.count == 2 and self._may_fail_on_files(execution, self._first):
-            self.set_files_aside(execution)
-            self.set_files_aside(self._first)
-            self.sets_files_aside = (
-                "The command failed when it ran again, so the files that each run added to the "
-                "project were moved next to its log."
-            )
-            execution = self._execute(start_method, what)
+        if self._first is None:
+            self._first = execution
+        elif not self._has_repeated:
+            self._has_repeated = True
+            execution = self._retry_without_leftovers(self._first, execution, what)
         self._latest[_key(changes, start_method)] = execution
         if not changes and execution.run.ending == "exit" and execution.ended_well:
             self._usual_seconds.setdefault(start_method, execution.run.seconds)
@@ -134,26 +131,24 @@ class Runner:
         self._worktree.check_out([])
         return self._execute("fork", "the original with its files unshared", "unshare-offsets")
 
-    def _may_fail_on_files(self, second: Execution, first: Execution) -> bool:
-        """Whether it fails in a new way, as `os.mkdir` does on what the first run made."""
+    def _retry_without_leftovers(self, first: Execution, second: Execution, what: str) -> Execution:
+        """Repeat a second run that fails in a new way, as `os.mkdir` does on what the first made."""
         if second.run.ending != "exit" or second.ended_well or second.has_worker_error:
-            return False
+            return second
         errors = [[each.text for each in run.errors.failures] for run in (first, second)]
-        return (first.ended_well or errors[0] != errors[1]) and self.has_added_files(first)
-
-    def has_added_files(self, execution: Execution) -> bool:
-        """What is hidden does not count: `.pytest_cache` and its like are a tool's own."""
-        paths = leftovers(execution.run, self._worktree.root)
-        return any(not path.name.startswith(".") for path in paths)
-
-    def set_files_aside(self, execution: Execution) -> bool:
-        """Move what a run added to the project next to its log. False if there is nothing."""
-        paths = leftovers(execution.run, self._worktree.root)
-        set_aside(paths, self._worktree.root, execution.log.with_suffix(".files"))
-        return bool(paths)
+        is_new = first.ended_well or errors[0] != errors[1]
+        if not is_new or not self.leftovers.has_visible(first.run):
+            return second
+        for execution in (second, first):
+            self.leftovers.set_aside(execution.run, execution.log)
+        self.leftovers.keep_apart(
+            "The command failed when it ran again, so the files that each run added to the "
+            "project were moved next to its log."
+        )
+        return self._execute(second.start_method, what)
 
     def _execute(self, start_method: str, what: str, *extras: Extra) -> Execution:
-        if self.sets_files_aside or self.count < 2:
+        if self.leftovers.are_kept_apart or not self._has_repeated:
             extras = (*extras, "record-files")
         if self._assumes_spawn and start_method == "spawn":
             extras = (*extras, "only-spawn")
@@ -179,8 +174,8 @@ class Runner:
         if run.ending == "interrupt":
             raise KeyboardInterrupt
         execution = Execution(start_method, run, stdout, stderr, log, monitor.reason, self._catalog)
-        if self.sets_files_aside:
-            self.set_files_aside(execution)
+        if self.leftovers.are_kept_apart:
+            self.leftovers.set_aside(run, log)
         return execution
 
     def _most_seconds(self, start_method: str) -> float | None:

@@ -42,8 +42,7 @@ class RunResult:
         if earlier.passed:
             return f"it failed: {self.error}"
         if self.suite and earlier.suite:
-            broken = self.suite.broken_since(earlier.suite)
-            return f"`{broken[0]}` failed, which had passed" if broken else None
+            return self.suite.harm_since(earlier.suite)
         if earlier.state == self.state == "unrelated" and self._kind != earlier._kind:
             return f"it failed in a new way: {self.error}"
         return None
