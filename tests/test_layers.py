@@ -11,7 +11,7 @@ SOURCE = Path(__file__).parents[1] / "codemods"
 LAYERS = [
     *("__main__", "cli", "bot", "command", "baselines", "observing", "report", "pipeline"),
     *("rules", "rewrite", "evidence", "semantic", "analysis", "catalog", "options", "sources"),
-    *("findings", "limits", "__init__"),
+    *("findings", "wording", "limits", "__init__"),
 ]
 FILES = {
     ".".join(path.relative_to(SOURCE).with_suffix("").parts).removesuffix(".__init__"): path

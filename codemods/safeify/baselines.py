@@ -8,11 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from safeify.report.result import Report, Result
-from safeify.report.wording import count
 from safeify.sources.baseline import Baseline, Entry, checked_entries, read_baseline, write_baseline
 from safeify.sources.configuration import shown
 from safeify.sources.usage import UsageProblem
 from safeify.sources.workspace import Workspace
+from safeify.wording import count
 
 
 class Baselines:

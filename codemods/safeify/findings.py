@@ -24,6 +24,8 @@ RULE_NAMES = (
     "not-importable",
     SYNTAX_ERROR,
 )
+# The symbol of a `main-guard` finding for a request for fork: the method's name, as logs give it.
+PINNED_FORK = "fork"
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,11 @@ class Finding:
     @property
     def key(self) -> FindingKey:
         return self.path, self.line, self.rule, self.symbol
+
+    @property
+    def is_pinned_fork(self) -> bool:
+        """Whether it is about code that asks for fork by name, and not about a missing guard."""
+        return self.rule == "main-guard" and self.symbol == PINNED_FORK
 
     @property
     def message(self) -> str:

@@ -17,9 +17,8 @@ from safeify.findings import Finding
 from safeify.options import Options
 from safeify.report.console import Console
 from safeify.report.progress import Progress
-from safeify.report.verdict import log_name
 from safeify.sources import cache
-from safeify.sources.configuration import shown
+from safeify.sources.configuration import shortest_name, shown
 from safeify.sources.journal import Journal
 from safeify.sources.usage import UsageProblem
 from safeify.sources.workspace import Workspace
@@ -117,7 +116,8 @@ def verified(
     command = Command(options.verify or "", options.trace_timeout, logs, running, announce)
     limit = "" if command.timeout else " to its end (--trace-timeout sets a limit)"
     announce(
-        f"--verify runs `{command.line}` several times{limit}. Its output goes to {log_name(logs)}"
+        f"--verify runs `{command.line}` several times{limit}. "
+        f"Its output goes to {shortest_name(logs)}"
     )
     try:
         outcome, verdict = verify(

@@ -1,6 +1,6 @@
 import pytest
 
-from safeify.catalog.loading import TABLE_NAMES
+from safeify.catalog.loading import ENTRY_TYPES
 from safeify.sources.configuration import CATALOG_TABLES, load_settings
 from safeify.sources.usage import UsageProblem
 from support import write_files
@@ -69,4 +69,4 @@ def test_selecting_a_rule_does_not_hide_unreadable_files(settings):
 
 
 def test_every_catalog_table_is_a_setting():
-    assert set(CATALOG_TABLES) == set(TABLE_NAMES)
+    assert set(CATALOG_TABLES) == {*ENTRY_TYPES, "aliases", "modules"}

@@ -36,6 +36,11 @@ class Convention:
     source: str = ""
 
 
+def is_named_like_class(name: str) -> bool:
+    """Whether a variable or an attribute is named as `cls`, `class_` and `model_class` are."""
+    return name.rstrip("_").rpartition("_")[2] in ("cls", "class", "klass")
+
+
 @functools.cache
 def built_in(role: Role) -> frozenset[str]:
     """The words of safeify's own entries. A file's facts are cached, so they read no others."""

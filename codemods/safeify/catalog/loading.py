@@ -43,7 +43,6 @@ ENTRY_TYPES: dict[str, type] = {
     "class_decorator": ClassDecorator,
     "convention": Convention,
 }
-TABLE_NAMES = (*ENTRY_TYPES, "aliases", "modules")
 _PART_END = re.compile(r"[.(\[]|$")
 
 

@@ -95,6 +95,6 @@ def _syntax_errors(project: Project) -> list[Finding]:
 def _notices(project: Project, findings: Iterable[Finding]) -> list[Notice]:
     forked = [each for each in project.crossings.forked if each.path in project.workspace.targets]
     pins = [each for each in project.crossings.pins if each.path in project.workspace.targets]
-    reported = {(finding.path, finding.line) for finding in findings if finding.symbol == "fork"}
+    reported = {(finding.path, finding.line) for finding in findings if finding.is_pinned_fork}
     pins = [each for each in pins if (each.path, each.line) not in reported]
     return [Notice(place.path, place.line, _FORKED) for place in forked[:1]] + pins

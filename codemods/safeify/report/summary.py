@@ -9,8 +9,8 @@ from safeify.findings import SYNTAX_ERROR, Finding
 from safeify.options import Options
 from safeify.report.console import Console
 from safeify.report.result import Report
-from safeify.report.wording import count
 from safeify.sources.syntax import python_needed
+from safeify.wording import count
 
 
 class _Line(NamedTuple):
@@ -63,7 +63,7 @@ def _without_hazards(report: Report, options: Options, is_new: bool) -> Iterator
 
 def _about_fixed(fixed: Sequence[Finding], files: int) -> _Line:
     advice = "Review the changes and run your tests."
-    if any(finding.rule == "main-guard" and finding.symbol != "fork" for finding in fixed):
+    if any(finding.rule == "main-guard" and not finding.is_pinned_fork for finding in fixed):
         advice += " A guard reads best with `git diff -w --color-moved`."
     headline = f"Fixed {count(len(fixed), 'problem')} in {count(files, 'file')}{_of_which(fixed)}."
     return _Line(headline, "good", advice)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from safeify.findings import Finding, Step
 from safeify.report.console import Console, columns, printable
 from safeify.report.locating import Sources, place_name
-from safeify.report.wording import listed
+from safeify.wording import listed
 
 _ROUTE_HEAD, _ROUTE_TAIL = 3, 3
 _LONGEST_EXCERPT = 200
@@ -35,7 +35,7 @@ class FindingPrinter:
         """Several `syntax-error` findings, in one line."""
         reasons = {finding.problem.partition(": ")[2] for finding in findings}
         why = f"In each, {reasons.pop()}" if len(reasons) == 1 else "-v gives the reasons."
-        names = listed([place_name(finding) for finding in findings])
+        names = listed([place_name(finding) for finding in findings], briefly=True)
         text = f"{len(findings):,} files cannot be read as Python: {names}. {why}"
         self._console.paragraph((f"{findings[0].rule}:", "error"), " ", text=text, indent=4)
 

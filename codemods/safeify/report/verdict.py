@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from safeify.findings import Finding
 from safeify.report.console import Console, Piece
 from safeify.report.locating import Locator, place_name
-from safeify.report.wording import count
-from safeify.sources.configuration import shown
+from safeify.sources.configuration import shortest_name
+from safeify.wording import count, listed
 
 if TYPE_CHECKING:
     from safeify.pipeline.verify import RunResult, Verdict
@@ -51,11 +50,6 @@ def verdict_sentences(verdict: Verdict, locator: Locator) -> list[str]:
     return [" ".join(_conclusion(verdict)), *failures, *_remarks(verdict, locator, verbose=False)]
 
 
-def log_name(path: Path) -> str:
-    """The shorter of its relative and its absolute name."""
-    return min(shown(path), path.as_posix(), key=len)
-
-
 def _table(verdict: Verdict) -> Iterator[list[Piece]]:
     columns = (
         {"before": verdict.before, "after": verdict.after}
@@ -82,11 +76,11 @@ def _failures(verdict: Verdict) -> list[tuple[str, RunResult]]:
     for method, result in verdict.final.items():
         if not result.passed:
             methods.setdefault(result.error, []).append(method)
-    return [(_listed(names), verdict.final[names[0]]) for names in methods.values()]
+    return [(listed(names), verdict.final[names[0]]) for names in methods.values()]
 
 
 def _details(result: RunResult, locator: Locator) -> list[str]:
-    return [*_nearest(result, locator), f"All that it printed is in {log_name(result.log)}"]
+    return [*_nearest(result, locator), f"All that it printed is in {shortest_name(result.log)}"]
 
 
 def _nearest(result: RunResult, locator: Locator) -> list[str]:
@@ -103,7 +97,7 @@ def _remarks(verdict: Verdict, locator: Locator, verbose: bool) -> Iterator[str]
         ranked = sorted(findings, key=lambda each: each.safety != "unsafe")
         named = [_named(each, locator) for each in ranked[: None if verbose else _MOST_NAMED]]
         more = len(findings) - len(named)
-        return _listed([*named, f"{more} more"] if more else named)
+        return listed([*named, f"{more} more"] if more else named)
 
     for each in verdict.taken_back:
         cause = f"With it, under {each.start_method}, {each.cause.rstrip('.')}."
@@ -125,7 +119,7 @@ def _conclusion(verdict: Verdict) -> tuple[str, str]:
     command = f"`{verdict.command}`"
     failed = {method: result for method, result in verdict.final.items() if not result.passed}
     if verdict.is_verified:
-        return "Verified.", f"{command} passes under {_listed(list(verdict.final))}."
+        return "Verified.", f"{command} passes under {listed(list(verdict.final))}."
     if not failed and verdict.unix_methods:
         advice = "To test spawn, remove the pin, or let --assume-spawn rewrite it."
         return "Not verified.", f"{command} passes, but it {_pins(verdict)}. {advice}"
@@ -138,11 +132,11 @@ def _conclusion(verdict: Verdict) -> tuple[str, str]:
         advice = "fails for a reason that has nothing to do with workers, which proves nothing"
         return "Not verified.", f"{command} {advice} either way. Mend that, and run again."
     still = "still " if verdict.after else ""
-    return "Not verified.", f"{command} {still}fails under {_listed(list(failed))}."
+    return "Not verified.", f"{command} {still}fails under {listed(list(failed))}."
 
 
 def _pins(verdict: Verdict) -> str:
-    return f"asks by name for {_listed(verdict.unix_methods)}, which Windows lacks"
+    return f"asks by name for {listed(verdict.unix_methods)}, which Windows lacks"
 
 
 def _named(finding: Finding, locator: Locator) -> str:
@@ -150,7 +144,3 @@ def _named(finding: Finding, locator: Locator) -> str:
     place += ", unsafe" if finding.fixed and finding.safety == "unsafe" else ""
     name = "the start-up code" if finding.symbol == "<module>" else f"`{finding.symbol}`"
     return f"{name} ({place})"
-
-
-def _listed(words: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))

@@ -9,7 +9,7 @@ from safeify.options import Options
 from safeify.report.console import Console
 from safeify.report.locating import place_name
 from safeify.report.result import Report, Result
-from safeify.report.wording import count, listed
+from safeify.wording import count, listed
 
 _KILLED = (
     "an earlier run was killed before it moved this into place, so a fix that spans files may be "
@@ -31,7 +31,7 @@ def print_warnings(report: Report, options: Options, console: Console) -> None:
             places[label, text].append(place)
     for (label, text), where in places.items():
         text = text.replace("{was}", "was" if len(where) == 1 else "were")
-        console.labelled(label, listed(where, in_full=options.verbose) + text)
+        console.labelled(label, listed(where, briefly=not options.verbose) + text)
     _print_crashes(report, options, console)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Protocol
 
+from safeify.catalog.conventions import is_named_like_class
 from safeify.sources.parsed import children
 
 Def = ast.FunctionDef | ast.AsyncFunctionDef
@@ -226,8 +227,7 @@ def is_class_of(node: ast.AST) -> bool:
 
 def looks_like_class(node: ast.AST) -> bool:
     """Whether it is `type(x)`, or is named as `cls` and `model_class` are."""
-    word = last_name(node).rstrip("_").rpartition("_")[2]
-    return is_class_of(node) or word in ("cls", "class", "klass")
+    return is_class_of(node) or is_named_like_class(last_name(node))
 
 
 def is_dunder(name: str) -> bool:

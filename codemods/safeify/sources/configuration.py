@@ -110,6 +110,11 @@ def shown(path: Path) -> str:
         return path.as_posix()
 
 
+def shortest_name(path: Path) -> str:
+    """The shorter of its relative and its absolute name."""
+    return min(shown(path), path.as_posix(), key=len)
+
+
 def check_rule(name: str) -> str:
     if name not in RULE_NAMES:
         raise UsageProblem(unknown("rule", name, RULE_NAMES))

@@ -68,20 +68,20 @@ class Callers:
             or (not scope.module.is_test and all(caller.module.is_test for caller in callers))
         )
         if not sites and not scope.is_method:
-            sites = list(self._relayed().get(scope, ()))
+            sites = list(self._through_helpers().get(scope, ()))
         return list(dict.fromkeys(sites)), is_open
 
-    def _relayed(self) -> dict[Scope, list[tuple[Arguments, int]]]:
+    def _through_helpers(self) -> dict[Scope, list[tuple[Arguments, int]]]:
         """What workers give to a function that reaches them through a helper's parameter."""
-        ev, key = self._ev, ("relayed",)
+        ev, key = self._ev, ("through helpers",)
         if key not in ev.memo:
             found = ev.memo[key] = {}
-            for relay in self._forwarding.relays():
-                for scope, site in ev.budget.apart(limits.RECEIVER, self._relay, *relay)[0]:
+            for call in self._forwarding.calls_running_a_parameter():
+                for scope, site in ev.budget.apart(limits.RECEIVER, self._through_helper, *call)[0]:
                     found.setdefault(scope, []).append(site)
         return ev.memo[key]  # type: ignore[no-any-return]
 
-    def _relay(
+    def _through_helper(
         self, module: Module, index: int, function: f.Expr
     ) -> list[tuple[Scope, tuple[Arguments, int]]]:
         """Each call of the helper is kept apart, so that a function gets only its own arguments."""

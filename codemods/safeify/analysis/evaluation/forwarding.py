@@ -49,7 +49,7 @@ class Forwarding:
             if key in keys or key in _KEYWORD_DICTS
         ]
 
-    def relays(self) -> Iterator[tuple[Module, int, f.Expr]]:
+    def calls_running_a_parameter(self) -> Iterator[tuple[Module, int, f.Expr]]:
         """The calls that run what their own function is given, each with that argument."""
         for word, boundary in self._boundaries.items():
             keyword = boundary.runs[0]

@@ -14,6 +14,7 @@ from safeify.analysis.facts import forms as f
 from safeify.analysis.facts.forms import Expr
 from safeify.analysis.index.modules import Scope
 from safeify.analysis.index.program import shared_folders
+from safeify.catalog.conventions import is_named_like_class
 
 # On an unknown object, these say "list", "dict", "text" or "file" before any class.
 _EVERYDAY = frozenset(
@@ -50,7 +51,7 @@ class Guesses:
 
     def held(self, attribute: str, method: Scope) -> Values:
         """Instances that an unknown object in `self.attribute` may be."""
-        if attribute.endswith(("_class", "_cls")):
+        if is_named_like_class(attribute):
             return v.NOTHING
         used = self._used_in(method.parent or method).get("." + attribute, set()) - self._everyday
         index = self._ev.program.index("member")

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Hashable, Iterable
+from collections.abc import Container, Hashable
 
 from safeify.analysis.model import Place
 from safeify.analysis.routes.modes import CandidateRoute
 from safeify.findings import Unexamined
+from safeify.wording import listed_names
 
 _Line = tuple[str, int]
-_NAMES_SHOWN = 3
 
 
 class Gaps:
@@ -53,14 +53,7 @@ class Gaps:
         reasons = {(u.path, u.line): u.reason for k, u in self._dropped.items() if k not in found}
         for where, parts in self._parts.items():
             if names := [name for name, key in parts.items() if key not in found]:
-                reasons[where] = f"the search reached its limit inside {_listed(names)}"
+                inside = listed_names(names, briefly=True)
+                reasons[where] = f"the search reached its limit inside {inside}"
         reasons |= self._reasons
         return sorted(Unexamined(*where, reason) for where, reason in reasons.items())
-
-
-def _listed(names: Iterable[str]) -> str:
-    quoted = [f"`{name}`" for name in names]
-    if len(quoted) > _NAMES_SHOWN + 1:
-        quoted[_NAMES_SHOWN:] = [f"{len(quoted) - _NAMES_SHOWN} more"]
-    *others, last = quoted
-    return f"{', '.join(others)} and {last}" if others else last

@@ -106,7 +106,8 @@ class Resets:
             later > clock
             and (module.blocks[where] in around or (is_paired and module.is_in_a_branch(where)))
             and not any(
-                clock < each.clock < later and not _is_tried(scope, each) for each in scope.returns
+                clock < each.clock < later and not _is_inside_try(scope, each)
+                for each in scope.returns
             )
             for later, where in resets
         )
@@ -116,6 +117,6 @@ def _is_reset(store: f.Store) -> bool:
     return not store.adds and store.value == [f.CONST, None]
 
 
-def _is_tried(scope: Scope, leaving: f.Exit) -> bool:
+def _is_inside_try(scope: Scope, leaving: f.Exit) -> bool:
     """Whether it is in a `try`, whose `finally` still runs."""
     return any(block.kind == "try" for block in scope.module.enclosing_blocks(leaving.block))

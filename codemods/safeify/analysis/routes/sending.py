@@ -15,7 +15,6 @@ from safeify.analysis.index.modules import Scope, is_test_path
 from safeify.analysis.model import Place
 from safeify.analysis.routes import grading
 from safeify.analysis.routes.boundaries import is_meant_to_fail
-from safeify.analysis.routes.data import holds_data, is_data
 from safeify.analysis.routes.gaps import Gaps
 from safeify.analysis.routes.holdings import OPENED, Holdings
 from safeify.analysis.routes.modes import CandidateRoute, Mode
@@ -24,6 +23,7 @@ from safeify.analysis.routes.pickled_state import (
     cached_handles,
     pickled_state,
 )
+from safeify.analysis.routes.plain_data import holds_data, is_data
 from safeify.analysis.routes.receivers import may_be_called_on
 from safeify.analysis.routes.results import Owner, Results
 from safeify.analysis.routes.roots import Root

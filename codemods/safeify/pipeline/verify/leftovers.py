@@ -49,7 +49,9 @@ class Leftovers:
         )
         if any(created.isdisjoint([path, *path.parents]) for path in removed):
             return []
-        return sorted(each for each in created if each.exists() and created.isdisjoint(each.parents))
+        return sorted(
+            each for each in created if each.exists() and created.isdisjoint(each.parents)
+        )
 
 
 def _resolved(record: dict[str, str]) -> Path:

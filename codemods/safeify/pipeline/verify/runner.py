@@ -132,7 +132,7 @@ class Runner:
         return self._execute("fork", "the original with its files unshared", "unshare-offsets")
 
     def _retry_without_leftovers(self, first: Execution, second: Execution, what: str) -> Execution:
-        """Repeat a second run that fails in a new way, as `os.mkdir` does on what the first made."""
+        """Repeat a second run that fails in a new way, as `os.mkdir` does on a leftover."""
         if second.run.ending != "exit" or second.ended_well or second.has_worker_error:
             return second
         errors = [[each.text for each in run.errors.failures] for run in (first, second)]

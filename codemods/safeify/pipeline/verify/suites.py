@@ -52,4 +52,6 @@ def read_suite(printed: str) -> SuiteResult | None:
     if not counts:
         return None
     names = tuple(sorted(failed.union(_PYTEST_FAILED.findall(text))))
-    return SuiteResult(counts["passed"], counts["passed"] + counts["failed"], counts["error"], names)
+    return SuiteResult(
+        counts["passed"], counts["passed"] + counts["failed"], counts["error"], names
+    )

@@ -16,10 +16,10 @@ from safeify.rules.exceptions.construction import (
     symbols_in,
 )
 from safeify.rules.exceptions.round_trip import HANG, Fault, builtin_bases, has_only_known_bases
-from safeify.rules.wording import listed
 from safeify.semantic import nodes
 from safeify.semantic.classes import Class, Method
 from safeify.semantic.model import Model
+from safeify.wording import listed_names
 
 # What these keep outside `args` and `__dict__`, and only their `__init__` sets.
 _FIELDS: dict[type[BaseException], tuple[str, ...]] = {
@@ -125,7 +125,9 @@ def reducer_fault(model: Model, cls: Class, reducer: Method) -> tuple[Fault, Fix
     if inherited:
         edits = (AddElement(reducer.owner.path, result, f"{{{entries}}}"), *_wider_type(reducer))
         remedy = Fix("Return them as the state, in `__reduce__`.", edits)
-    fault = Fault(f"loses {listed(lost)} in {reducer.label}", "no error: the defaults come back")
+    fault = Fault(
+        f"loses {listed_names(lost)} in {reducer.label}", "no error: the defaults come back"
+    )
     return fault, remedy
 
 

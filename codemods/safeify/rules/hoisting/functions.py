@@ -33,6 +33,7 @@ from safeify.rules.hoisting.timing import Problem
 from safeify.rules.hoisting.traits import Need
 from safeify.semantic.nodes import Def, Function, calls_in, defaults, is_literal, line_of, start
 from safeify.semantic.scopes import Scope, Variable
+from safeify.wording import listed_names
 
 
 class Functions:
@@ -211,10 +212,12 @@ class Functions:
         for (scope, doubt), variables in by_scope.items():
             if shared_names := [name for name, is_shared in variables.items() if is_shared]:
                 box, edits = sharing.share(source, self._names, scope, shared_names)
-                step = f"Keep {_listed([n.name for n in shared_names])} in a namespace, `{box}`"
+                step = (
+                    f"Keep {listed_names([n.name for n in shared_names])} in a namespace, `{box}`"
+                )
             else:
                 edits = [sharing.start_as_none(source, name) for name in variables]
-                step = f"Start {_listed([name.name for name in variables])} as None"
+                step = f"Start {listed_names([name.name for name in variables])} as None"
             summary = f"{step}, and hoist the function to module level."
             claims = frozenset({source.claim(scope.node)})
             fixes[scope, doubt] = Fix(summary, tuple(edits), claims, doubt)
@@ -357,17 +360,12 @@ def _doubt(members: list[Member]) -> str | None:
     return next((doubt for member in members for doubt in member.closure.doubts), None)
 
 
-def _listed(names: list[str]) -> str:
-    *rest, last = [f"`{name}`" for name in names]
-    return f"{', '.join(rest)} and {last}" if rest else last
-
-
 def _summary(members: list[Member]) -> str:
     what = "it" if len(members) == 1 else "it and the functions that go with it"
-    summary = f"Hoist {what} to module level as {_listed([member.name for member in members])}"
+    summary = f"Hoist {what} to module level as {listed_names([member.name for member in members])}"
     if members[0].holder:
         summary = f"Hoist it into the class as the method `{members[0].name}`"
     bound = list(dict.fromkeys(name.name for member in members for name in member.captures))
     if bound:
-        return f"{summary}, and pass it {_listed(bound)}."
+        return f"{summary}, and pass it {listed_names(bound)}."
     return f"{summary}." if all(m.is_function for m in members) else f"{summary}, behind a partial."

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from safeify.analysis.model import Resolved
+from safeify.catalog.conventions import is_named_like_class
 from safeify.rules.hoisting.source import Source
 from safeify.semantic import nodes
 from safeify.semantic.files import File, Site
@@ -26,7 +27,7 @@ _FUNCTIONS_ONLY = ("__code__", "__defaults__", "__kwdefaults__", "__closure__", 
 _PARTIALS_ONLY = ("func", "args", "keywords")
 _KINDS_OF_FUNCTION = ("types.FunctionType", "types.LambdaType", "functools.partial")
 _NAMES_THE_KIND = ("isfunction", "isroutine", "FunctionType", "LambdaType")
-_DOTTED_READ = re.compile(r"(?<!__class__)(?<!cls)\.(__name__|__qualname__|__doc__)")
+_DOTTED_READ = re.compile(r"(\w*)\.(__name__|__qualname__|__doc__)")
 _LISTS_ATTRIBUTES = ("vars", "__dict__", "dir", "getmembers")
 
 
@@ -211,8 +212,8 @@ def _reads_in_strings(file: File) -> list[tuple[str, Site]]:
     return [
         (key, file.site(node))
         for node in file.parsed.walk_naming(*NAMES, "__doc__")
-        for key in _DOTTED_READ.findall(nodes.string(node) or "")
-        if not isinstance(file.parent(node), ast.Expr)
+        for owner, key in _DOTTED_READ.findall(nodes.string(node) or "")
+        if not is_named_like_class(owner) and not isinstance(file.parent(node), ast.Expr)
     ]
 
 

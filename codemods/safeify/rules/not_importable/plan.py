@@ -19,7 +19,6 @@ from safeify.rules.not_importable.doubts import doubts
 from safeify.rules.not_importable.imports import as_edit, bound_object, imports_for
 from safeify.rules.not_importable.selection import Definition, Selection
 from safeify.rules.startup.workers import Workers
-from safeify.rules.wording import listed
 from safeify.semantic import nodes
 from safeify.semantic.files import File
 from safeify.semantic.scopes import Variable
@@ -27,6 +26,7 @@ from safeify.semantic.types import Types
 from safeify.sources.entry_points import WORKER_MODULE_MARK, is_notebook
 from safeify.sources.notebooks.magics import has_magic
 from safeify.sources.notebooks.script import cell_at
+from safeify.wording import listed_names
 
 
 def plan_move(workers: Workers, file: File, roots: list[ast.stmt], destination: Destination) -> Fix:
@@ -63,9 +63,13 @@ class _Plan:
     def summary(self) -> str:
         selection, module = self._selection, posixpath.basename(self._destination.path)
         names = [variable.name for variable in self._moved]
-        text = f"Move {listed(names)} to `{module}`, and import {'them' if names[1:] else 'it'}."
+        text = (
+            f"Move {listed_names(names)} to `{module}`, and import {'them' if names[1:] else 'it'}."
+        )
         if self._to_share:
-            text += f" Set {listed([v.name for v in selection.shared])} there after each binding."
+            text += (
+                f" Set {listed_names([v.name for v in selection.shared])} there after each binding."
+            )
         if self._is_notebook:
             text += " After an edit to that module, restart the kernel or use `%autoreload`"
             text += " and set the values again." if selection.shared else "."

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 
 from safeify.analysis.model import Passage
-from safeify.findings import Step
+from safeify.findings import PINNED_FORK, Step
 from safeify.rewrite.edits import ReplaceExpression, ref
 from safeify.rules.context import Context
 from safeify.rules.diagnosis import Diagnosis, Fix
@@ -58,7 +58,7 @@ def _diagnosis(site: Site, method: ast.expr) -> Diagnosis:
         path=site.path,
         line=site.line,
         end_line=nodes.end(site.node)[0],
-        symbol="fork",
+        symbol=PINNED_FORK,
         problem="This asks for fork, which Windows lacks.",
         error="ValueError: cannot find context for 'fork'",
         passage=Passage((Step(site.path, site.line, "the start method is pinned here"),)),

@@ -12,12 +12,12 @@ from safeify.rules.classes.extension import state_name
 from safeify.rules.diagnosis import Diagnosis, Fix, Refusal
 from safeify.rules.state.readers import ON_THE_ORIGINAL
 from safeify.rules.state.wording import RULE
-from safeify.rules.wording import listed
 from safeify.semantic import nodes
 from safeify.semantic.attributes import Attribute
 from safeify.semantic.classes import Class, Method
 from safeify.semantic.model import Model
 from safeify.semantic.pickling import KeyEdit, Pickling
+from safeify.wording import listed_names
 
 
 def diagnose_live_state(
@@ -51,7 +51,7 @@ def diagnose_live_state(
     if edits:
         summary = "Make the changes to a copy of `__dict__`."
         remedy = Fix(summary, tuple(edits), frozenset({state_claim(cls)}))
-    symbol, names = method.definition.symbol, listed([cls.spell(key) for key in lost])
+    symbol, names = method.definition.symbol, listed_names([cls.spell(key) for key in lost])
     return Diagnosis(
         RULE,
         method.owner.path,

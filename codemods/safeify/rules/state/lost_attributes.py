@@ -19,11 +19,11 @@ from safeify.rules.state.plans import Plan
 from safeify.rules.state.readers import ON_THE_ORIGINAL, Readers
 from safeify.rules.state.rebuilding import Rebuilder
 from safeify.rules.state.wording import RULE
-from safeify.rules.wording import listed
 from safeify.semantic import nodes
 from safeify.semantic.attributes import AttributeAccess, accesses_in
 from safeify.semantic.classes import COPYING_METHODS, Class, Method
 from safeify.semantic.pickling import KeyEdit
+from safeify.wording import listed_names
 
 _BY_HAND = "send it in `__getstate__`, or make it again in `__setstate__`"
 _NOT_NEEDED = (*ON_THE_ORIGINAL, "__repr__", "__str__", "__del__")
@@ -56,7 +56,7 @@ class LostAttributes:
         needed = {name: read for name in lost if (read := self._needing_read(name))}
         if not needed:
             return
-        names = listed([cls.spell(name) for name in needed])
+        names = listed_names([cls.spell(name) for name in needed])
         symbol, reader = getstate.definition.symbol, next(iter(needed.values())).site.inside
         try:
             remedy: Fix | Refusal = self._fix(getstate, list(needed))
