@@ -24,8 +24,7 @@ _ONLY_EXCLUDES = ("release", "wait", "wait_for", "notify", "notify_all")
 
 
 def plan_lock(hazard: Hazard, readers: Readers, rebuilder: Rebuilder) -> Plan:
-    in_workers = [] if _is_for_one_process(hazard) else readers.in_workers(hazard.reads)
-    doubts = [_check_what_it_guards(hazard, read) for read in in_workers]
+    doubts = [_check_what_it_guards(hazard, read) for read in readers.in_workers(hazard.reads)]
     if hazard.set_from_outside or any(_is_passed_in(hazard, value) for value in hazard.values):
         plan = _lock_from_elsewhere(hazard)
     elif hazard.nested:
@@ -171,8 +170,8 @@ def _holds_only_locks(hazard: Hazard) -> bool:
 # --- What a lock guards
 
 
-def _is_for_one_process(hazard: Hazard) -> bool:
-    """Whether its class compares process ids, and so is written for a lock in each process."""
+def _compares_processes(hazard: Hazard) -> bool:
+    """Whether its class compares process ids, and so may keep each process to its own things."""
     return any(
         hazard.model.effects(method.site.at(call)).does("gives-process")
         for cls in hazard.home.lineage
@@ -191,6 +190,8 @@ def _check_what_it_guards(hazard: Hazard, read: AttributeAccess) -> str | None:
         for node in nodes.descendants(site.node):
             if what := _shared_thing(model, site.at(node)):
                 reason = f"it guards {what} in {where(read)}, and a lock for each process would not"
+                if _compares_processes(hazard):
+                    return reason
                 raise Refused(reason, _SHARE)
     if counter := _counter_under(hazard, read, locked):
         raise Refused(
