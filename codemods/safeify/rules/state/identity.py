@@ -215,13 +215,11 @@ def _by_name(context: Context, owner: Class, marker: str, names: list[str]) -> F
     is_plain = not (owner.has_slots or owner.is_frozen or owner.has("__setattr__"))
     # The loops' variables could be those of a method that the class has.
     if len(names) > _MARKED_APART and is_plain and not owner.has(*PICKLING_METHODS):
-        adjust = f"for name in {names_tuple(names)}:\n    if state.get(name) is {marker}:\n"
-        restore = "for name, value in state.items():\n"
-        restore += f"    if isinstance(value, str) and value == {sent}:\n"
-        change = StateChange(
-            adjust=(f"{adjust}        state[name] = {sent}",),
-            restore=(f"{restore}        setattr(self, name, {marker})",),
-        )
+        loop = f"for name in {names_tuple(names)}:\n"
+        adjust = f"    if state.get(name) is {marker}:\n        state[name] = {sent}"
+        arrived = f"isinstance(state.get(name), str) and state[name] == {sent}"
+        restore = f"    if {arrived}:\n        setattr(self, name, {marker})"
+        change = StateChange(adjust=(loop + adjust,), restore=(loop + restore,))
     else:
         changes = []
         for hazard in (Hazard(context.model, owner, name) for name in names):
