@@ -89,3 +89,12 @@ def test_a_cache_with_too_many_callers_is_listed_as_unexamined(tmp_path, monkeyp
     source = "import multiprocessing\nFILE = open('a', 'rb')\n" + chain(6, "FILE.read(x)")
     source += "def main():\n    multiprocessing.Process(target=step0, args=(1,)).start()\n"
     assert any("`FILE`" in place.reason for place in rewrite(tmp_path, source).unexamined)
+
+
+def test_a_start_too_far_down_to_tell_whether_a_read_precedes_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "FUNCTIONS_ABOVE", 4)
+    source = READER.format("open(path, 'rb')").replace("        self.file.seek(index)\n", "")
+    source = source.partition("def send")[0].replace("read(1)", "read()")
+    source += chain(6, "multiprocessing.Process(target=x.read, args=(0,)).start()")
+    source += "def main():\n    reader = Reader('a')\n    reader.read(0)\n    step0(reader)\n"
+    assert "if the parent reads first" in refusal(tmp_path, source)

@@ -63,15 +63,18 @@ def _remedy(context: Context, cache: Cache, events: FileEvents) -> Fix | Refusal
 
 def _closed_before_workers(cache: Cache, events: FileEvents) -> Iterator[str]:
     """A doubt for each close that leaves the handle in its place, for workers to find."""
-    for site in cache.references if cache.kind in ("eager", "single") else ():
-        closes = named_for(site.file, "closes", nodes.method_call(site.file, site.node))
-        is_cleared = any(
-            isinstance(getattr(other.node, "ctx", None), ast.Store | ast.Del)
-            and other.inside == site.inside
-            and site.file.flow.may_follow(other.node, site.node)
-            for other in cache.references
-        )
-        if closes and not is_cleared and events.workers_may_start_after(site):
+    references = cache.references if cache.kind in ("eager", "single") else []
+    writes = [
+        site
+        for site in references
+        if isinstance(getattr(site.node, "ctx", None), ast.Store | ast.Del)
+    ]
+    for site in references:
+        if (
+            named_for(site.file, "closes", nodes.method_call(site.file, site.node))
+            and not closed.is_replaced(site, writes, events)
+            and events.workers_may_start_after(site)
+        ):
             yield closed.CLOSED.format(site.where)
 
 

@@ -24,7 +24,15 @@ _SEEK = "seek before each read, or open it in the method that reads it"
 def resume(groups: list[Group], reading: Reading, events: FileEvents) -> None:
     """Has the position saved, or else the first reads made again."""
     group, root = groups[0], groups[0].root
-    steps = reading.steps or [m for m in reading.onward if _precedes_workers(m, root, events)]
+    steps = reading.steps
+    if not steps:
+        early = _reads_before_workers(reading, root, events)
+        steps = list(early)
+        if not steps and not early.complete:
+            group.doubts.append(
+                f"too much code reads it ({reading.onward[0].use.site.where}) or starts workers "
+                "to tell if the parent reads first"
+            )
     if not reading.onward or not (steps or reading.opening or reading.is_moved):
         return
     first = (steps or reading.onward)[0].use.site
@@ -79,18 +87,25 @@ def resume(groups: list[Group], reading: Reading, events: FileEvents) -> None:
         recipe.replay.append(call)
 
 
-def _precedes_workers(move: Move, root: HandleAttribute, events: FileEvents) -> bool:
-    """Whether the parent is seen to make a read, and then to start workers.
+def _reads_before_workers(
+    reading: Reading, root: HandleAttribute, events: FileEvents
+) -> Found[Move]:
+    """The reads that the parent is seen to make, and then to start workers.
 
     Even one that is written to read to the end may be left half-way, as a generator can be.
     """
-    calls = events.model.calls
-    if move.use.when.inside.name == "__getattr__":  # Its callers are written as calls of others.
-        return not sharing.is_sent_per_task(root)
-    if calls.runs_in(move.use.when.inside).only_worker:
-        return False
-    starts = (c for c in calls.above(move.use.when) if calls.runs_in(c.inside).parent)
-    return any(events.workers_start_after(caller.site) for caller in starts)
+    calls, found, complete = events.model.calls, [], True
+    for move in reading.onward:
+        reader = move.use.when.inside
+        if reader.name == "__getattr__":  # Its callers are written as calls of others.
+            found += [] if sharing.is_sent_per_task(root) else [move]
+        elif not calls.runs_in(reader).only_worker:
+            callers = calls.above(move.use.when)
+            in_parent = (each.site for each in callers if calls.runs_in(each.inside).parent)
+            searches = list(map(events.starts_seen_after, in_parent))
+            complete &= callers.complete and all(starts.complete for starts in searches)
+            found += [move] if any(starts.items for starts in searches) else []
+    return Found(tuple(found), complete)
 
 
 def _reads_while_workers_start(model: Model, reading: Reading) -> Found[Site]:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from safeify.rules.handles import closing
 from safeify.rules.handles.attributes import HandleAttribute
 from safeify.rules.handles.guards import Guard
+from safeify.rules.handles.openings import named_for
 from safeify.rules.handles.safety.files import FileEvents, is_another, is_needed_after
 from safeify.semantic import nodes
 from safeify.semantic.files import Site
@@ -18,7 +19,8 @@ CLOSED = "a worker may use it once it is closed ({}), and would find a new one o
 def check(related: list[HandleAttribute], tests: list[Guard], events: FileEvents) -> Iterator[str]:
     """Yields a doubt for each close that a worker's read may follow."""
     for attribute in related:
-        closes = [site for site in _closes(attribute) if not _is_replaced(attribute, site)]
+        writes = [a.site for a in attribute.accesses if a.kind != "read" or _is_emptied(a.site)]
+        closes = [site for site in _closes(attribute) if not is_replaced(site, writes, events)]
         if not closes or _is_renewed_by_workers(attribute, tests):
             continue
         calls, closers = events.model.calls, closing.find_closers(related, [])
@@ -38,13 +40,26 @@ def _closes(attribute: HandleAttribute) -> list[Site]:
     return [*(site for _, site in closing.closing_calls(attribute)), *entered]
 
 
-def _is_replaced(attribute: HandleAttribute, close: Site) -> bool:
-    """Whether the function that closes it goes on to clear the attribute or to fill it anew."""
-    writes = (a.site for a in attribute.accesses if a.kind != "read" or _is_emptied(a.site))
-    return any(
-        write.inside == close.inside and close.file.flow.may_follow(write.node, close.node)
-        for write in writes
-    )
+def is_replaced(close: Site, writes: list[Site], events: FileEvents) -> bool:
+    """Whether the code that closes a handle always makes one of some writes, before any start."""
+    flow = close.file.flow
+    beside = [write for write in writes if write.inside == close.inside]
+    if not beside or not flow.always_follows([write.node for write in beside], close.node):
+        return False
+    in_time = [write.node for write in beside if not _may_start_between(close, write, events)]
+    return flow.always_follows(in_time, close.node)
+
+
+def _may_start_between(close: Site, write: Site, events: FileEvents) -> bool:
+    file, after, before = close.file, nodes.end(close.node), nodes.start(write.statement)
+    code = file.function_around(close.node) or file.tree
+    if not any(
+        after <= nodes.start(call) < before and not named_for(file, "closes", call)
+        for call in nodes.calls_in(code)
+    ):
+        return False
+    starts = events.starts_seen_after(close)
+    return not starts.complete or any(after <= nodes.start(s.node) < before for s in starts)
 
 
 def _is_emptied(read: Site) -> bool:

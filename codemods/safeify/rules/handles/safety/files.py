@@ -14,6 +14,7 @@ from safeify.rules.diagnosis import Refused
 from safeify.rules.handles.openings import Opening, named_for
 from safeify.rules.handles.safety.paths import PathParts
 from safeify.semantic import nodes
+from safeify.semantic.calls import Caller
 from safeify.semantic.classes import Class
 from safeify.semantic.files import Site
 from safeify.semantic.found import Found
@@ -82,14 +83,18 @@ class FileEvents:
     def workers_may_start_after(self, place: Site) -> bool:
         return any(self.may_follow(start, place) for start in self._starts)
 
-    def workers_start_after(self, place: Site) -> bool:
-        """Whether the code that a place is in is seen to go on and start workers."""
-        return any(
-            caller.inside == place.inside
-            and place.file.flow.may_follow(caller.site.node, place.node)
-            for start in self._starts
-            for caller in self.model.calls.above(start)
-        )
+    @cached_property
+    def _above_starts(self) -> Found[Caller]:
+        searches = [self.model.calls.above(start) for start in self._starts]
+        callers = tuple(caller for found in searches for caller in found)
+        return Found(callers, all(found.complete for found in searches))
+
+    def starts_seen_after(self, place: Site) -> Found[Site]:
+        """Where the code that a place is in goes on to start workers, itself or by a call."""
+        callers, flow = self._above_starts, place.file.flow
+        beside = (caller.site for caller in callers if caller.inside == place.inside)
+        later = tuple(site for site in beside if flow.may_follow(site.node, place.node))
+        return Found(later, callers.complete)
 
     def directory_change(self, opened: Site) -> Site | None:
         """Where the working directory may change after an open."""
