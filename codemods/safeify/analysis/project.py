@@ -11,6 +11,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 from safeify import limits
 from safeify.analysis.evaluation.evaluator import Evaluator
 from safeify.analysis.facts.extract import Facts
+from safeify.analysis.found import Found
 from safeify.analysis.index.imports import Imports
 from safeify.analysis.index.modules import is_test_path
 from safeify.analysis.index.program import Program
@@ -297,9 +298,8 @@ class Project:
         return self._questions.would_send(path, name, attribute)
 
     @_searches
-    def held_by(self, path: str, expr: ast.AST) -> tuple[frozenset[Definition], bool]:
-        """The classes and functions that a deep copy of an expression reaches, and whether the
-        expression was resolved and the search finished."""
+    def held_by(self, path: str, expr: ast.AST) -> Found[Definition]:
+        """The classes and functions that a deep copy of an expression reaches."""
         return self._questions.held_by(path, expr)
 
     @_searches

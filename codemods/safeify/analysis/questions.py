@@ -11,6 +11,7 @@ from safeify.analysis.evaluation.callers import function_of
 from safeify.analysis.evaluation.evaluator import Evaluator
 from safeify.analysis.evaluation.values import Frame, Values
 from safeify.analysis.facts import forms as f
+from safeify.analysis.found import Found
 from safeify.analysis.index.modules import Module, Scope
 from safeify.analysis.model import Call, Crossings, Definition, Place, Resolved
 from safeify.analysis.references import is_used_as_value
@@ -182,10 +183,10 @@ class Questions:
                 return True
         return False
 
-    def held_by(self, path: str, node: ast.AST) -> tuple[frozenset[Definition], bool]:
+    def held_by(self, path: str, node: ast.AST) -> Found[Definition]:
         ev, lowered = self._ev, self._syntax.lowered(path, node)
         if lowered is None:
-            return frozenset(), False
+            return Found(complete=False)
         cuts = ev.budget.cuts
         values = ev.evaluate(lowered[0], ev.any_frame(lowered[1]))
         place = Place(path, getattr(node, "lineno", 0), 0)
@@ -193,8 +194,9 @@ class Questions:
         mode = Mode(at_start=True, in_test=True)
         sender.send([Root(place, values, mode, (Step(path, place.line, "copied"),))])
         made = (value.cls if type(value) is v.Instance else value for value in sender.reached)
-        found = frozenset(x.scope.definition for x in made if isinstance(x, v.Function | v.Class))
-        return found, ev.budget.cuts == cuts and v.UNKNOWN not in values
+        found = {x.scope.definition for x in made if isinstance(x, v.Function | v.Class)}
+        was_cut = ev.budget.cuts != cuts
+        return Found(tuple(sorted(found)), not was_cut and v.UNKNOWN not in values, was_cut)
 
     def would_send(self, path: str, name: str, attribute: str | None) -> Crossings:
         ev = self._ev

@@ -30,6 +30,7 @@ Does = Literal[
     "binds-arguments",  # makes a callable from a function and some of its arguments
     "copies-argument",  # makes a shallow copy
     "deep-copies",  # copies all that its argument holds, as pickling it would
+    "pickles",  # sends its first argument through the standard pickler
     "compiles",  # reads the source of its argument's class or function
     "makes-immutable",  # gives a number, a string, a tuple or a path
     "declares-field",  # stands for a field in the body of a dataclass

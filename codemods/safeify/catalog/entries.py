@@ -73,6 +73,11 @@ class Boundary:
     started_by: str | None = None
     source: str = ""
 
+    @property
+    def is_bare_start(self) -> bool:
+        """Whether it starts workers and takes no result from them, as `Process` does."""
+        return self.starts and not self.results
+
 
 @dataclass(frozen=True)
 class Holder:

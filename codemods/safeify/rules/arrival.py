@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, cached_property
 
+from safeify.analysis.found import Found
 from safeify.analysis.model import Definition, Passage, Resolved, SentClass
 from safeify.rules.context import Context
 from safeify.rules.diagnosis import Diagnosis, Fix
@@ -24,6 +25,7 @@ _LET_CROSS = (
     *("lambda", "local-function", "local-class"),
     *("unpicklable-state", "eager-handle", "getattr-recursion"),
 )
+_PICKLING_ERRORS = ("PicklingError", "PickleError", "TypeError", "AttributeError", "RuntimeError")
 Boundary = tuple[str, int]  # a path and a line
 
 
@@ -35,7 +37,8 @@ def doubt_arrivals(context: Context) -> None:
         fix = diagnosis.remedy
         if isinstance(fix, Fix) and not fix.doubt and _lets_cross(diagnosis):
             with context.isolated(f"{diagnosis.path}:{diagnosis.line}"):
-                if doubt := doubt_at(_boundary(diagnosis.passage)) or arrivals.probe(diagnosis):
+                doubt = doubt_at(_boundary(diagnosis.passage))
+                if doubt := doubt or arrivals.reliance_on_failure(diagnosis):
                     doubted[fix] = replace(fix, doubt=doubt)
     context.diagnoses[:] = [
         replace(each, remedy=doubted[each.remedy])
@@ -91,33 +94,35 @@ class _Arrivals:
 
     # --- No code relies on its failing to pickle
 
-    def probe(self, diagnosis: Diagnosis) -> str | None:
+    def reliance_on_failure(self, diagnosis: Diagnosis) -> str | None:
         """A doubt, if code elsewhere tries to pickle the hazard, and goes on when that fails."""
-        for call, held in self._probes:
+        project = self._model.project
+        for call, held in self._tried_pickles:
             is_held = any(
                 each.place.path == diagnosis.path
                 and each.place.line <= diagnosis.line <= each.end_line
                 and (each.kind == "class" or each.place.line == diagnosis.line)
                 for each in held
             )
+            # As for copies, what was not resolved may be anything that its file knows.
+            is_known = diagnosis.path in (call.path, *project.imports(call.path))
             # With no other boundary in sight, that very pickle is what the fix is for.
-            is_another = _boundary(diagnosis.passage) != (call.path, call.line)
-            if is_held and (is_another or self._model.project.crossings.workers):
+            is_elsewhere = _boundary(diagnosis.passage) != (call.path, call.line)
+            if (is_held or (is_known and not held.complete)) and (
+                is_elsewhere or project.crossings.workers
+            ):
                 return f"{call.where} may rely on its failing to pickle"
         return None
 
     @cached_property
-    def _probes(self) -> list[tuple[Site, frozenset[Definition]]]:
-        """Each `pickle.dumps` whose error is swallowed, with all that it reaches."""
+    def _tried_pickles(self) -> list[tuple[Site, Found[Definition]]]:
+        """Each call that pickles and whose error is swallowed, with all that it reaches."""
         model, found = self._model, []
-        for site in (model.site(call.place) for call in model.project.calls_to("pickle.dumps")):
-            catcher = site.file.flow.catcher(site.node)
-            raises = any(
-                isinstance(handler.body[-1], ast.Raise)
-                for handler in getattr(catcher, "handlers", ())
-            )
-            for given in getattr(site.node, "args", ())[:1] if catcher and not raises else ():
-                found.append((site, model.project.held_by(site.path, given)[0]))
+        for call in model.project.calls_to(*model.catalog.effects.calls("pickles")):
+            site = model.site(call.place)
+            if _is_error_swallowed(site):
+                for given in getattr(site.node, "args", ())[:1]:
+                    found.append((site, model.project.held_by(site.path, given)))
         return found
 
     # --- It keeps its attributes
@@ -244,6 +249,15 @@ class _Arrivals:
             parts += origins if how == "in" else []
         expressions = (part for part in parts if isinstance(part.node, ast.expr))
         return any(cls.definition in part.resolve().instances for part in expressions)
+
+
+def _is_error_swallowed(call: Site) -> bool:
+    """Whether its function may go on when it fails to pickle. `except OSError` would not."""
+    flow = call.file.flow
+    if not any(flow.may_catch(call.node, error) for error in _PICKLING_ERRORS):
+        return False
+    handlers = getattr(flow.catcher(call.node), "handlers", ())
+    return not any(isinstance(handler.body[-1], ast.Raise) for handler in handlers)
 
 
 def _is_set_again(store: AttributeAccess) -> bool:

@@ -9,10 +9,10 @@ from functools import cache, cached_property
 from typing import Literal
 
 from safeify import limits
+from safeify.analysis.found import Found, nearest
 from safeify.semantic import nodes
 from safeify.semantic.classes import Class, Classes, Method
 from safeify.semantic.files import File, Site
-from safeify.semantic.found import Found, nearest
 
 AccessKind = Literal["read", "store", "update", "delete"]  # an update is as in `self.n += 1`
 _BY_NAME: dict[str, AccessKind] = {
@@ -60,12 +60,16 @@ class AttributeAccess:
         return self.kind == "delete" or (self.kind == "store" and nodes.is_none(self.value))
 
     @property
+    def is_hasattr(self) -> bool:
+        return self.kind == "read" and nodes.called_name(self.node) == "hasattr"
+
+    @property
     def asks_if_present(self) -> bool:
         """Whether it is a `hasattr`, or a `getattr` with a default."""
         node = self.node
         if self.kind != "read" or not isinstance(node, ast.Call):
             return False
-        return nodes.called_name(node) == "hasattr" or len(node.args) > 2
+        return self.is_hasattr or len(node.args) > 2
 
     @property
     def is_test(self) -> bool:

@@ -10,13 +10,13 @@ from functools import cache, cached_property
 from typing import Literal
 
 from safeify import limits
+from safeify.analysis.found import Found
 from safeify.analysis.model import Definition, Place, WorkerEntry
 from safeify.findings import Route
 from safeify.semantic import nodes
 from safeify.semantic.classes import CONSTRUCTORS, Classes
 from safeify.semantic.edges import Edge
 from safeify.semantic.files import Files, Site
-from safeify.semantic.found import Found
 from safeify.semantic.unwritten_calls import UnwrittenCalls
 
 

@@ -8,9 +8,9 @@ from functools import cache
 from typing import Literal
 
 from safeify import limits
+from safeify.analysis.found import Found
 from safeify.analysis.model import Call, Definition, Place
 from safeify.semantic.files import Files, Site
-from safeify.semantic.found import Found
 
 CopyKind = Literal["copies-argument", "deep-copies", "compiles"]
 _KINDS: tuple[CopyKind, ...] = ("copies-argument", "deep-copies", "compiles")
@@ -122,5 +122,6 @@ class Copies:
         if isinstance(call, ast.Call):
             given_nodes = [*call.args, *(keyword.value for keyword in call.keywords)]
             if given_nodes and call not in getattr(site.parent, "decorator_list", ()):
-                return self._project.held_by(place.path, given_nodes[0])
+                held = self._project.held_by(place.path, given_nodes[0])
+                return frozenset(held), held.complete
         return frozenset(), True

@@ -8,10 +8,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 from weakref import WeakKeyDictionary
 
+from safeify.analysis.found import Found
 from safeify.analysis.model import Definition, Place, Resolved
 from safeify.semantic import nodes
 from safeify.semantic.flow import Flow
-from safeify.semantic.found import Found
 from safeify.semantic.nodes import Function
 from safeify.semantic.scopes import Scopes, Variable
 from safeify.sources.parsed import ParsedFile

@@ -10,10 +10,10 @@ from functools import cache, cached_property
 from typing import Literal
 
 from safeify import limits
+from safeify.analysis.found import Found
 from safeify.analysis.model import Definition
 from safeify.semantic import nodes
 from safeify.semantic.files import Files, Site
-from safeify.semantic.found import Found
 from safeify.semantic.references import Global, Reference, References
 from safeify.semantic.uses import Reach, Uses
 from safeify.semantic.values import WHOLE, Part, Use, first_key, overlap

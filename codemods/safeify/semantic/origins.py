@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from safeify import limits
+from safeify.analysis.found import Found
 from safeify.semantic import nodes
 from safeify.semantic.arguments import bind
 from safeify.semantic.attributes import Attributes
@@ -15,7 +16,6 @@ from safeify.semantic.calls import Calls
 from safeify.semantic.classes import Class, Classes
 from safeify.semantic.effects import CallEffects
 from safeify.semantic.files import Site
-from safeify.semantic.found import Found
 from safeify.semantic.references import References
 
 

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from safeify import limits
+from safeify.analysis.found import Found
 from safeify.analysis.model import Definition
 from safeify.semantic import nodes
 from safeify.semantic.arguments import bind
 from safeify.semantic.effects import CallEffects
 from safeify.semantic.files import Site
-from safeify.semantic.found import Found
 from safeify.semantic.library_calls import LibraryCall
 from safeify.semantic.nodes import Function
 from safeify.semantic.storing import Search, Storing

@@ -10,11 +10,11 @@ from functools import cache
 from typing import Literal, NamedTuple
 
 from safeify import limits
+from safeify.analysis.found import Found, nearest
 from safeify.semantic import nodes
 from safeify.semantic.attributes import Attributes
 from safeify.semantic.classes import Classes
 from safeify.semantic.files import File, Site
-from safeify.semantic.found import Found, nearest
 from safeify.semantic.scopes import Variable
 
 

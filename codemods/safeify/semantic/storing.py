@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from safeify import limits
+from safeify.analysis.found import Found
 from safeify.analysis.model import Definition
 from safeify.semantic import nodes
 from safeify.semantic.arguments import bind
@@ -15,7 +16,6 @@ from safeify.semantic.calls import Calls
 from safeify.semantic.classes import Classes
 from safeify.semantic.effects import CallEffects
 from safeify.semantic.files import Files
-from safeify.semantic.found import Found
 from safeify.semantic.references import Global, References
 from safeify.semantic.values import (
     KEPT,

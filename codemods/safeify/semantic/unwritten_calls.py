@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 
 from safeify import limits
+from safeify.analysis.found import Found, nearest
 from safeify.analysis.model import Definition, Place
 from safeify.semantic import nodes
 from safeify.semantic.classes import CONSTRUCTORS, Classes
 from safeify.semantic.edges import Edge
-from safeify.semantic.found import Found, nearest
 
 
 class UnwrittenCalls:

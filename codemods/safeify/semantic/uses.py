@@ -9,13 +9,13 @@ from dataclasses import replace
 from typing import Literal
 
 from safeify import limits
+from safeify.analysis.found import Found
 from safeify.analysis.model import Definition
 from safeify.semantic import nodes
 from safeify.semantic.attributes import Attributes
 from safeify.semantic.calls import Calls
 from safeify.semantic.classes import Classes
 from safeify.semantic.files import Site
-from safeify.semantic.found import Found
 from safeify.semantic.nodes import Function
 from safeify.semantic.passing import Passing
 from safeify.semantic.references import References

@@ -98,3 +98,11 @@ def test_a_start_too_far_down_to_tell_whether_a_read_precedes_it(tmp_path, monke
     source += chain(6, "multiprocessing.Process(target=x.read, args=(0,)).start()")
     source += "def main():\n    reader = Reader('a')\n    reader.read(0)\n    step0(reader)\n"
     assert "if the parent reads first" in refusal(tmp_path, source)
+
+
+def test_a_read_before_workers_in_a_function_with_no_known_caller(tmp_path):
+    source = READER.format("open(path, 'rb')").replace("        self.file.seek(index)\n", "")
+    source = source.partition("def send")[0].replace("read(1)", "read()")
+    source += "def main():\n    reader = Reader('a')\n    reader.read(0)\n"
+    source += "    multiprocessing.Process(target=reader.read, args=(0,)).start()\n"
+    assert ".tell()" in rewrite(tmp_path, source).texts["main.py"]

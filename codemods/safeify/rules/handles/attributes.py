@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from safeify.analysis.found import Found
 from safeify.analysis.model import Definition, Passage
 from safeify.catalog.handles import Handle
 from safeify.rules.handles.openings import (
@@ -20,7 +21,6 @@ from safeify.semantic import nodes
 from safeify.semantic.attributes import AttributeAccess
 from safeify.semantic.classes import Class, Method
 from safeify.semantic.files import File, Site
-from safeify.semantic.found import Found
 from safeify.semantic.model import Model
 from safeify.semantic.values import Use
 

@@ -6,6 +6,7 @@ import ast
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from safeify.analysis.found import Found
 from safeify.analysis.model import Definition
 from safeify.rules.handles import closing, guards
 from safeify.rules.handles.attributes import HandleAttribute, Store
@@ -15,7 +16,6 @@ from safeify.semantic.attributes import AttributeAccess
 from safeify.semantic.classes import CONSTRUCTORS
 from safeify.semantic.edges import Edge
 from safeify.semantic.files import Site
-from safeify.semantic.found import Found
 from safeify.semantic.model import Model
 
 
@@ -266,14 +266,10 @@ def _is_reopened_as_workers_start(related: list[HandleAttribute]) -> bool:
     )
 
 
-def is_hasattr(read: AttributeAccess) -> bool:
-    return nodes.called_name(read.node) == "hasattr"
-
-
 def is_spent(related: list[HandleAttribute]) -> bool:
     """Whether a copy can do without the handles, since each reader opens them first itself."""
     root = related[0]
-    reads = [(each, read) for each in related for read in each.reads if not is_hasattr(read)]
+    reads = [(each, read) for each in related for read in each.reads if not read.is_hasattr]
     if not all(any(s.method == read.method for s in each.stores) for each, read in reads):
         return False
     if all(store.method.is_constructor for each in related for store in each.stores):

@@ -28,7 +28,6 @@ from safeify.rules.handles.change import ClassChange
 from safeify.rules.handles.eager.conversion import name_handles, release_of
 from safeify.rules.handles.eager.group import Group
 from safeify.rules.handles.eager.types import written_type
-from safeify.rules.handles.exposure import is_hasattr
 from safeify.rules.handles.guards import Guard
 from safeify.rules.handles.openings import fork_policy, is_empty_container
 from safeify.rules.handles.safety.first_open import has_threads
@@ -45,7 +44,7 @@ def leave_out_of_pickles(
         asked = any(guard.asks_presence and guard.key == attribute.key for guard in tests)
         if asked and not attribute.nested:
             change.omit.append(attribute.key)
-        elif not tests and any(map(is_hasattr, attribute.reads)):
+        elif not tests and any(read.is_hasattr for read in attribute.reads):
             key, empty = attribute.key, _empty(attribute, "self")
             change.adjust.append(f'if "{key}" in state:\n    state["{key}"] = {empty}')
         else:

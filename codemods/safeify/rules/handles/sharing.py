@@ -31,7 +31,7 @@ def is_copied(attribute: HandleAttribute) -> bool:
     """Whether the parent makes copies of the object, by `copy` or by pickling it."""
     model, cls = attribute.model, attribute.cls
     classes = [each.definition for each in (cls, *cls.subclasses)]
-    dumps = model.project.calls_to("pickle.dumps", "pickle.dump")
+    dumps = model.project.calls_to(*model.catalog.effects.calls("pickles"))
     dumped = (model.project.resolve_in_call(call.place, 0).instances for call in dumps)
     copies = model.copies(*classes, kinds=("copies-argument", "deep-copies"))
     return not copies.is_surely_empty or any(set(classes) & set(each) for each in dumped)

@@ -6,13 +6,13 @@ import ast
 import builtins
 from functools import cache, cached_property
 
+from safeify.analysis.found import Found
 from safeify.analysis.model import Definition, SentDefinition, WorkerEntry
 from safeify.catalog.entries import Boundary
 from safeify.rewrite.annotations import oldest_python
 from safeify.rules.context import Context
 from safeify.semantic import nodes
 from safeify.semantic.effects import CallEffects
-from safeify.semantic.found import Found
 from safeify.semantic.globals import Access
 from safeify.semantic.references import Global
 from safeify.semantic.scopes import Scope, Variable

@@ -32,7 +32,7 @@ def is_result_ignored(source: Source, task: ast.AST) -> bool:
 
 
 def _is_bare_process(boundaries: list[Boundary]) -> bool:
-    return bool(boundaries) and all(b.passes and b.at_start and not b.results for b in boundaries)
+    return bool(boundaries) and all(b.passes and b.is_bare_start for b in boundaries)
 
 
 def joined_call(source: Source, task: ast.expr) -> tuple[ast.Call, Boundary] | None:

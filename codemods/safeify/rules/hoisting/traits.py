@@ -12,12 +12,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
 
+from safeify.analysis.found import Found
 from safeify.analysis.model import Resolved
 from safeify.catalog.conventions import is_named_like_class
 from safeify.rules.hoisting.source import Source
 from safeify.semantic import nodes
 from safeify.semantic.files import File, Site
-from safeify.semantic.found import Found
 from safeify.semantic.nodes import Function
 from safeify.semantic.values import Use
 

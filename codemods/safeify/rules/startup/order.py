@@ -9,13 +9,13 @@ from functools import cache, cached_property
 from pathlib import PurePosixPath
 
 from safeify import limits
+from safeify.analysis.found import Found
 from safeify.analysis.model import Definition, Place
 from safeify.catalog.startup import Launcher
 from safeify.findings import Step
 from safeify.semantic import nodes
 from safeify.semantic.calls import Caller
 from safeify.semantic.files import Site
-from safeify.semantic.found import Found
 from safeify.semantic.model import Model
 from safeify.semantic.uses import Reach
 from safeify.semantic.values import KEPT, Use

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 
 from safeify import limits
+from safeify.analysis.found import Found
 from safeify.analysis.model import Definition, Place, SentClass, WorkerEntry
 from safeify.catalog.startup import Launcher
 from safeify.findings import Route, Step
@@ -18,7 +19,6 @@ from safeify.semantic import nodes
 from safeify.semantic.arguments import first_argument
 from safeify.semantic.calls import Visit
 from safeify.semantic.files import Site
-from safeify.semantic.found import Found
 from safeify.semantic.globals import Access
 from safeify.semantic.references import Global
 from safeify.semantic.uses import Reach
@@ -199,7 +199,7 @@ class Workers:
         if sends and not project.importers(launch.place.path):
             site = self.site(launch)
             given = first_argument(site.node, sends[0]) if isinstance(site.node, ast.Call) else None
-            held |= project.held_by(site.path, given)[0] if given else set()
+            held.update(project.held_by(site.path, given) if given else ())
         known = {entry.function for entry in launch.entries}
         for definition in sorted(held):
             receiver = definition if definition.kind == "class" else None

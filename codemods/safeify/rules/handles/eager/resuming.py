@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 
+from safeify.analysis.found import Found
 from safeify.rules.diagnosis import Refused
 from safeify.rules.handles import sharing
 from safeify.rules.handles.attributes import HandleAttribute
@@ -15,7 +16,6 @@ from safeify.rules.handles.wrappers import position_of
 from safeify.semantic import nodes
 from safeify.semantic.arguments import argument
 from safeify.semantic.files import Site
-from safeify.semantic.found import Found
 from safeify.semantic.model import Model
 
 _SEEK = "seek before each read, or open it in the method that reads it"
@@ -101,7 +101,9 @@ def _reads_before_workers(
             found += [] if sharing.is_sent_per_task(root) else [move]
         elif not calls.runs_in(reader).only_worker:
             callers = calls.above(move.use.when)
-            in_parent = (each.site for each in callers if calls.runs_in(each.inside).parent)
+            in_parent = (
+                each.site for each in callers if not calls.runs_in(each.inside).only_worker
+            )
             searches = list(map(events.starts_seen_after, in_parent))
             complete &= callers.complete and all(starts.complete for starts in searches)
             found += [move] if any(starts.items for starts in searches) else []

@@ -9,7 +9,7 @@ from safeify.rules.handles import closing
 from safeify.rules.handles.attributes import HandleAttribute
 from safeify.rules.handles.guards import Guard
 from safeify.rules.handles.openings import named_for
-from safeify.rules.handles.safety.files import FileEvents, is_another, is_needed_after
+from safeify.rules.handles.safety.files import FileEvents, is_needed_after, is_separate_instance
 from safeify.semantic import nodes
 from safeify.semantic.files import Site
 
@@ -94,7 +94,7 @@ def _is_sent_after(attribute: HandleAttribute, close: Site, events: FileEvents) 
 
 def _closes_another(attribute: HandleAttribute, opened: Site, close: Site) -> bool:
     subject = nodes.root_of(close.node.func) if isinstance(close.node, ast.Call) else None
-    return is_another(opened, subject, attribute.cls)
+    return is_separate_instance(attribute.model, opened, subject, attribute.cls)
 
 
 def _time_of(close: Site, opened: Site) -> nodes.Point:

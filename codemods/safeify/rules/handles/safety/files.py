@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Literal
 
+from safeify.analysis.found import Found
 from safeify.analysis.model import Definition
 from safeify.catalog.effects import Does
 from safeify.rules.diagnosis import Refused
@@ -17,7 +18,6 @@ from safeify.semantic import nodes
 from safeify.semantic.calls import Caller
 from safeify.semantic.classes import Class
 from safeify.semantic.files import Site
-from safeify.semantic.found import Found
 from safeify.semantic.model import Model
 
 Likeness = Literal["same", "maybe", None]
@@ -235,14 +235,16 @@ def is_needed_after(model: Model, opened: Site, time: nodes.Point, cls: Class) -
     family = {each.definition for each in (cls, *cls.subclasses)}
 
     def holds(node: ast.AST | None) -> bool:
-        if not node or is_another(opened, node, cls):
+        if not node or is_separate_instance(model, opened, node, cls):
             return False
         values = file.values_at(node) if isinstance(node, ast.Name) else ()
         starters = (
             v for v in values if isinstance(v, ast.Call) and _makes_workers(model, file.site(v))
         )
         given = (part for call in starters for part in model.effects(file.site(call)).operands)
-        return any(family & model.project.held_by(file.path, each)[0] for each in (node, *given))
+        searches = (model.project.held_by(file.path, each) for each in (node, *given))
+        # A value that cannot be resolved has the object only by a way that `followed` covers.
+        return any(held.met_limit or not family.isdisjoint(held) for held in searches)
 
     is_holder = holds(opened.node) or _makes_workers(model, opened)
     followed = {use.site.node for use in model.uses(opened, "here", parts=False) if is_holder}
@@ -270,15 +272,22 @@ def is_needed_after(model: Model, opened: Site, time: nodes.Point, cls: Class) -
     return False
 
 
-def is_another(made: Site, value: ast.AST | None, cls: Class) -> bool:
-    """Whether a call makes an object, and a value is one that other calls make without it."""
+def is_separate_instance(model: Model, made: Site, value: ast.AST | None, cls: Class) -> bool:
+    """Whether `made` makes an instance, and `value` is another, made without the first."""
     file, family = made.file, {each.definition for each in cls.relatives}
+
+    def may_hold_one(argument: ast.expr) -> bool:
+        held = model.project.held_by(file.path, argument)
+        if held.met_limit or not family.isdisjoint(held):
+            return True
+        # An unresolved value can have the first only if that went out of sight.
+        return not held.complete and not model.uses(made, parts=False).complete
 
     def makes(node: ast.AST | None) -> bool:
         if not isinstance(node, ast.Call) or family.isdisjoint(file.callee(node).classes):
             return False
         given = (*node.args, *(keyword.value for keyword in node.keywords))
-        return all(family.isdisjoint(file.project.held_by(file.path, each)[0]) for each in given)
+        return not any(map(may_hold_one, given))
 
     values = file.values_at(value) if isinstance(value, ast.Name) else Found((value,))
     is_elsewhere = values.complete and made.node not in values.items
@@ -286,7 +295,7 @@ def is_another(made: Site, value: ast.AST | None, cls: Class) -> bool:
 
 
 def _makes_workers(model: Model, call: Site) -> bool:
-    """Whether a call makes a process or a loader, which keeps its arguments until it starts."""
+    """Whether a call makes a process or the like, which keeps its arguments until it starts."""
     makers = (name.removesuffix("()") for name in call.resolve().library)
     boundaries = (each for name in makers for each in model.catalog.boundaries.get(name, ()))
-    return any(each.starts and not each.results for each in boundaries)
+    return any(each.is_bare_start for each in boundaries)

@@ -7,9 +7,9 @@ import posixpath
 from collections.abc import Iterator
 from functools import cached_property
 
+from safeify.analysis.found import Found
 from safeify.semantic import nodes
 from safeify.semantic.files import Site
-from safeify.semantic.found import Found
 from safeify.semantic.origins import Origin
 
 # A value by where it is written, or else a text, a folder above a text or a field, by its name.

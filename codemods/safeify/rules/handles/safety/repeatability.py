@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 
+from safeify.analysis.found import Found
 from safeify.catalog.effects import Does
 from safeify.rules.handles.attributes import HandleAttribute
 from safeify.rules.handles.guards import checks_process
@@ -17,7 +18,6 @@ from safeify.semantic.attributes import accesses_in
 from safeify.semantic.classes import CONSTRUCTORS, COPYING_METHODS, Method
 from safeify.semantic.effects import is_bookkeeping
 from safeify.semantic.files import Site
-from safeify.semantic.found import Found
 from safeify.semantic.globals import Access
 from safeify.semantic.idle_writes import is_idle
 from safeify.semantic.values import overlap
