@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -14,7 +14,7 @@ from safeify.analysis.evaluation.nearby import nearest_first
 from safeify.analysis.evaluation.values import Frame, Values, maker_of, merge
 from safeify.analysis.facts import forms as f
 from safeify.analysis.index.modules import Scope, is_test_path
-from safeify.analysis.model import Place
+from safeify.analysis.model import Definition, Place
 from safeify.analysis.routes.boundaries import BoundaryCall
 from safeify.analysis.routes.escapes import is_only_applied
 from safeify.analysis.routes.gaps import Gaps
@@ -24,6 +24,7 @@ from safeify.findings import Route, Step
 
 ASSUMED = Mode(inherited=True, at_start=True, is_assumed=True)
 _GIVES_ITEMS = ("__getitem__", "__iter__", "__getattr__")
+_OF_OTHER_CONTAINERS = ("__setitem__", "keys")
 
 
 @dataclass
@@ -264,6 +265,40 @@ class Roots:
                         pickler=self._own_pickler, for_workers=False, inherited=inherited
                     )
                     yield root
+
+    def possible_datasets(self, sent: Container[Definition]) -> Iterator[tuple[Scope, Root]]:
+        """Classes that a loader could read by index, though no base says so and none is `sent`."""
+        ev = self._ev
+        owners = (
+            ev.hierarchy.class_of(scope)
+            for module in ev.program.modules("member", "__getitem__")
+            if not module.is_test
+            for scope in module.classes_with_member("__getitem__")
+            if "__getitem__" in scope.names and not scope.is_local
+        )
+        seen: set[v.Class] = set()
+        for owner in owners:
+            ev.budget.renew()
+            for cls in ev.hierarchy.family(owner):
+                ev.budget.renew()
+                if cls not in seen and cls.scope.definition not in sent and self._is_map_style(cls):
+                    yield cls.scope, self._any_instance(cls, "it may be used as a dataset")
+                seen.add(cls)
+
+    def _is_map_style(self, cls: v.Class) -> bool:
+        """Whether it has a dataset's methods, and either a dataset's name or only users make it."""
+        hierarchy = self._ev.hierarchy
+        if cls.scope.module.is_test or not hierarchy.defining(cls, "__len__"):
+            return False
+        if any(hierarchy.defining(cls, name) for name in _OF_OTHER_CONTAINERS):
+            return False
+        own = hierarchy.own_classes(cls)
+        if not self._ev.catalog.sent.keys().isdisjoint(hierarchy.library_bases(cls)):
+            return False  # `assumed` has judged it.
+        if any("dataset" in each.scope.name.lower() for each in own):
+            return True
+        makers = self._workers.callers(cls.scope)
+        return not hierarchy.subclasses(cls.scope) and all(m.module.is_test for m in makers)
 
     def _closures_for(self, cls: v.Class) -> Values:
         """The closures from the project's factories that a test gives to a class of datasets, or

@@ -12,7 +12,9 @@ from safeify.analysis.index.modules import is_test_path
 from safeify.analysis.model import (
     Crossings,
     Definition,
+    Holding,
     Passage,
+    Place,
     Sighting,
     WorkerEntry,
     WorkerStart,
@@ -40,6 +42,7 @@ class Search:
         self._boundaries = Boundaries(evaluator, self._gaps)
         self._calls: list[BoundaryCall] = []
         self._spared_calls: set[tuple[str, int]] = set()
+        self._is_spared = _Spared(evaluator, [])
 
     def run(self, sightings: Sequence[Sighting], only: bool) -> Crossings:
         self._calls = self._boundaries.find()
@@ -68,9 +71,42 @@ class Search:
             self._gaps.add(place, "this tests for `spawn`, and `forkserver` needs the same care")
         spared = (root for root in roots if not (root.mode.pickled or root.mode.is_assumed))
         found.forked = sorted({root.place for root in spared if root.start_method == "fork"})
+        if not only:
+            self._note_possible_datasets(results.definitions())
         found.unexamined = self._gaps.unexamined(results.found())
         mark_observed(found, sightings)
         return found
+
+    def _note_possible_datasets(self, sent: set[Definition]) -> None:
+        """List those that keep a handle. Their shape is too little ground for a rewrite."""
+        noted: set[Place] = set()
+        for scope, root in self._roots.possible_datasets(sent):
+            if self._is_spared(*root.values):
+                continue
+            for holding in self._handles_kept(root):
+                if holding.resource.made_at not in noted:
+                    noted.add(holding.resource.made_at)
+                    self._gaps.add(
+                        holding.stored_at,
+                        f"`{scope.name}` could be a loader's dataset, and keeps this handle; "
+                        "if it is one, name it under `[[tool.safeify.sent]]`",
+                    )
+
+    def _handles_kept(self, dataset: Root) -> list[Holding]:
+        """Less those that may be plain data, and those that it opens as an item is read."""
+        kept = [
+            holding
+            for cls in self._sender().send([dataset]).crossings().classes
+            for holding in cls.holdings
+            if holding.resource.entry.kind == "handle" and holding.resource.entry.only_with is None
+            if not holding.dropped and not holding.resource.passage.speculative
+        ]
+        if not kept:
+            return []
+        self._ev.budget.renew()
+        reading = self._workers.below(self._roots.methods_run(dataset.values, ("__getitem__",)))
+        lazy = {frame.scope.definition for frame in reading}
+        return [holding for holding in kept if holding.stored_in not in lazy]
 
     def _starting_loaders(
         self, asking: list[BoundaryCall], active: list[BoundaryCall]
@@ -120,13 +156,13 @@ class Search:
         sender = self._sender()
         sender.send(sparing)
         spared = [value for value, route in sender.reached.items() if route.doubt < v.SPECULATIVE]
-        is_spared = _Spared(ev, spared)
+        self._is_spared = _Spared(ev, spared)
         calls = (value.arguments for value in spared if type(value) is v.Instance)
         self._spared_calls = {(call.path, call.line) for call in calls if call}
         for root in assumed:
             if self._boundaries.start_methods.in_file(root.place.path) == "fork":
                 root.mode = root.mode._replace(pickled=ev.settings.assume_spawn)
-        return [root for root in assumed if not all(map(is_spared, root.values))]
+        return [root for root in assumed if not all(map(self._is_spared, root.values))]
 
     def _travelling_with(self, roots: list[Root], sightings: Sequence[Sighting]) -> list[Root]:
         """The roots of the boundary calls that send something which was sighted."""
