@@ -94,9 +94,10 @@ class Search:
 
     def _handles_kept(self, dataset: Root) -> list[Holding]:
         """Less those that may be plain data, and those that it opens as an item is read."""
+        sender = self._sender()
         kept = [
             holding
-            for cls in self._sender().send([dataset]).crossings().classes
+            for cls in sender.send([dataset]).crossings().classes
             for holding in cls.holdings
             if holding.resource.entry.kind == "handle" and holding.resource.entry.only_with is None
             if not holding.dropped and not holding.resource.passage.speculative
@@ -104,7 +105,8 @@ class Search:
         if not kept:
             return []
         self._ev.budget.renew()
-        reading = self._workers.below(self._roots.methods_run(dataset.values, ("__getitem__",)))
+        parts: v.Values = dict.fromkeys(sender.reached)  # One dataset may wrap another.
+        reading = self._workers.below(self._roots.methods_run(parts, ("__getitem__",)))
         lazy = {frame.scope.definition for frame in reading}
         return [holding for holding in kept if holding.stored_in not in lazy]
 
