@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 
 from safeify.semantic import nodes
+from safeify.semantic.effects import CallEffects
 from safeify.semantic.files import File, Site
 from safeify.semantic.globals import Access
 from safeify.semantic.model import Model
@@ -12,17 +13,17 @@ from safeify.semantic.references import Global
 
 
 def is_idle(model: Model, write: Access) -> bool:
-    """Whether a copy of the global would be no different for it.
+    """Whether workers lose nothing by not seeing a write.
 
-    It binds the one value that the name ever has, reads the import's file again, or changes a
-    logger.
+    It binds the one value that the name ever has, or reads again the one file that the import
+    read, or changes a logger, which pickle sends only by its name.
     """
     if write.kind == "bind":
         return _has_one_value(model, write.binding)
-    return _reloads(model, write) or _is_in_a_registry(model, write.origin)
+    return _reloads(model, write) or _is_a_logger(model, write.origin)
 
 
-def _is_in_a_registry(model: Model, variable: Global) -> bool:
+def _is_a_logger(model: Model, variable: Global) -> bool:
     """Whether it is a library's one object of some name, which pickle sends by that name alone."""
     file = model.file(variable.path)
     values = [nodes.assigned_value(file, node) for node in model.globals.binders(variable)]
@@ -108,10 +109,26 @@ def _repeats_the_import(model: Model, file: File, call: ast.Call) -> bool:
     if not effects.does("fills", "reads-file"):
         return False
     mentioned = file.scopes.mentions([*call.args, *call.keywords])
-    return all(each.is_global and len(each.bindings) <= 1 for each in mentioned) and any(
-        isinstance(other, ast.Call) and file.runs_on_import(other) and _key(other) == _key(call)
-        for other in file.parsed.walk_naming(effects.word)
-        if other is not call
+    if not all(each.is_global and len(each.bindings) <= 1 for each in mentioned):
+        return False
+    name = _key(call)[0]
+    named = (n for n in file.parsed.walk_naming(name) if isinstance(n, ast.Name | ast.Attribute))
+    early = [n for n in named if nodes.last_name(n) == name and file.runs_on_import(n)]
+    made = [nodes.assigned_value(file, node) for node in early if isinstance(node.ctx, ast.Store)]
+    others = [nodes.method_call(file, node) for node in early if _may_change(file, node)]
+    is_blank = all(isinstance(each, ast.Call) and not each.args for each in made)
+    return is_blank and [each and _key(each) for each in others if each is not call] == [_key(call)]
+
+
+def _may_change(file: File, name: ast.Name | ast.Attribute) -> bool:
+    """Whether a statement does more with an object than to work out a value from it."""
+    statement = file.statement(name)
+    targets = [*getattr(statement, "targets", ()), getattr(statement, "target", None)]
+    is_target = any(each and file.flow.contains(each, name) for each in targets)
+    call = nodes.method_call(file, name)
+    is_fill = call is not None and CallEffects(file, call).does("fills", "mutates")
+    return isinstance(name.ctx, ast.Load) and (
+        is_target or is_fill or isinstance(statement, ast.Expr)
     )
 
 

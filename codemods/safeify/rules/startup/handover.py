@@ -123,7 +123,6 @@ class Planner:
             (
                 *edits,
                 *launch.edits,
-                *(edit for each in transfers for edit in each.edits),
                 *filter(None, (spelling.top_import for spelling in spellings)),
             ),
             edits[0].name,

@@ -177,7 +177,8 @@ class Lacks:
         writes = self._globals.writes(variable)
         frames = (self._order.frames(write.site) for write in writes if write.kind == "change")
         callers = (caller for each in frames for callers in each.values() for caller in callers)
-        return not any(map(self._order.is_on_import, callers))
+        is_seen = writes.complete and not self._order.is_cut_short(*(w.site for w in writes))
+        return is_seen and not any(map(self._order.is_on_import, callers))
 
     # --- What a worker does for itself
 
@@ -189,7 +190,10 @@ class Lacks:
         writes = (each for variable in variables for each in own.get(variable, ()))
         if any(self._makes_up_for(each, write, read) for each in writes):
             return True
-        return write.kind == "bind" and self._is_carried_by_name(entry, read)
+        if is_carried := write.kind == "bind" and self._is_carried_by_name(entry, read):
+            reason = f"workers read `{read.binding.name}`, which a job seems to carry by its name"
+            self._context.unexamined(write.path, write.line, reason)
+        return is_carried
 
     def _is_carried_by_name(self, entry: WorkerEntry, read: Access) -> bool:
         """Whether a job's class lists it as `module.name`, and sets such names in the worker."""

@@ -39,6 +39,10 @@ def import_where_read(workers: Workers, variable: Global, reads: Sequence[Access
     (code,), edits = codes, []
     is_patched = _is_patched(workers, variable.name)
     doubt = f"a test may replace `{variable.name}` in its module" if is_patched else None
+    if not writes.complete:
+        doubt = f"`{variable.name}` has too many uses to see what else sets it"
+    if set_up := _set_up_of(file, variable, aliases, reads):
+        doubt = f"workers would lack what line {nodes.line_of(set_up)} does for `{variable.name}`"
     for function in dict.fromkeys(_def_around(file, read.node) for read in reads):
         if function is None:
             return None
@@ -58,6 +62,35 @@ def import_where_read(workers: Workers, variable: Global, reads: Sequence[Access
         if not (is_standard or is_needed or _is_always_used(file, first, loads)):
             doubt = f"`{function.name}` may have run without `{variable.name}` being installed"
     return Fix("Import it in the functions that workers run, too.", tuple(edits), doubt=doubt)
+
+
+def _set_up_of(
+    file: File, variable: Global, aliases: list[ast.alias], reads: Sequence[Access]
+) -> ast.AST | None:
+    """A call for its effect, or a store: beside the import, or on the module in the parent."""
+    loaders = filter(None, (_def_around(file, alias) for alias in aliases))
+    beside = (node for function in loaders for node in nodes.own_nodes(function))
+    readers = {_def_around(file, read.node) for read in reads}
+    loads = (
+        n for n in file.global_named(variable.name).loads if _def_around(file, n) not in readers
+    )
+    statements = [(load, file.statement(load)) for load in loads]
+    on_it = (
+        target
+        for load, statement in statements
+        for target in (statement, *getattr(statement, "targets", ()))
+        if isinstance(inner := getattr(target, "value", None), ast.expr)
+        and nodes.root_of(inner) is load
+    )
+    return next((node for node in (*beside, *on_it) if _is_for_effect(file, node)), None)
+
+
+def _is_for_effect(file: File, node: ast.AST) -> bool:
+    if isinstance(node, ast.Attribute | ast.Subscript):
+        is_own = nodes.last_name(nodes.root_of(node)) in ("self", "cls")
+        return isinstance(node.ctx, ast.Store) and not is_own
+    call = node.value if isinstance(node, ast.Expr) else None
+    return isinstance(call, ast.Call) and not file.is_builtin(call.func, "print")
 
 
 def _def_around(file: File, node: ast.AST) -> nodes.Def | None:

@@ -13,6 +13,7 @@ from safeify.rules.diagnosis import Refused
 from safeify.rules.startup.transfers import Transfer, Transfers
 from safeify.rules.startup.workers import Launch, Run, Workers
 from safeify.semantic import nodes
+from safeify.semantic.arguments import argument
 from safeify.semantic.effects import CallEffects, is_bookkeeping
 from safeify.semantic.files import Site
 from safeify.semantic.model import Model
@@ -41,7 +42,7 @@ _BY_HAND = (
 def disabled_level(workers: Workers, launch: Launch) -> int:
     """The level up to which the parent has surely switched all records off."""
     sites = [workers.model.site(call.place) for call in workers.project.calls_to("logging.disable")]
-    given = (next(iter(getattr(site.node, "args", ())), None) for site in sites)
+    given = (argument(site.node, "level", 0) for site in sites if isinstance(site.node, ast.Call))
     words = (nodes.last_name(node).lower() if node else "critical" for node in given)
     levels = [_LEVELS.get(word, logging.NOTSET) for word in words]
     is_sure = sites and workers.order.always_precedes(sites, workers.site(launch))
@@ -54,8 +55,9 @@ def is_lost(model: Model, set_up: Site, run: Run, line: int, disabled: int) -> b
     calls = model.project.calls_in(run.function)
     words = (name.rpartition(".")[2] for c in calls if c.place.line == line for name in c.library)
     level = max((_LEVELS[word] for word in words if word in _LEVELS), default=logging.NOTSET)
-    if level <= disabled:
+    if logging.NOTSET < level <= disabled:
         return False
+    level = level or logging.INFO  # as in `logging.log(level, ...)`
     if nodes.called_name(set_up.node) == "addHandler":
         return _reaches(set_up, run) and _is_lost_without_handler(set_up, level)
     if nodes.called_name(set_up.node) != "basicConfig":

@@ -101,7 +101,8 @@ class ProcessStates:
                 frames = (self._order.frames(start).get(setting.inside, ()) for start in starts)
                 inside = [caller.site.node for each in frames for caller in each]
                 inside += [n for n in nodes.descendants(block) if isinstance(n, ast.Yield)]
-                return not any(file.flow.contains(block, node) for node in inside)
+                is_seen = not self._order.is_cut_short(*starts)
+                return is_seen and not any(file.flow.contains(block, node) for node in inside)
         return False
 
     def _is_inherited(self, state: ProcessState, setting: Site) -> bool:

@@ -19,6 +19,7 @@ from safeify.semantic import nodes
 from safeify.semantic.arguments import first_argument
 from safeify.semantic.files import Site
 
+_DEFAULTS = ("None", "()")
 _HARMLESS = ("call", "store", "pass", "return", "send", "test")
 
 
@@ -58,14 +59,17 @@ def _with_an_initializer(workers: Workers, launch: Launch, call: Site) -> Launch
     names = [next(iter(slot)) for slot in slots]
     present = [first_argument(made.node, slot) for slot in slots]
     edits: list[Edit] = []
+    defaults = {arg.arg: ast.unparse(value) for arg, value in nodes.defaults(helper)}
     if all(_is_parameter(made, node, name) for node, name in zip(present, names, strict=True)):
+        if tuple(map(defaults.get, names)) != _DEFAULTS:
+            return None  # The helper has set-up of its own.
         if not model.bind(call, made.inside).given.keys().isdisjoint(names):
             return None
     elif any(present) or not _can_take(workers, launch, helper, names):
         return None
     else:
         is_last = helper.args.vararg is not None or bool(helper.args.kwonlyargs)
-        for name, default, annotation in zip(names, ("None", "()"), _types(made), strict=True):
+        for name, default, annotation in zip(names, _DEFAULTS, _types(made), strict=True):
             edits.append(AddParameter(made.path, helper, name, annotation, default, None, is_last))
             edits.append(AddArgument(made.path, made.node, name, name))
     relayed = Launcher(

@@ -11,10 +11,9 @@ from dataclasses import dataclass, field
 
 from safeify.analysis.model import Definition
 from safeify.catalog.startup import Container
-from safeify.rewrite.edits import Edit
 from safeify.rewrite.edits.startup import COLLECTED, Value, tuple_of
 from safeify.rules.diagnosis import Refused
-from safeify.rules.startup.absence import default_for, is_absence_noticed, is_bound
+from safeify.rules.startup.absence import is_bound, may_be_none
 from safeify.rules.startup.sendable import check_sendable, copy_doubts, import_doubts, is_plain_data
 from safeify.rules.startup.spelling import Speller, Spelling
 from safeify.rules.startup.workers import Launch, Workers, is_definition
@@ -62,7 +61,6 @@ class Transfer:
     body: list[str] = field(default_factory=list)
     rebinds: list[str] = field(default_factory=list)
     spellings: list[Spelling] = field(default_factory=list)
-    edits: list[Edit] = field(default_factory=list)
     # The code that makes a value out of date, if it runs before the last worker starts.
     spoilers: list[Site] = field(default_factory=list)
     is_late: bool = False  # its values cannot be written where the workers are made
@@ -157,15 +155,9 @@ class Transfers:
             self.workers, self.launch, variable, [w for w in writes if w.binding == variable]
         ):
             self._assign(transfer, target, variable.name, self._type_of(variable))
-        elif (
-            is_own
-            and target == variable.name
-            and not is_absence_noticed(self.workers, self.launch, variable)
-        ):
-            default = default_for(self.workers, variable)
-            transfer.edits += filter(None, [default])
-            code = target if default else f'globals().get("{target}")'
-            transfer.body.append(f"{target} = {self._send(transfer, code, target)}")
+        elif is_own and target == variable.name and not may_be_none(self.workers, variable):
+            parameter = self._send(transfer, f'globals().get("{target}")', target)
+            transfer.body.append(f"if {parameter} is not None:\n    {target} = {parameter}")
         else:
             namespace = (
                 "globals()" if is_own else f"vars({self.speller.module(variable.path).code})"
@@ -196,7 +188,8 @@ class Transfers:
 
     def _is_a_value(self, variable: Global) -> bool:
         """Whether a copy may take the place of its object, which other modules may hold."""
-        is_changed = any(write.is_change for write in self._globals.writes(variable))
+        writes = self._globals.writes(variable)
+        is_changed = any(write.is_change for write in writes) or not writes.complete
         made = [each.resolve() for each in self._values(variable) if each]
         is_one = any(each.instances or "builtins.object()" in each.library for each in made)
         return not (is_changed or is_one)
@@ -303,6 +296,11 @@ class Transfers:
         )
         removes = any(write.kind == "remove" for write in self._globals.writes(need.variable))
         removes |= self._grows_on_import(need.variable)
+        if refill == "attributes" and kind:
+            # Its parts may refer back to it, and a pickle of its `__dict__` leaves that one empty.
+            parameter = self._send(transfer, target, name)
+            transfer.body.append(f"vars({target}).update(vars({parameter}))")
+            return
         if refill == "attributes":
             parameter = self._send(transfer, f"vars({target})", name)
             transfer.body.append(f"vars({target}).update({parameter})")

@@ -1,8 +1,6 @@
 import argparse
 from multiprocessing import Process
 
-total = None
-
 
 def weigh(parcels):
     print("weighed", sum(parcels) + options.tare)
@@ -16,12 +14,15 @@ def _run_worker(parent_options, parent_total, target, *args):
     """Give a worker that was not forked what the parent has set up."""
     global options, total
     options = parent_options
-    total = parent_total
+    if parent_total is not None:
+        total = parent_total
     target(*args)
 
 
 def run_stage(stage, parcels):
-    worker = Process(target=_run_worker, args=(options, total, stage, parcels))
+    worker = Process(
+        target=_run_worker, args=(options, globals().get("total"), stage, parcels)
+    )
     worker.start()
     worker.join()
 
