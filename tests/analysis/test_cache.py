@@ -2,8 +2,10 @@
 
 import json
 import random
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -22,6 +24,7 @@ CONTENTS = [
     *(f"import pickle, {name}\npickle.dumps({name}.make())\n" for name in NAMES),
 ]
 PROJECT = {"setup.py": "", "steps.py": CONTENTS[0], "jobs.py": CONTENTS[-4]}
+GOLDEN = sorted((Path(__file__).parents[2] / "golden").glob("*/*/before"))
 CHECK = ["--check", "--format=json", "--jobs=1"]
 
 
@@ -86,3 +89,14 @@ def test_two_runs_at_once(root):
     runs = [subprocess.Popen(command, stdout=subprocess.PIPE) for _ in range(2)]
     outputs = [json.loads(process.communicate()[0])["findings"] for process in runs]
     assert outputs[0] == outputs[1] == run()[1] == run("--no-cache")[1] != []
+
+
+@pytest.mark.parametrize("case", random.Random(0).sample(GOLDEN, 8), ids=lambda c: c.parent.name)
+def test_a_golden_case_as_its_files_are_fixed_one_by_one(case, tmp_path, monkeypatch):
+    shutil.copytree(case, tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    after = case.with_name("after")
+    assert run() == run("--no-cache")
+    for file in sorted(after.rglob("*.py")):
+        shutil.copy(file, tmp_path / file.relative_to(after))
+        assert run() == run("--no-cache", "--jobs=2")
