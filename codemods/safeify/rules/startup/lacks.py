@@ -242,10 +242,10 @@ class Lacks:
         )
 
     def _only_adds(self, own: Access) -> bool:
-        """Whether a task does `+=` or `append`, which builds on the parent's value."""
+        """Whether it builds on the parent's value: by `+=`, or in a task by `append`."""
         called = nodes.called_name(nodes.method_call(own.site.file, own.node))
-        adds = isinstance(own.site.statement, ast.AugAssign) or called in ("append", "add")
-        return adds and own.site.inside not in self._workers.initializing
+        appends = called in ("append", "add") and own.site.inside not in self._workers.initializing
+        return appends or isinstance(own.site.statement, ast.AugAssign)
 
     def _is_only_a_default(self, own: Access, write: Access) -> bool:
         """Whether the worker fills it in if it is empty, where the parent put something else."""
