@@ -21,7 +21,8 @@ def run_program(folder, start_method=None, *, args=(), python=sys.executable, ti
 
     Returns a CompletedProcess. If it hangs, it is killed with its workers, and the code is not 0.
     """
-    with tempfile.TemporaryDirectory() as scratch:
+    # On Windows, a worker that outlives a failed program keeps its output files from being removed.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         if start_method is not None:
             Path(scratch, "sitecustomize.py").write_text(_SITECUSTOMIZE.format(start_method))
         environment = dict(os.environ, PYTHONPATH=scratch, PYTHONDONTWRITEBYTECODE="1")
