@@ -98,16 +98,28 @@ def check_statement(use: Use, uses: list[Use], openings: list[Opening]) -> Itera
         yield f"{caller.where} runs a statement for its effect, which a new connection may lack"
     if not changes and (known or is_read):
         return
-    for path in filter(None, (opening.path for opening in openings)):
-        is_plain = isinstance(path.node, ast.Name | ast.Attribute | ast.Subscript)
-        if is_plain and path.resolve().unknown and any(map(_SCHEMA.match, changes)):
-            yield f"the database whose tables it makes ({call.where}) may be in memory"
+    if any(map(_SCHEMA.match, changes)) and any(map(_may_be_in_memory, openings)):
+        yield f"the database whose tables it makes ({call.where}) may be in memory"
     is_schema = bool(changes) and all(map(_SCHEMA.match, changes))
     is_embedded = not any(opening.entry.remote for opening in openings)
     if is_embedded and (is_schema or called(use) == "executescript"):
         return
     if not any(_commits(other, call) for other in nearby):
         yield f"a change ({call.where}) may not be committed, and a new connection would not see it"
+
+
+def _may_be_in_memory(opening: Opening) -> bool:
+    """Whether its path comes as it is from out of sight: a caller, a settings file, an option."""
+    path = opening.path
+    if not path or isinstance(path.node, ast.BinOp | ast.JoinedStr):
+        return False
+    found, effects = path.resolve(), opening.model.catalog.effects
+    makers = ((name.partition("(")[0],) for name in found.library)
+    is_foreign = bool(opening.entry.private_paths) and not all(
+        any(effects.find(does, maker) for does in ("joins-paths", "temporary", "locates"))
+        for maker in makers
+    )
+    return is_foreign or (found.unknown and not isinstance(path.node, ast.Call))
 
 
 def _commits(use: Use, change: Site) -> bool:
