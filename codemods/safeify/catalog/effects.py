@@ -27,6 +27,7 @@ Does = Literal[
     "compares",  # tells objects apart, by equality or identity
     "introspects",  # looks at the kind of its argument, or at a function's name or signature
     "calls-argument",  # runs the functions that it is given
+    "asks-hook",  # gives what it cannot encode, at any depth, to the function in `keywords`
     "binds-arguments",  # makes a callable from a function and some of its arguments
     "copies-argument",  # makes a shallow copy
     "deep-copies",  # copies all that its argument holds, as pickling it would

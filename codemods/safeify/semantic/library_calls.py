@@ -261,12 +261,20 @@ class LibraryCall:
             for function in self._callbacks():
                 yield from self._unpacked(function, value) if value.inside else ()
                 yield from () if value.inside else [HandedTo(function, value, None)]
+        elif position == 0 and (hook := self._hook()):
+            yield from (self._use("read"), HandedTo(hook, replace(value, inside=()), 0))
         elif call.does("reads-argument", "computes", "seeds", "changes-files") or call.is_output():
             yield self._use("read")
         else:
             is_function = not any("(" in name for name in call.names)
             doubtful = call.is_for_effect and (not call.names or is_function)
             yield self._use("escape", WHOLE, doubtful=doubtful or call.word == "exec")
+
+    def _hook(self) -> ast.expr | None:
+        """The project's function that an encoder asks about what it does not know."""
+        entry = self._call.find("asks-hook")
+        hook = self._call.keyword(*entry.keywords) if entry else None
+        return hook if hook in self._callbacks() else None
 
     def _is_callable(self) -> bool:
         """Whether this argument is the function, and not the data, of a call such as `map`."""
