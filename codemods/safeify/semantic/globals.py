@@ -13,6 +13,7 @@ from safeify import limits
 from safeify.analysis.found import Found
 from safeify.analysis.model import Definition
 from safeify.semantic import nodes
+from safeify.semantic.arguments import bind
 from safeify.semantic.files import Files, Site
 from safeify.semantic.references import Global, Reference, References
 from safeify.semantic.uses import Reach, Uses
@@ -314,7 +315,22 @@ class Globals:
         if isinstance(outer, ast.Attribute):
             is_read = isinstance(outer.ctx, ast.Load)
             return not (is_read and outer.attr in self._fixed_members(reference.origin))
-        return nodes.called_name(outer) in ("setattr", "vars")
+        return nodes.called_name(outer) in ("setattr", "vars") or self._is_given_to_setter(
+            reference
+        )
+
+    def _is_given_to_setter(self, reference: Reference) -> bool:
+        """Whether a class is the argument of a function that stores into that parameter."""
+        site = reference.site
+        call = nodes.receiving_call(site.file, site.node)
+        if not call or self.kind(reference.origin) != "class":
+            return False
+        return any(
+            given is site.node and name in self._project.summary(function).changed
+            for function in site.file.callee(call).functions
+            if self._project.summary(function).changed
+            for name, given in bind(site.at(call), self._files.site(function)).given.items()
+        )
 
     def _find_fixed_members(self, variable: Global) -> set[str]:
         """The attributes of a class that hold a plain value, and that no code stores into."""
@@ -361,7 +377,25 @@ class Globals:
             return True
         if kind == "class" and self._changes(variable.path, "cls"):
             return True
-        return any(self._changes(p, variable.name) for p in self.references.paths_naming(variable))
+        paths = self.references.paths_naming(variable)
+        return any(self._changes(path, variable.name) for path in paths) or (
+            kind == "class" and any(self._may_give_to_setter(p, variable.name) for p in paths)
+        )
+
+    def _may_give_to_setter(self, path: str, word: str) -> bool:
+        """Whether code passes on a name, and names a function that stores into a variable."""
+        project = self._project
+        origins = (
+            project.global_origin(path, name)
+            for summary in project.summaries_with(path, word)
+            if any(words[-1] == word for words, _ in summary.passed)
+            for name in sorted(summary.names)
+        )
+        return any(
+            function.kind == "function" and project.summary(function).changed
+            for home, name in filter(None, origins)
+            for function in project.children_named(project.module(home), name)
+        )
 
     def _find_changes(self, path: str, word: str) -> bool:
         """Whether some code in a file stores into something of a name."""
