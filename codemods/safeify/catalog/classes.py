@@ -24,6 +24,9 @@ class Base:
     is_exception: bool = False
     keeps_args: bool = False  # an exception whose constructor only puts its arguments in `args`
     is_dict: bool = False  # it is `dict`, or keeps its items in the same way
+    # For a mapping, the number of arguments with which pickle calls the class of a copy.
+    constructed_with: int | None = None
+    fields: tuple[str, ...] = ()  # what those arguments set, outside `__dict__`
     sets: tuple[str, ...] = ()  # attributes that its constructor sets, and that subclasses read
     private: tuple[str, ...] | None = None  # all its names with one underscore, if they are known
     fills_with: tuple[str, ...] = ()  # pickle calls these with the items, ahead of the attributes

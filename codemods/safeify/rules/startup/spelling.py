@@ -49,7 +49,9 @@ class Speller:
         """With `by_any_name`, a name that `from ... import` gave its object will do."""
         if variable.path == self.file.path:
             name = variable.name
-            return Spelling(f'globals()["{name}"]' if _is_private(name) else name)
+            site = self._workers.site(self._launch)
+            in_class = any(isinstance(n, ast.ClassDef) for n in site.file.ancestors(site.node))
+            return Spelling(f'globals()["{name}"]' if in_class and _is_private(name) else name)
         references = self._context.model.globals.references
         for name, statement, _ in self._imports() if by_any_name else ():
             is_taken = isinstance(statement, ast.ImportFrom)

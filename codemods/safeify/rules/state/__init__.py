@@ -13,6 +13,7 @@ from safeify.rules.state.hazards import KINDS, sureness
 from safeify.rules.state.identity import diagnose_identity
 from safeify.rules.state.live_state import diagnose_live_state
 from safeify.rules.state.lost_attributes import LostAttributes
+from safeify.rules.state.mappings import diagnose_mappings
 from safeify.semantic.classes import Method
 
 
@@ -23,6 +24,7 @@ def diagnose(context: Context) -> Iterator[Diagnosis]:
     yield from diagnose_attributes(context, sent)
     yield from _diagnose_existing_methods(context, sent)
     yield from diagnose_identity(context, sent)
+    yield from diagnose_mappings(context, sent)
     for loose in crossings.loose:
         entry, place = loose.resource.entry, loose.resource.made_at
         if entry.kind in KINDS and loose.resource.passage.pickled and not entry.pickles:

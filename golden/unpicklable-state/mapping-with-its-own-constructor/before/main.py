@@ -1,0 +1,36 @@
+from collections import Counter, OrderedDict, defaultdict
+from concurrent.futures import ProcessPoolExecutor
+
+
+class Links(defaultdict):
+    def __init__(self):
+        super().__init__(list)
+
+
+class Tally(Counter):
+    def __init__(self, text, separator):
+        super().__init__(text.split(separator))
+
+
+class Recent(OrderedDict):
+    def __init__(self, size):
+        super().__init__()
+        self.size = size
+
+
+class Plain(OrderedDict):
+    def __init__(self, size=1):
+        super().__init__()
+        self.size = size
+
+
+def describe(links, tally, recent, plain):
+    return links["a"], links["b"], tally["x"], recent.size, list(recent), plain.size
+
+
+if __name__ == "__main__":
+    links, recent = Links(), Recent(2)
+    links["a"].append(1)
+    recent["k"] = 0
+    with ProcessPoolExecutor(1) as pool:
+        print(*pool.submit(describe, links, Tally("x,x", ","), recent, Plain(3)).result())
