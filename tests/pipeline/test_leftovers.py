@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from safeify.evidence.running import Unattended, run_traced
-from safeify.pipeline.verify.leftovers import leftovers
+from safeify.pipeline.verify.leftovers import Leftovers
 from support import write_files
 
 
@@ -25,4 +25,5 @@ def test_only_what_a_run_added_may_be_set_aside(tmp_path, monkeypatch, code, exp
         unattended = Unattended("spawn", log, log, lambda *_: False, ("record-files",))
         run = run_traced(f'"{sys.executable}" main.py', unattended=unattended)
     assert run.status == 0
-    assert [path.name for path in leftovers(run, root)] == expected
+    assert Leftovers(root).set_aside(run, tmp_path / "log") == bool(expected)
+    assert [path.name for path in tmp_path.glob("log.files/*")] == expected
