@@ -373,6 +373,8 @@ def _action(node: ast.Lambda) -> str:
         return f"get_{word}" if _is_telling(word) else "get_first" if is_first else ""
     if isinstance(body, ast.JoinedStr):
         return f"format_{snake_case(own[0])}" if own and _is_telling(own[0]) else "format"
+    if isinstance(body, ast.UnaryOp) and isinstance(body.operand, ast.Constant):
+        return ""  # The sign of a number is no action.
     if isinstance(body, ast.BinOp | ast.UnaryOp | ast.Compare):
         parts = list(ast.iter_child_nodes(body))
         if any(isinstance(part, ast.Call | ast.BinOp) for part in parts):
