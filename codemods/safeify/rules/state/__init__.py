@@ -24,7 +24,8 @@ def diagnose(context: Context) -> Iterator[Diagnosis]:
     yield from diagnose_attributes(context, sent)
     yield from _diagnose_existing_methods(context, sent)
     yield from diagnose_identity(context, sent)
-    yield from diagnose_mappings(context, sent)
+    with context.isolated("the subclasses of mappings"):
+        yield from diagnose_mappings(context, sent)
     for loose in crossings.loose:
         entry, place = loose.resource.entry, loose.resource.made_at
         if entry.kind in KINDS and loose.resource.passage.pickled and not entry.pickles:
