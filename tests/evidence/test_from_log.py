@@ -281,3 +281,22 @@ def test_python_3_14_tells_which_attribute_holds_a_type_that_is_not_in_the_catal
     evidence = gather(make_project(tmp_path, TWO_JOBS), error_log=log)
     assert (evidence.sightings, evidence.unresolved) == ((), True)
     assert "`First.order` (first.py:7)" in evidence.notes[0]
+
+
+def test_damaged_hdf5_data_gets_the_process_check_that_an_old_library_needs(tmp_path):
+    program = """
+        import h5py, multiprocessing
+
+        class Store:
+            def __init__(self, path):
+                self.data = h5py.File(path, "r")
+
+            def read(self):
+                return self.data["rows"][0]
+
+        def main():
+            multiprocessing.Process(target=Store("a").read).start()
+    """
+    project = make_project(tmp_path, program)
+    outcome = outcome_of(project, error_log="OSError: Can't read data (wrong B-tree signature)")
+    assert "once in each process" in outcome.findings[0].message

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Literal, NamedTuple
 
 from safeify.catalog.handles import Handle
@@ -158,6 +158,8 @@ class Sighting:
     attribute: str | None = None
     inherited: bool = True
     pickled: bool = True
+    _: KW_ONLY
+    damaged: bool = False  # forked workers read wrong data through the attribute
 
 
 @dataclass

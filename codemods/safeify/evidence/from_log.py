@@ -216,6 +216,7 @@ class _LogReader:
                 attribute=holding.attribute if holding else None,
                 inherited=passage.inherited if passage else True,
                 pickled=failure.kind != "shared-handle" or not passage or passage.pickled,
+                damaged=failure.kind == "shared-handle",
             )
             sighting = narrowed(sighting, self.project.crossings)
             self.sightings += as_wrapped_functions(self.project, [sighting])

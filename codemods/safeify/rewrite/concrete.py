@@ -10,10 +10,19 @@ import libcst as cst
 
 from safeify.rewrite.editor import FileEditor
 from safeify.rewrite.edits import Def, Edit, Import
+from safeify.rewrite.edits.code import Code, Excerpt, Suite
 from safeify.rewrite.indentation import reindent
 from safeify.rewrite.renderers import renderer
 from safeify.rewrite.splicing import splice
-from safeify.rewrite.text import closing_line, code_line, first_line, shares_line, starts_line
+from safeify.rewrite.style import FOUR_SPACES
+from safeify.rewrite.text import (
+    closing_line,
+    code_line,
+    first_line,
+    shares_line,
+    starts_line,
+    without_outer_comments,
+)
 
 # Takes the LibCST node that matches the `ast` node, and returns the one to put in its place.
 Change = Callable[[Any], cst.CSTNode]
@@ -65,6 +74,7 @@ def excerpt(
     *,
     unit: str | None = None,
     docstrings: bool = True,
+    comments: bool = True,
 ) -> str:
     """The author's text of a node, with some edits made in this copy of it only.
 
@@ -86,7 +96,26 @@ def excerpt(
         return splice(file, ranges, limit, (file.start(node), file.end(node))).text
     lines = file.offset(first_line(file, node)), file.offset(closing_line(file, node) + 1)
     text = splice(file, ranges, limit, lines).text
+    if not comments:
+        text = without_outer_comments(text)
     return reindent(text, file.indent(node), "", unit=unit, docstrings=docstrings)
+
+
+def text_of(code: Code, editor: FileEditor, at: ast.AST) -> str:
+    """New code as it is written at a node, from column 0."""
+    if isinstance(code, str):
+        return editor.expand(code, at)
+    if isinstance(code, Suite):
+        return suite(editor.expand(code.header, at), [text_of(c, editor, at) for c in code.body])
+    if not isinstance(code, Excerpt):
+        return "".join(text_of(part, editor, at) for part in code)
+    text = excerpt(editor, code.node, code.edits, unit=FOUR_SPACES, comments=code.comments)
+    is_loose = isinstance(code.node, ast.expr) and not isinstance(code.node, ast.Call)
+    return f"({text})" if is_loose and "\n" in text else text
+
+
+def suite(header: str, statements: list[str]) -> str:
+    return "\n".join([f"{header}:", reindent("\n".join(statements), "", FOUR_SPACES)])
 
 
 def inserted(

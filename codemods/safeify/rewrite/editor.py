@@ -93,10 +93,11 @@ class FileEditor:
         blank_before: int = 0,
         blank_after: int = 0,
         verbatim: bool = False,
+        below_comments: bool = False,
     ) -> None:
-        """Above its decorators and the comments attached to it, at its indent."""
+        """Above its decorators and, by default, the comments attached to it, at its indent."""
         if starts_line(self.file, statement):
-            line = first_line(self.file, statement)
+            line = (code_line if below_comments else first_line)(self.file, statement)
             if code and follows_definition(self.file, statement):
                 blank_before = max(blank_before, 2)
             self._insert(statement, line, code, blank_before, blank_after, verbatim)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import contextlib
 import io
+import itertools
 import re
 import tokenize
 import warnings
@@ -18,6 +19,9 @@ from safeify.sources.parsed import ParsedFile
 Position = tuple[int, int]  # a line from 1, and a column in characters
 
 _CODING = re.compile(r"#.*?coding[:=]")
+PRAGMA = re.compile(
+    r"#\s*(noqa|nosec|(type|pylint|pyright|pragma|fmt|ruff|safeify):)", re.IGNORECASE
+)
 _CELL_MARKER = re.compile(r"#\s*(%%|In\[)")
 
 
@@ -194,3 +198,12 @@ def is_docstring(statement: ast.stmt) -> bool:
         and isinstance(statement.value, ast.Constant)
         and isinstance(statement.value.value, str)
     )
+
+
+def without_outer_comments(code: str) -> str:
+    """A statement without the comments above it and at its end, unless they speak to a tool."""
+    lines = code.rstrip("\n").split("\n")
+    for token in strings_and_comments(code):
+        if token.is_comment and token.start[0] == len(lines) and not PRAGMA.match(token.text):
+            lines[-1] = lines[-1][: token.start[1]].rstrip()
+    return "\n".join(itertools.dropwhile(lambda line: line.lstrip()[:1] in ("#", ""), lines))

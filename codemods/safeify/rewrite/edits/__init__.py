@@ -68,6 +68,7 @@ class InsertBefore(_Insertion):
 
     statement: ast.stmt
     code: str
+    below_comments: bool = False  # It is a part of the step that they describe.
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import ast
 from dataclasses import dataclass
 
 from safeify.rewrite.edits import Def, Edit
+from safeify.rewrite.edits.code import Code
 
 # For each variable of the new code, its name in the method that takes the code.
 Variables = tuple[tuple[str, str], ...]
@@ -19,7 +20,7 @@ class NewMethod:
     """Its types are written only in a class that has annotations."""
 
     name: str
-    body: tuple[str, ...]
+    body: tuple[Code, ...]
     parameters: tuple[tuple[str, str], ...] = ()  # those after `self`, each with its type
     returns: str = "None"
 
@@ -48,7 +49,7 @@ class ExtendMethod(Edit):
     """Add statements below `after`, above `before`, or else first, below any docstring."""
 
     method: Def
-    statements: tuple[str, ...]
+    statements: tuple[Code, ...]
     variables: Variables = ()
     after: ast.stmt | None = None
     before: ast.stmt | None = None

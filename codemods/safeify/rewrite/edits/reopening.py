@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from safeify.rewrite.edits import (
     Def,
@@ -15,6 +15,7 @@ from safeify.rewrite.edits import (
     ReplaceStatement,
     ref,
 )
+from safeify.rewrite.edits.code import Code
 from safeify.rewrite.edits.helpers import DefineHelper
 
 PID = f"{ref('os.getpid')}()"
@@ -25,21 +26,6 @@ SHARED_DOCSTRING = "Share one {} handle per path in each process: it refuses to 
 
 
 @dataclass(frozen=True)
-class Excerpt:
-    """The author's text of a node, with some edits made in the copy only."""
-
-    node: ast.stmt | ast.expr
-    edits: tuple[Edit, ...] = ()
-
-
-Code: TypeAlias = "str | Excerpt | tuple[Code, ...]"  # The parts of a tuple are joined.
-
-
-def joined(parts: list[Code], separator: str = "\n") -> Code:
-    return tuple(each for part in parts for each in (separator, part))[1:]
-
-
-@dataclass(frozen=True)
 class WriteCode(Edit):
     """One of the plain edits, with code that holds excerpts."""
 
@@ -47,6 +33,7 @@ class WriteCode(Edit):
     node: ast.stmt | ast.expr
     code: Code
     with_comments: bool = False  # as in `ReplaceStatement`
+    below_comments: bool = False  # as in `InsertBefore`
 
 
 @dataclass(frozen=True)
@@ -178,6 +165,7 @@ class AddOpener(Edit):
     name: str
     opening: tuple[Code, ...]
     is_typed: bool
+    docstring: str
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,17 @@ import libcst as cst
 
 from safeify.rewrite import edits
 from safeify.rewrite.annotations import is_annotated
-from safeify.rewrite.concrete import code_of, inserted, parse_expression, transform, without
+from safeify.rewrite.concrete import (
+    code_of,
+    inserted,
+    parse_expression,
+    text_of,
+    transform,
+    without,
+)
 from safeify.rewrite.editor import FileEditor
 from safeify.rewrite.edits import Def, methods
+from safeify.rewrite.edits.code import joined
 from safeify.rewrite.renderers import renderer
 from safeify.rewrite.style import requote
 from safeify.rewrite.text import is_docstring
@@ -58,7 +66,7 @@ def _definition(
 
     parameters = [cst.Param(cst.Name(name)) for name in own]
     parameters += [cst.Param(cst.Name(name), annotation(kind)) for name, kind in method.parameters]
-    block = cst.parse_module(editor.expand("\n".join(method.body), beside))
+    block = cst.parse_module(text_of(joined(method.body), editor, beside))
     first, *rest = block.body
     definition = cst.FunctionDef(
         cst.Name(method.name),
@@ -80,7 +88,7 @@ def _is_typed(cls: ast.ClassDef, module: ast.Module) -> bool:
 @renderer.register
 def _extend_method(edit: methods.ExtendMethod, editor: FileEditor) -> None:
     body = edit.method.body
-    code = _renamed(editor.expand("\n".join(edit.statements), body[0]), edit.variables)
+    code = _renamed(text_of(joined(edit.statements), editor, body[0]), edit.variables)
     if edit.before:
         renderer(edits.InsertBefore(edit.path, edit.before, code), editor)
     elif edit.after or (is_docstring(body[0]) and len(body) == 1):
@@ -135,7 +143,8 @@ def _extract_variable(edit: methods.ExtractVariable, editor: FileEditor) -> None
     assignment = f"{edit.target} = {code_of(_copied(value) if edit.copy else value)}"
     then = _renamed(editor.expand("\n".join(edit.then), edit.value), edit.variables)
     statement = editor.file.statement(edit.value)
-    renderer(edits.InsertBefore(edit.path, statement, f"{assignment}\n{then}"), editor)
+    code = f"{assignment}\n{then}"
+    renderer(edits.InsertBefore(edit.path, statement, code, below_comments=True), editor)
     editor.replace(edit.value, edit.target)
 
 

@@ -9,27 +9,13 @@ import libcst as cst
 
 from safeify.rewrite import edits
 from safeify.rewrite.annotations import has_annotations, needs_quotes, postpones_annotations
-from safeify.rewrite.concrete import code_of, excerpt, parse_expression, transform
+from safeify.rewrite.concrete import code_of, parse_expression, suite, text_of, transform
 from safeify.rewrite.editor import FileEditor
 from safeify.rewrite.edits import ref, reopening
-from safeify.rewrite.edits.reopening import PID, Code, Excerpt, Handles, Member
-from safeify.rewrite.indentation import reindent
+from safeify.rewrite.edits.code import Excerpt
+from safeify.rewrite.edits.reopening import PID, Handles, Member
 from safeify.rewrite.renderers import renderer
-from safeify.rewrite.style import FOUR_SPACES, requote
-
-
-def _text(code: Code, editor: FileEditor, at: ast.AST) -> str:
-    if isinstance(code, str):
-        return editor.expand(code, at)
-    if not isinstance(code, Excerpt):
-        return "".join(_text(part, editor, at) for part in code)
-    text = excerpt(editor, code.node, code.edits, unit=FOUR_SPACES)
-    is_loose = isinstance(code.node, ast.expr) and not isinstance(code.node, ast.Call)
-    return f"({text})" if is_loose and "\n" in text else text
-
-
-def _block(header: str, statements: list[str]) -> str:
-    return "\n".join([f"{header}:", reindent("\n".join(statements), "", FOUR_SPACES)])
+from safeify.rewrite.style import requote
 
 
 def _type(code: str, editor: FileEditor, at: ast.AST) -> str:
@@ -45,7 +31,8 @@ def _returns(code: str, editor: FileEditor, at: ast.AST) -> str:
 def _write_code(edit: reopening.WriteCode, editor: FileEditor) -> None:
     kind: Any = edit.kind
     options = {"with_comments": True} if edit.with_comments else {}
-    renderer(kind(edit.path, edit.node, _text(edit.code, editor, edit.node), **options), editor)
+    options |= {"below_comments": True} if edit.below_comments else {}
+    renderer(kind(edit.path, edit.node, text_of(edit.code, editor, edit.node), **options), editor)
 
 
 @renderer.register
@@ -83,8 +70,8 @@ def _extend_test(edit: reopening.ExtendTest, editor: FileEditor) -> None:
 @renderer.register
 def _wrap_in_test(edit: reopening.WrapInTest, editor: FileEditor) -> None:
     first, *rest = edit.statements
-    body = [_text(Excerpt(statement), editor, first) for statement in edit.statements]
-    code = _block(f"if {editor.expand(edit.test, first)}", body)
+    body = [text_of(Excerpt(statement), editor, first) for statement in edit.statements]
+    code = suite(f"if {editor.expand(edit.test, first)}", body)
     editor.replace_statement(first, code, with_comments=True)
     for statement in rest:
         editor.delete(statement, with_comments=True)
@@ -97,7 +84,9 @@ def _key_by_process(edit: reopening.KeyByProcess, editor: FileEditor) -> None:
         pair = (
             "tuple" if has_generics or postpones_annotations(editor.file) else ref("typing.Tuple")
         )
-        editor.replace(edit.key, _text((f"{pair}[int, ", Excerpt(edit.key), "]"), editor, edit.key))
+        editor.replace(
+            edit.key, text_of((f"{pair}[int, ", Excerpt(edit.key), "]"), editor, edit.key)
+        )
         return
     pid = cst.Element(parse_expression(editor.expand(PID, edit.key)))
     is_bare = isinstance(editor.file.parent(edit.key), ast.Subscript)
@@ -126,7 +115,7 @@ def _assignments(
 @renderer.register
 def _declare(edit: reopening.Declare, editor: FileEditor) -> None:
     code = "\n".join(_assignments(list(edit.declarations), editor, edit.statement))
-    blanks = {"blank_before": edit.blank_before, "blank_after": edit.blank_after}
+    blanks: dict[str, Any] = {"blank_before": edit.blank_before, "blank_after": edit.blank_after}
     renderer(edit.kind(edit.path, edit.statement, code, verbatim=False, **blanks), editor)
 
 
@@ -142,7 +131,7 @@ def _reset_handles(edit: reopening.ResetHandles, editor: FileEditor) -> None:
         for each in handles.members
     ]
     declarations += [(f"{edit.owner}.{handles.pid}", "", handles.no_pid)] if handles.pid else []
-    lines = [_text(code, editor, at) for code in edit.before]
+    lines = [text_of(code, editor, at) for code in edit.before]
     lines += [*_assignments(declarations, editor, at), *edit.after]
     editor.replace_statement(at, editor.expand("\n".join(lines), at), with_comments=True)
 
@@ -158,7 +147,7 @@ def _add_properties(edit: reopening.AddProperties, editor: FileEditor) -> None:
         noun = "handles" if len(handles.members) > 1 else "handle"
         when = when if edit.is_lazy or not handles.pid else "once in each process"
         header = f"def {handles.opener}(self){' -> None' * handles.is_typed}"
-        methods.append(_block(header, [f'"""Open the {noun} {when}."""', opening]))
+        methods.append(suite(header, [f'"""Open the {noun} {when}."""', opening]))
     for member in handles.members:
         if handles.opener:
             body = [f"self.{handles.opener}()"]
@@ -170,7 +159,7 @@ def _add_properties(edit: reopening.AddProperties, editor: FileEditor) -> None:
     if handles.position:
         handle = f"self.{handles.backing[0]}"
         value = f"return self.{handles.position} if {handle} is None else {handle}.tell()"
-        methods.append(_block(f"def {handles.tell}(self){' -> int' * handles.is_typed}", [value]))
+        methods.append(suite(f"def {handles.tell}(self){' -> int' * handles.is_typed}", [value]))
     renderer(edits.InsertAfter(edit.path, at, "\n\n".join(methods)), editor)
 
 
@@ -191,13 +180,13 @@ def _property(
     body = list(docstring)
     if edit.is_assignable:
         answer = [f"assigned{kind} = {given}", "return assigned"] if kind else [f"return {given}"]
-        body.append(_block(f'if "{name}" in self.__dict__', ["# It was assigned.", *answer]))
+        body.append(suite(f'if "{name}" in self.__dict__', ["# It was assigned.", *answer]))
     header = f"@property\ndef {name}(self){_returns(member.type, editor, edit.after)}"
-    found = [_block(header, [*body, *opening, f"return self.{member.backing}"])]
+    found = [suite(header, [*body, *opening, f"return self.{member.backing}"])]
     if edit.is_assignable:
         setter = f"@{name}.setter\ndef {name}(self, value{kind}){nothing}"
-        found.append(_block(setter, [f"{given} = value"]))
-        found.append(_block(f"@{name}.deleter\ndef {name}(self){nothing}", [f"del {given}"]))
+        found.append(suite(setter, [f"{given} = value"]))
+        found.append(suite(f"@{name}.deleter\ndef {name}(self){nothing}", [f"del {given}"]))
     return found
 
 
@@ -207,7 +196,7 @@ def _opening(edit: reopening.AddProperties, editor: FileEditor) -> str:
     pid, first = editor.expand(PID, at), f"self.{handles.backing[0]}"
     body = [f"self.{handles.position} = self.{handles.tell}()"] if handles.position else []
     body += _releasing(handles, edit.release)
-    body += [_text(code, editor, at) for code in edit.opening]
+    body += [text_of(code, editor, at) for code in edit.opening]
     body += [
         f"self.{member.backing}.{member.header}  # Reads the header."
         for member in handles.members
@@ -215,13 +204,13 @@ def _opening(edit: reopening.AddProperties, editor: FileEditor) -> str:
     ]
     body += [f"{first}.seek(self.{handles.position})"] if handles.position else []
     body += [f"self.{handles.pid} = {pid}"] if handles.pid else []
-    body += [_text(code, editor, at) for code in edit.then]
+    body += [text_of(code, editor, at) for code in edit.then]
     test = f"self.{handles.pid} != {pid}" if handles.pid else f"{first} is None"
     if handles.pid and not handles.opener and _needs_narrowing(handles.members[0]):
         test = f"{first} is None or {test}"
     if handles.switch:
         test = f"self.{handles.switch}{' is not None' * handles.switch_is_path} and {test}"
-    return _block(f"if {test}", body)
+    return suite(f"if {test}", body)
 
 
 def _releasing(handles: Handles, release: str) -> list[str]:
@@ -230,15 +219,15 @@ def _releasing(handles: Handles, release: str) -> list[str]:
     if handles.inherited:
         return [reopening.KEEP_COMMENT, f"self.{handles.inherited} = {', '.join(old)}"]
     if release == "close":
-        return [_block(f"if {old[0]} is not None", [f"{old[0]}.close()"])]
+        return [suite(f"if {old[0]} is not None", [f"{old[0]}.close()"])]
     return [reopening.REUSE_COMMENT, " = ".join([*old, "None"])] if release else []
 
 
 @renderer.register
 def _add_opener(edit: reopening.AddOpener, editor: FileEditor) -> None:
-    body = ['"""Runs in each process that gets the object."""']
-    body += [_text(code, editor, edit.after) for code in edit.opening]
-    code = _block(f"def {edit.name}(self){' -> None' * edit.is_typed}", body)
+    body = [f'"""{edit.docstring}"""']
+    body += [text_of(code, editor, edit.after) for code in edit.opening]
+    code = suite(f"def {edit.name}(self){' -> None' * edit.is_typed}", body)
     renderer(edits.InsertAfter(edit.path, edit.after, code), editor)
 
 
@@ -247,13 +236,13 @@ def _add_process_getter(edit: reopening.AddProcessGetter, editor: FileEditor) ->
     at, table = edit.assignment, edit.table
     pid = editor.expand(PID, at)
     editor.insert_below(at, f"{table} = {{{pid}: {edit.variable}}}")
-    opening = f"{table}[{pid}] = {_text(Excerpt(edit.value), editor, at)}"
+    opening = f"{table}[{pid}] = {text_of(Excerpt(edit.value), editor, at)}"
     body = [
         '"""Forked workers must not share the parent\'s handle."""',
-        _block(f"if {pid} not in {table}", [opening]),
+        suite(f"if {pid} not in {table}", [opening]),
         f"return {table}[{pid}]",
     ]
-    code = _block(f"def {edit.getter}(){_returns(edit.type, editor, at)}", body)
+    code = suite(f"def {edit.getter}(){_returns(edit.type, editor, at)}", body)
     insert = editor.insert_above if edit.above else editor.insert_below
     insert(edit.above or at, code, blank_before=2, blank_after=2)
 
@@ -272,5 +261,5 @@ def _memoise_by_process(edit: reopening.MemoiseByProcess, editor: FileEditor) ->
     callee = f"{spec.args[0].arg}.{edit.name}" if is_method else edit.name
     returns = f" -> {editor.file.source(function.returns)}" if function.returns else ""
     body = ['"""Opened once in each process."""', f"return {callee}({', '.join(passed)})"]
-    code = _block(f"def {function.name}({ast.unparse(spec)}){returns}", body)
+    code = suite(f"def {function.name}({ast.unparse(spec)}){returns}", body)
     renderer(edits.InsertAfter(path, function, code), editor)

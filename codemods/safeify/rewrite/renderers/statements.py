@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from safeify.rewrite import edits
 from safeify.rewrite.editor import FileEditor
 from safeify.rewrite.ranges import Block, NewFile
@@ -37,7 +39,9 @@ def _insert(
     usual = (1 if file.indent(beside) else 2) if starts_definition("\n".join(lines)) else 0
     is_before = isinstance(edit, edits.InsertBefore)
     ends_block = not is_before and beside is siblings(file, beside)[-1]
-    (editor.insert_above if is_before else editor.insert_below)(
+    is_part = isinstance(edit, edits.InsertBefore) and edit.below_comments
+    insert_above = partial(editor.insert_above, below_comments=is_part)
+    (insert_above if is_before else editor.insert_below)(
         beside,
         code,
         blank_before=usual if edit.blank_before is None else edit.blank_before,

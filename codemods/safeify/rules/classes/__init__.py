@@ -1,7 +1,7 @@
 """Writes and extends the methods that decide how a class is pickled, for any rule."""
 
-from safeify.rules.classes.change import change_state, state_claim
+from safeify.rules.classes.change import can_restore, change_state, state_claim
 from safeify.rules.classes.new_methods import assignment
 from safeify.rules.classes.request import StateChange, StateEdits
 
-__all__ = ["StateChange", "StateEdits", "assignment", "change_state", "state_claim"]
+__all__ = ["StateChange", "StateEdits", "assignment", "can_restore", "change_state", "state_claim"]

@@ -6,6 +6,7 @@ import ast
 
 from safeify.analysis.model import Definition
 from safeify.rewrite.edits import Edit
+from safeify.rewrite.edits.code import Code
 from safeify.rewrite.edits.methods import AddMethods, ChangeSlots, NewMethod
 from safeify.rules.classes import obstacles
 from safeify.rules.classes.extension import extend_getstate, extend_setstate
@@ -31,6 +32,15 @@ def change_state(context: Context, cls: Definition, change: StateChange) -> Stat
         return refused.refusal
 
 
+def can_restore(model: Model, cls: Class) -> bool:
+    """Whether `change_state` can have the copies of a class run statements as they arrive."""
+    try:
+        _change_state(model, cls, StateChange(adjust=("pass",), restore=("pass",)))
+    except Refused:
+        return False
+    return True
+
+
 def state_claim(cls: Class) -> str:
     """The claim on a whole hierarchy, since what a class needs depends on what it inherits."""
     root = cls.lineage[-1]
@@ -52,7 +62,7 @@ def _change_state(model: Model, cls: Class, change: StateChange) -> StateEdits:
                 edits.append(guard)
                 claims.add(guards.claim(wrapper))
 
-    restoring = [assignment(cls, name, value) for name, value in change.rebuild.items()]
+    restoring: list[Code] = [assignment(cls, name, value) for name, value in change.rebuild.items()]
     restoring += change.restore
     if receiver := cls.own_method("__setstate__"):
         edits += extend_setstate(receiver, restoring) if restoring else ()

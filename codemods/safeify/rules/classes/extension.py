@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 
 from safeify.rewrite.edits import Edit
+from safeify.rewrite.edits.code import Code
 from safeify.rewrite.edits.methods import (
     CopyDict,
     DropReturn,
@@ -46,7 +47,7 @@ def extend_getstate(pickling: Pickling, method: Method, change: StateChange) -> 
     ]
 
 
-def extend_setstate(method: Method, statements: list[str]) -> list[Edit]:
+def extend_setstate(method: Method, statements: list[Code]) -> list[Edit]:
     """Edits that run statements in `__setstate__`, once the copy has its attributes."""
     path, body = method.owner.path, method.node.body
     installs = [statement for statement in body if _installs(method, statement)]

@@ -6,6 +6,7 @@ import ast
 
 from safeify.rewrite.annotations import is_annotated
 from safeify.rewrite.edits import ref
+from safeify.rewrite.edits.code import Code
 from safeify.rewrite.edits.methods import NewMethod, names_tuple
 from safeify.rules.classes.request import StateChange
 from safeify.semantic import nodes
@@ -93,7 +94,7 @@ class NewMethods:
         pair = f"tuple[None, {_ATTRIBUTES}]"
         return NewMethod("__getstate__", (*body, "return None, state"), returns=pair)
 
-    def setstate(self, statements: list[str]) -> NewMethod:
+    def setstate(self, statements: list[Code]) -> NewMethod:
         cls, state = self._cls, self._inherited_state_type()
         # A library's own `__setstate__` is seldom annotated, which a strict checker holds against
         # a direct call.

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from safeify.rewrite.edits import Edit
+from safeify.rewrite.edits.code import Code
 
 _LISTED_CHARACTERS = 24  # With more, the sentence would not fit on a line.
 
@@ -23,7 +24,7 @@ class StateChange:
     adjust: tuple[str, ...] = ()  # statements that change the dict `state`
     # As it arrives, once the copy has its state:
     rebuild: Mapping[str, str] = field(default_factory=dict)  # left out, then set to this
-    restore: tuple[str, ...] = ()  # statements
+    restore: tuple[Code, ...] = ()  # statements
     reason: str = ""  # a comment for a new `__getstate__`
     # `copy.copy` goes on sharing every attribute, where the project copies these objects.
     keep_copies: bool = False

@@ -8,11 +8,12 @@ import itertools
 from safeify.analysis.model import Definition
 from safeify.rewrite.annotations import is_annotated
 from safeify.rewrite.edits import Edit, InsertBefore, ReplaceExpression
+from safeify.rewrite.edits.code import Code
 from safeify.rewrite.edits.reopening import Declare
 from safeify.rules.classes import StateChange, change_state
 from safeify.rules.context import Context
 from safeify.rules.diagnosis import Fix, Refusal
-from safeify.rules.handles import sharing
+from safeify.rules.handles import sharing, wording
 from safeify.rules.handles.attributes import HandleAttribute
 from safeify.rules.handles.sharing import SharedOpeners
 from safeify.semantic import nodes
@@ -29,7 +30,7 @@ class ClassChange:
         self.reset: dict[str, str] = {}
         self.omit: list[str] = []
         self.adjust: list[str] = []
-        self.restore: list[str] = []
+        self.restore: list[Code] = []
         self.pickled_by: Definition = cls.definition
         self.keep_copies = False
         self.old_slots: list[str] = []
@@ -83,6 +84,10 @@ class ClassChange:
         hides = any(isinstance(node, ast.Name) and node.id in names for node in later)
         return body[-1] if hides else method.node
 
+    def place_below_opening(self, members: list[HandleAttribute]) -> ast.stmt:
+        own = (s.method for m in members for s in m.stores if s.method.owner is self.cls)
+        return self.place_for(next(own), [member.name for member in members])
+
     def fix(self, summary: str, doubt: str | None) -> Fix | Refusal:
         edits, body = list(self.edits), self.cls.node.body
         claims = {f"handles of {cls.path}:{cls.definition.symbol}" for cls in self.cls.relatives}
@@ -98,7 +103,7 @@ class ClassChange:
                 omit=tuple(self.omit),
                 adjust=tuple(self.adjust),
                 restore=tuple(self.restore),
-                reason="Handles cannot be pickled for a worker process.",
+                reason=wording.REOPENED if self.restore else wording.LEFT_OUT,
                 keep_copies=self.keep_copies,
                 add_slots=tuple(self.new_slots),
                 remove_slots=tuple(self.old_slots),

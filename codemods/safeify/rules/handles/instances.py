@@ -15,6 +15,7 @@ from safeify.rules.diagnosis import Diagnosis, Fix, Refusal, Refused
 from safeify.rules.handles import getters, guards, wording
 from safeify.rules.handles.attributes import HandleAttribute, related_sets
 from safeify.rules.handles.change import ClassChange
+from safeify.rules.handles.eager import restoring
 from safeify.rules.handles.eager.conversion import Conversion
 from safeify.rules.handles.eager.group import Group
 from safeify.rules.handles.eager.layout import is_read_by_computed_name
@@ -31,7 +32,7 @@ from safeify.rules.handles.openings import Opening
 from safeify.rules.handles.safety import closed, reopening
 from safeify.rules.handles.safety.files import FileEvents
 from safeify.rules.handles.safety.getters import can_be_extended
-from safeify.rules.handles.sharing import SharedOpeners
+from safeify.rules.handles.sharing import SharedOpeners, is_copied
 from safeify.rules.handles.wrappers import reading_holders
 from safeify.semantic import nodes
 from safeify.semantic.classes import Class
@@ -212,7 +213,12 @@ class InstanceHandles:
             for group in groups:
                 culprits = [each for each in hazards if set(each.related) & set(group.members)]
                 change.pickled_by = cls.definition
-                Conversion(change, group, self._events, held).make_edits()
+                is_sent = all(member.senders for member in group.members)
+                change.keep_copies |= is_sent and is_copied(group.root)
+                if group.is_plain:
+                    restoring.make_edits(change, group)
+                else:
+                    Conversion(change, group, self._events, held).make_edits()
         except Refused as obstacle:
             for hazard in culprits:
                 hazard.obstacle = obstacle
@@ -240,7 +246,8 @@ def _mend(change: ClassChange, hazard: Hazard) -> None:
 
 def _summary(hazards: list[Hazard], groups: list[Group]) -> str:
     if groups and all(group.is_plain for group in groups):
-        return wording.HOOK_FIX
+        is_hooked = any(group.policy != "use" for group in groups)
+        return wording.HOOK_FIX if is_hooked else wording.RESTORE_FIX
     if groups:
         return wording.UNCHECKED_FIX if all(g.policy == "use" for g in groups) else wording.LAZY_FIX
     parts = [wording.CHECK_FIX] * any(hazard.exposure.forks_share for hazard in hazards)

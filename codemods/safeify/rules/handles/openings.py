@@ -116,8 +116,10 @@ class Opening:
         """What a forked child does with this handle, given how it was opened."""
         entry = self.entry
         values = entry.usable_when and self.values(entry.usable_when)
+        # An older release of the library may share an offset after all, as a log can show.
+        is_damaged = entry.reuses_open and any(s.damaged for s in self.model.project.sightings)
         if entry.usable_when and values and values <= set(entry.usable_when.reads):
-            return "use"
+            return entry.after_fork if is_damaged else "use"
         # Dropping a buffered file that can write would move the parent's offset.
         updates = entry.mode and (self.modes or set()) & set(entry.mode.updates)
         return "keep" if updates and entry.after_fork == "drop" else entry.after_fork

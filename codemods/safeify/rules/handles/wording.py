@@ -12,11 +12,19 @@ INHERITED = "which forked workers would inherit and share"
 LAZY_FIX = "Make it a property that opens it once in each process, and leave it out of pickles."
 UNCHECKED_FIX = "Make it a property that opens it when needed, and leave it out of pickles."
 HOOK_FIX = "Open it again in each process that gets the object, and leave it out of pickles."
+RESTORE_FIX = "Leave it out in `__getstate__`, and open it again in `__setstate__`."
 CHECK_FIX = "Open it again when the process changes."
 DROP_FIX = "Leave it out of `__getstate__`."
 OPEN_IN_WORKER = "pass the path instead, and open it in the worker"
 MOVED = "its path may be relative, and the working directory changes ({})"
 KEEP_PATHS = "keep the paths instead, and open each handle when it is first used"
+
+# Comments for a new `__getstate__`.
+LEFT_OUT = "Open handles cannot be pickled for a worker process."
+REOPENED = "Open handles cannot be pickled, so `__setstate__` reopens them."
+# Docstrings for a new method that opens them.
+OPENER = "Runs when the object is made, and again when it is unpickled."
+HOOKED_OPENER = "Runs in each process that gets the object."
 
 
 def described(opening: Opening) -> str:

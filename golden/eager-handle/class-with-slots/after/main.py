@@ -23,7 +23,7 @@ class Archive:
         print(self.members.read(name))
 
     def __getstate__(self):
-        # Handles cannot be pickled for a worker process.
+        # Open handles cannot be pickled for a worker process.
         names = ("_members", "_members_pid", "_members_path")
         state = {name: getattr(self, name) for name in names if hasattr(self, name)}
         state["_members"] = None

@@ -48,7 +48,7 @@ class Stock:
             return int(txn.get(item))
 
     def __getstate__(self):
-        # Handles cannot be pickled for a worker process.
+        # Open handles cannot be pickled for a worker process.
         return dict(self.__dict__, _env=None, _env_pid=None, _inherited_env=None)
 
 

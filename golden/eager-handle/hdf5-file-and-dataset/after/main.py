@@ -1,4 +1,3 @@
-import os
 from concurrent.futures import ProcessPoolExecutor
 
 import h5py
@@ -7,36 +6,22 @@ import h5py
 class Readings:
     def __init__(self, path, station):
         self._file_path = path
+        self.file = h5py.File(self._file_path, "r")
         self._levels_station = station
-        # `self.file` is opened on first use.
-        self._file = self._levels = self._file_pid = None
+        self.levels = self.file[self._levels_station]  # stays on disk
         self.days = self.file["days"][()]
-
-    def _open_file(self):
-        """Open the handles on first use, once in each process."""
-        if self._file_pid != os.getpid():
-            # Let go of what a fork inherited, or the library would reuse it.
-            self._file = self._levels = None
-            self._file = h5py.File(self._file_path, "r")
-            self._levels = self._file[self._levels_station]  # stays on disk
-            self._file_pid = os.getpid()
-
-    @property
-    def file(self):
-        self._open_file()
-        return self._file
-
-    @property
-    def levels(self):
-        self._open_file()
-        return self._levels
 
     def __getitem__(self, index):
         return int(self.days[index]), int(self.levels[index])
 
     def __getstate__(self):
-        # Handles cannot be pickled for a worker process.
-        return dict(self.__dict__, _file=None, _levels=None, _file_pid=None)
+        # Open handles cannot be pickled, so `__setstate__` reopens them.
+        return dict(self.__dict__, file=None, levels=None)
+
+    def __setstate__(self, state):
+        self.__dict__.update(state)
+        self.file = h5py.File(self._file_path, "r")
+        self.levels = self.file[self._levels_station]
 
 
 if __name__ == "__main__":

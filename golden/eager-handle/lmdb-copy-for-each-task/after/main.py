@@ -51,7 +51,7 @@ class Prices:
         return int(self.txn.get(item))
 
     def __getstate__(self):
-        # Handles cannot be pickled for a worker process.
+        # Open handles cannot be pickled for a worker process.
         return dict(
             self.__dict__, _env=None, _txn=None, _env_pid=None, _inherited_env=None
         )

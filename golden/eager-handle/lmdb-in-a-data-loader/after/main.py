@@ -5,17 +5,9 @@ from torch.utils.data import DataLoader, Dataset
 class Scores(Dataset):
     def __init__(self, root):
         self._env_path = root
-        # `self.env` is opened on first use.
-        self._env = None
+        self.env = lmdb.open(self._env_path, readonly=True, lock=False)
         with self.env.begin() as txn:
             self.length = txn.stat()["entries"]
-
-    @property
-    def env(self):
-        """Opened on first use, and never pickled."""
-        if self._env is None:
-            self._env = lmdb.open(self._env_path, readonly=True, lock=False)
-        return self._env
 
     def __len__(self):
         return self.length
@@ -25,8 +17,12 @@ class Scores(Dataset):
             return int(txn.get(b"%d" % index))
 
     def __getstate__(self):
-        # Handles cannot be pickled for a worker process.
-        return dict(self.__dict__, _env=None)
+        # Open handles cannot be pickled, so `__setstate__` reopens them.
+        return dict(self.__dict__, env=None)
+
+    def __setstate__(self, state):
+        self.__dict__.update(state)
+        self.env = lmdb.open(self._env_path, readonly=True, lock=False)
 
 
 if __name__ == "__main__":

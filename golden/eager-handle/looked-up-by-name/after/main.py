@@ -19,7 +19,7 @@ class Notes:
         print(file.read())
 
     def __getstate__(self):
-        # Handles cannot be pickled for a worker process.
+        # Open handles cannot be pickled, so `__setstate__` reopens them.
         return dict(self.__dict__, file=None)
 
     def __setstate__(self, state):

@@ -24,7 +24,7 @@ class Recipes:
             self.archive.close()
 
     def __getstate__(self):
-        # Handles cannot be pickled for a worker process.
+        # Open handles cannot be pickled for a worker process.
         return dict(self.__dict__, _archive=None, _archive_pid=None)
 
 

@@ -8,12 +8,15 @@ from collections.abc import Iterator
 from safeify.rewrite.edits import (
     DeleteStatement,
     Edit,
+    InsertAfter,
+    InsertBefore,
     Rename,
     ReplaceExpression,
     ReplaceStatement,
     ref,
 )
-from safeify.rewrite.edits.reopening import Code, DropAnnotation, Excerpt, WriteCode, joined
+from safeify.rewrite.edits.code import Code, Excerpt, joined
+from safeify.rewrite.edits.reopening import DropAnnotation, WriteCode
 from safeify.rules.handles.change import ClassChange
 from safeify.rules.handles.eager.group import Group
 from safeify.rules.handles.eager.inputs import Input, member_pairs
@@ -133,13 +136,30 @@ class Body:
                         *(f"self.{name}" for name in names)
                     )
 
+    def saving_in_place(self) -> Iterator[Edit]:
+        """The edits that save the inputs, where the steps stay in their method."""
+        path = self._path
+        for at, code in self.saves_before:
+            yield WriteCode(path, InsertBefore, at, code, below_comments=True)
+        for node, name in self.saved_as.items():
+            yield ReplaceExpression(path, node, f"{self._me}.{name}")
+        yield from (WriteCode(path, InsertAfter, at, code) for at, code in self.saves_after)
+
+    @property
+    def saves_too_late(self) -> bool:
+        """Whether a handle is used before all the inputs of its group are there."""
+        use = self.recipe.first_use()
+        return use is not None and any(
+            nodes.start(at) > nodes.start(use) for at, _ in self.saves_before
+        )
+
     @property
     def shape(self) -> list[str]:
         """The same for recipes whose code would be written the same."""
         recipe = self.recipe
         return [recipe.shape(part, self._replaced) for part in (*recipe.steps, *recipe.replay)]
 
-    def opening(self) -> tuple[Code, ...]:
+    def opening(self) -> tuple[Excerpt, ...]:
         """The steps. An import is left out if only the shared opener needs it now."""
         recipe = self.recipe
         late = recipe.walk(*recipe.steps, *recipe.replay, without=tuple(self._replaced))
@@ -150,7 +170,7 @@ class Body:
             if not (imported := _only_imports(step)) or not imported.isdisjoint(read)
         )
 
-    def replay(self) -> tuple[Code, ...]:
+    def replay(self) -> tuple[Excerpt, ...]:
         return tuple(map(self._excerpt, self.recipe.replay))
 
     def _excerpt(self, part: ast.stmt | ast.expr) -> Excerpt:

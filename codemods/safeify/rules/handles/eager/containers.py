@@ -6,7 +6,8 @@ import ast
 from dataclasses import dataclass, field
 
 from safeify.rewrite.edits import Edit, Rename, ReplaceExpression, ref
-from safeify.rewrite.edits.reopening import Code, Excerpt, WriteCode, joined
+from safeify.rewrite.edits.code import Code, Excerpt, joined
+from safeify.rewrite.edits.reopening import WriteCode
 from safeify.rules.diagnosis import Refused
 from safeify.rules.handles.attributes import HandleAttribute, Store, local_values
 from safeify.rules.handles.eager import addresses

@@ -11,25 +11,20 @@ from safeify.rewrite.edits import (
     InsertAfter,
     InsertBefore,
     Rename,
-    ReplaceExpression,
     ReplaceStatement,
     ref,
 )
+from safeify.rewrite.edits.code import Code, Excerpt, joined
 from safeify.rewrite.edits.reopening import (
     PID,
-    AddOpener,
     AddProperties,
-    Code,
     Declare,
-    Excerpt,
     Handles,
     Member,
     ResetHandles,
     WriteCode,
-    joined,
 )
 from safeify.rules.diagnosis import Refused
-from safeify.rules.handles import sharing
 from safeify.rules.handles.change import ClassChange
 from safeify.rules.handles.eager import containers, layout, releasing
 from safeify.rules.handles.eager.body import Body, SavedNames
@@ -87,14 +82,7 @@ class Conversion:
 
     def make_edits(self) -> None:
         change, group = self.change, self.group
-        change.keep_copies |= all(m.senders for m in group.members) and sharing.is_copied(
-            group.root
-        )
-        own = (s.method for m in group.members for s in m.stores if s.method.owner is change.cls)
-        after = change.place_for(next(own), [member.name for member in group.members])
-        if group.is_plain:
-            self._add_hook(after)
-            return
+        after = change.place_below_opening(group.members)
         self.handles = name_handles(change, group)
         self._backing = dict(zip(group.keys, self.handles.backing, strict=True))
         opening, then = self._convert_recipes() if group.recipes else (self._convert_fillings(), ())
@@ -125,7 +113,7 @@ class Conversion:
             bodies[0]
         ):
             return self._convert_to_partials(), ()
-        stays = any(not body.recipe.is_movable or _saves_too_late(body) for body in bodies)
+        stays = any(not body.recipe.is_movable or body.saves_too_late for body in bodies)
         # One short statement is plainer where it stood than behind a call.
         first, *others = bodies[0].recipe.steps
         is_short = not others and first.lineno == first.end_lineno
@@ -233,11 +221,7 @@ class Conversion:
             kinds = {each.backing: each.backing_type for each in handles.members}
             declared = tuple((f"{me}.{name}", kinds[name], "") for name in names)
             self.edits.append(Declare(path, InsertBefore, recipe.steps[0], declared))
-        self.edits += (WriteCode(path, InsertBefore, at, code) for at, code in body.saves_before)
-        self.edits += (
-            ReplaceExpression(path, n, f"{me}.{name}") for n, name in body.saved_as.items()
-        )
-        self.edits += (WriteCode(path, InsertAfter, at, code) for at, code in body.saves_after)
+        self.edits += body.saving_in_place()
         for node in body.members:
             # Once the process is noted, the property answers without opening anything.
             if isinstance(node.ctx, ast.Store) or nodes.end(node) <= nodes.end(stamped):
@@ -305,29 +289,6 @@ class Conversion:
                 self.edits.append(Declare(path, InsertAfter, write.site.statement, tuple(lines)))
         return ((f"self.{handles.backing[0]} = ", fillings[0].rebuilding(record)),)
 
-    def _add_hook(self, after: ast.stmt) -> None:
-        """The attributes stay as they are, and each new process runs the steps as it starts."""
-        change, group, recipe = self.change, self.group, self.group.recipes[0]
-        body = Body(group, recipe, self._saved, {m.key: m.name for m in group.members}, {})
-        opener = change.free_name(f"_open_{group.stem}", f"_reopen_{group.stem}")
-
-        def arming(me: str) -> list[str]:
-            hook = f"{ref('multiprocessing.util:register_after_fork')}({me}, type({me}).{opener})"
-            return [f"{me}.{opener}()", *[hook] * (group.policy != "use")]
-
-        for step in recipe.steps:
-            lines = [code for at, code in body.saves_before if recipe.file.flow.contains(step, at)]
-            lines += arming(recipe.method.self_name) if step is recipe.steps[-1] else []
-            self.edits.append(
-                WriteCode(
-                    recipe.file.path, ReplaceStatement, step, joined(lines), with_comments=True
-                )
-            )
-        self.edits.append(AddOpener(change.path, after, opener, body.opening(), change.is_typed))
-        if any(member.senders for member in group.members):
-            change.reset.update(dict.fromkeys(group.keys, "None"))
-            change.restore += arming("self")
-
     def _declare(self) -> None:
         """Gives defaults to what an instance may lack, as one from an old pickle does."""
         change, group, handles = self.change, self.group, self.handles
@@ -355,14 +316,6 @@ class Conversion:
             change.set_default(handles.position, "0")
         change.old_slots += (member.name for member in group.members)
         change.new_slots += [*handles.transient, *self._saved.by_role.values()]
-
-
-def _saves_too_late(body: Body) -> bool:
-    """Whether a handle is used before all the inputs of its group are there."""
-    use = body.recipe.first_use()
-    return use is not None and any(
-        nodes.start(at) > nodes.start(use) for at, _ in body.saves_before
-    )
 
 
 def _is_plain_call(recipe: Recipe, call: ast.Call) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from safeify.rules.handles.attributes import HandleAttribute
+from safeify.rules.handles.eager.addresses import Address
 from safeify.rules.handles.eager.inputs import Inputs
 from safeify.rules.handles.eager.recipe import Recipe
 
@@ -20,7 +21,9 @@ class Group:
     is_assignable: bool = False  # it can be given a value that was opened elsewhere, or no handle
     is_relative: bool = False  # the working directory may change after the open
     is_shared: bool = False  # it is opened through the module's shared opener
-    is_plain: bool = False  # it stays a plain attribute, which a hook renews after a fork
+    # It stays a plain attribute, which `__setstate__` renews, and after a fork a hook if need be.
+    is_plain: bool = False
+    address: Address | None = None  # by which each handle in its lists or dicts is sent
     keeps_position: bool = False
     headers: dict[str, str] = field(default_factory=dict)  # for a member, what to read on it
     doubts: list[str] = field(default_factory=list)

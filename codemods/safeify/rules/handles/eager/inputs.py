@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from dataclasses import dataclass
 
-from safeify.rewrite.edits.reopening import Code, Excerpt
+from safeify.rewrite.edits.code import Code, Excerpt
 from safeify.rules.handles.eager.recipe import Recipe, handed_over
 from safeify.rules.handles.openings import handle_kinds, named_for
 from safeify.rules.handles.safety.repeatability import is_settled

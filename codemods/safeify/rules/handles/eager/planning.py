@@ -8,7 +8,15 @@ from dataclasses import replace
 from safeify.rules.diagnosis import Refused
 from safeify.rules.handles import sharing
 from safeify.rules.handles.attributes import HandleAttribute, called, related_sets
-from safeify.rules.handles.eager import addresses, containers, layout, position, recipe, resuming
+from safeify.rules.handles.eager import (
+    addresses,
+    containers,
+    layout,
+    position,
+    recipe,
+    restoring,
+    resuming,
+)
 from safeify.rules.handles.eager.group import Group
 from safeify.rules.handles.eager.inputs import Inputs
 from safeify.rules.handles.eager.recipe import NotRepeatable, Recipe
@@ -18,7 +26,6 @@ from safeify.rules.handles.safety.files import FileEvents
 from safeify.rules.handles.safety.repeatability import Gap, Repetition
 from safeify.rules.handles.wording import KEEP_PATHS, MOVED, OPEN_IN_WORKER
 from safeify.rules.handles.wrappers import position_of
-from safeify.semantic import nodes
 from safeify.semantic.arguments import first_argument
 from safeify.semantic.classes import Method
 
@@ -59,7 +66,10 @@ class Planner:
                     self._prepare(group, group.recipes)
         for group in groups:
             _prime_headers(group, related)
-            self._keep_plain_if_needed(group)
+            if len(groups) == 1 and restoring.is_enough(group):
+                group.is_plain = True
+            elif not group.is_plain:
+                self._keep_plain_if_needed(group)
         return groups
 
     def _complete(self, group: Group, anchors: Anchors, related: list[HandleAttribute]) -> None:
@@ -81,6 +91,9 @@ class Planner:
                 raise Refused("the collection cannot be built again as it was", KEEP_PATHS)
             recipe.check_settings(group.members, [])
             group.is_careful = True
+            if len(related) == 1 and (address := restoring.common_address(group)):
+                containers.check_unchanged(root, [])
+                group.address, group.is_plain = address, True
             return
         self._find_recipes(group, anchors)
         recipe.check_settings(group.members, group.recipes)
@@ -147,28 +160,25 @@ class Planner:
             first and first.method.is_constructor and first.anchors[0] in first.method.node.body
         )
         is_alone = group.root.made_from.isdisjoint(self._held) and not group.root.cls.has_slots
-        if (
-            first
-            and is_sure
-            and is_alone
-            and group.policy != "keep"
-            and not _is_used_too_soon(first)
-        ):
+        if first and is_sure and is_alone and group.policy != "keep" and not first.is_used_too_soon:
             group.is_plain = True
         else:
             group.doubts.append(reasons[0])
 
     def merged(self, groups: list[Group]) -> list[Group]:
-        """Plain handles that one block opens share a process check, even if they are unrelated."""
+        """Plain handles that one block opens share their new code, even if they are unrelated."""
         found: list[Group] = []
         for group in groups:
+            if twin := next((each for each in found if restoring.are_alike(each, group)), None):
+                found[found.index(twin)] = replace(twin, members=[*twin.members, *group.members])
+                continue
             mate = next((other for other in found if _can_share(other, group)), None)
             if mate:
                 members, first = [*mate.members, *group.members], mate.recipes[0]
                 both = recipe.make_recipe(
                     first.method, members, first.anchors + group.recipes[0].anchors
                 )
-                if both.is_movable and not _is_used_too_soon(both):
+                if both.is_movable and not both.is_used_too_soon:
                     policy = min(mate.policy, group.policy, key=("keep", "drop", "use").index)
                     is_careful = mate.is_careful or group.is_careful
                     whole = replace(mate, members=members, policy=policy, is_careful=is_careful)
@@ -194,11 +204,6 @@ def _recipes(
 def _block(method: Method, statement: ast.stmt) -> ast.stmt:
     """A block is known by its first statement."""
     return method.file.flow.block(statement)[0]
-
-
-def _is_used_too_soon(steps: Recipe) -> bool:
-    use = steps.first_use()
-    return use is not None and nodes.start(use) < nodes.start(steps.steps[-1])
 
 
 def _is_used_at_once(steps: Recipe) -> bool:

@@ -98,6 +98,12 @@ class Recipe:
         return next((s for s in later if _reads(self.method, s, self.members)), None)
 
     @property
+    def is_used_too_soon(self) -> bool:
+        """Whether a member is read before the last of the steps."""
+        use = self.first_use()
+        return use is not None and nodes.start(use) < nodes.start(self.steps[-1])
+
+    @property
     def is_movable(self) -> bool:
         """Whether nothing else in the method needs what the steps do."""
         flow, method = self.file.flow, self.method
