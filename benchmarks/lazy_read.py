@@ -20,7 +20,6 @@ import time
 from pathlib import Path
 from typing import Any
 
-import h5py
 import lmdb
 import numpy
 from PIL import Image
@@ -29,7 +28,7 @@ RECORDS = 200
 
 PROGRAM = """\
 import io, pickle
-import h5py, lmdb, numpy
+import lmdb, numpy
 from multiprocessing import Process
 from PIL import Image
 
@@ -54,34 +53,18 @@ class Pictures:
         with self.env.begin() as txn:
             return numpy.asarray(Image.open(io.BytesIO(txn.get(b"picture %d" % index))))
 
-class ByName:
-    def __init__(self, path):
-        self.file = h5py.File(path, "r")
-    def __getitem__(self, index):
-        return self.file["rows"][index]
-
-class Kept:
-    def __init__(self, path):
-        self.rows = h5py.File(path, "r")["rows"]
-    def __getitem__(self, index):
-        return self.rows[index]
-
 def send(path):
-    Process(args=(Unlocked(path), Locked(path), Pictures(path), ByName(path), Kept(path))).start()
+    Process(args=(Unlocked(path), Locked(path), Pictures(path))).start()
 """
 CASES = {
     "LMDB, lock=False, pickled array": ("Unlocked", "records.lmdb"),
     "LMDB, pickled array": ("Locked", "records.lmdb"),
     "LMDB, PNG": ("Pictures", "records.lmdb"),
-    "HDF5, dataset found by name": ("ByName", "records.h5"),
-    "HDF5, dataset kept": ("Kept", "records.h5"),
 }
 
 
 def write_records(folder: Path) -> None:
     rows = numpy.random.default_rng(0).integers(256, size=(RECORDS, 4096), dtype="uint8")
-    with h5py.File(folder / "records.h5", "w") as file:
-        file["rows"] = rows
     with lmdb.open(str(folder / "records.lmdb")) as env, env.begin(write=True) as txn:
         for index, row in enumerate(rows):
             picture = io.BytesIO()

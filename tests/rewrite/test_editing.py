@@ -11,6 +11,7 @@ from safeify.rewrite.indentation import reindent
 from safeify.rewrite.ranges import Import
 from safeify.rewrite.text import comments_in
 from safeify.sources.parsed import ParsedFile
+from safeify.sources.settings import Settings
 
 METHOD = 'def size(self):\n    """Its size.\n\n    In bytes.\n    """\n    return self.get("size")'
 
@@ -24,8 +25,8 @@ def find(editor, kind, index=0):
     return sorted(nodes, key=lambda node: (node.lineno, node.col_offset))[index]
 
 
-def result(editor, **options):
-    return apply_edits(editor.file, editor.edits, **options)
+def result(editor, line_length=88, **options):
+    return apply_edits(editor.file, editor.edits, Settings(line_length=line_length), **options)
 
 
 def test_reindent_leaves_strings_alone():
@@ -101,8 +102,8 @@ def test_a_line_made_too_long_is_wrapped_and_its_neighbours_are_not():
     editor.replace(find(editor, ast.Constant, 1), "max(1000000, 2000000)")
     editor.replace(find(editor, ast.Constant, 3), "max(1000000, 2000000)")
     assert result(editor, line_length=29) == (
-        "x = dict(a=1,\n         b=max(\n             1000000, 2000000\n         ),\n"
-        "         c=3)\ny = print(\n    max(1000000, 2000000)\n)\n"
+        "x = dict(a=1,\n         b=max(1000000,\n               2000000),\n"
+        "         c=3)\ny = print(\n    max(1000000, 2000000))\n"
     )
 
 

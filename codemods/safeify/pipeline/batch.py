@@ -134,7 +134,7 @@ class Batch:
         project = self._project
         if path in project.paths:
             edits = [edit for edit in ranges if edit.path == path]
-            text = apply_edits(ParsedFile(path, ""), edits, project.settings.line_length)
+            text = apply_edits(ParsedFile(path, ""), edits, project.settings)
             if text == project.text(path):
                 return True
         elif not os.path.lexists(project.workspace.root / path):
@@ -160,7 +160,7 @@ class Batch:
         project = self._project
         file = project.file(path) if path in project.paths else ParsedFile(path, "")
         is_exported = partial(self._is_exported, path)
-        text = apply_edits(file, edits, project.settings.line_length, is_exported)
+        text = apply_edits(file, edits, project.settings, is_exported)
         if text == file.text:
             raise Rejected("its fix would change nothing")
         try:

@@ -7,41 +7,45 @@ from collections.abc import Callable, Iterable
 from safeify.rewrite.checks import Rejected, check, newly_unused_imports
 from safeify.rewrite.formatting import keep_formatted
 from safeify.rewrite.imports import add_import, remove_imports
+from safeify.rewrite.layout import Layout, layout_of
 from safeify.rewrite.overlap import span
 from safeify.rewrite.ranges import Block, Edit, Import, Replace
 from safeify.rewrite.splicing import OverlappingEdits, splice
 from safeify.rewrite.wrapping import wrap_lines
 from safeify.sources.parsed import ParsedFile
 from safeify.sources.reading import UnreadableSource
+from safeify.sources.settings import Settings
 
 
 def apply_edits(
     original: ParsedFile,
     edits: Iterable[Edit],
-    line_length: int = 88,
+    settings: Settings | None = None,
     is_exported: Callable[[str], bool] = lambda name: False,
 ) -> str:
     """The checked text. Raises `Rejected`.
 
     `is_exported` tells which of the module's names other files use, so that their imports stay.
     """
+    layout = layout_of(original, settings or Settings())
     edits = list(dict.fromkeys(edits))
     takes_moved_code = any(isinstance(edit, Block) and edit.moved for edit in edits)
     try:
-        file = _edit(original, edits, line_length)
+        file = _edit(original, edits, layout)
         for wanted in sorted((edit for edit in edits if isinstance(edit, Import)), key=repr):
             if (edit := add_import(file, wanted)) is not None:
-                file = _edit(file, [edit], line_length)
+                file = _edit(file, [edit], layout)
         unused = {
             (line, name)
             for line, name in newly_unused_imports(original, file)
             if file.lines[line - 1][:1].isspace() or not is_exported(name)
         }
         if unused:
-            file = _edit(file, remove_imports(file, unused), line_length)
+            file = _edit(file, remove_imports(file, unused), layout)
         if (
-            not takes_moved_code
-            and (text := keep_formatted(original, file, line_length)) != file.text
+            layout.may_be_black
+            and not takes_moved_code
+            and (text := keep_formatted(original, file, layout.limit)) != file.text
         ):
             file = ParsedFile(file.path, text)
     except UnreadableSource as error:
@@ -53,9 +57,9 @@ def apply_edits(
     return file.text
 
 
-def _edit(file: ParsedFile, edits: Iterable[Edit], line_length: int) -> ParsedFile:
-    spliced = splice(file, (e for e in edits if isinstance(e, Replace | Block)), line_length)
+def _edit(file: ParsedFile, edits: Iterable[Edit], layout: Layout) -> ParsedFile:
+    spliced = splice(file, (e for e in edits if isinstance(e, Replace | Block)), layout)
     file = ParsedFile(file.path, spliced.text)
     if spliced.too_long:
-        file = ParsedFile(file.path, wrap_lines(file, spliced.too_long, line_length))
+        file = ParsedFile(file.path, wrap_lines(file, spliced.too_long, layout))
     return file

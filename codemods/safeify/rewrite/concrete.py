@@ -91,11 +91,10 @@ def excerpt(
             editor.add(made)
         else:
             ranges.append(made)
-    limit = editor.settings.line_length
     if isinstance(node, ast.expr) or shares_line(file, node):
-        return splice(file, ranges, limit, (file.start(node), file.end(node))).text
+        return splice(file, ranges, editor.layout, (file.start(node), file.end(node))).text
     lines = file.offset(first_line(file, node)), file.offset(closing_line(file, node) + 1)
-    text = splice(file, ranges, limit, lines).text
+    text = splice(file, ranges, editor.layout, lines).text
     if not comments:
         text = without_outer_comments(text)
     return reindent(text, file.indent(node), "", unit=unit, docstrings=docstrings)

@@ -12,6 +12,7 @@ from safeify.rewrite import names
 from safeify.rewrite.annotations import needs_quotes, oldest_python, postpones_annotations
 from safeify.rewrite.edits import REFERENCE_MARK
 from safeify.rewrite.indentation import reindent
+from safeify.rewrite.layout import Layout, layout_of
 from safeify.rewrite.ranges import Block, Import, RangeEdit, Replace
 from safeify.rewrite.style import indent_unit, quote_mark
 from safeify.rewrite.text import (
@@ -41,6 +42,10 @@ class FileEditor:
         self._refilled: set[ast.stmt] = set()  # the first statements of blocks that gain code
         self._overwriting: set[Block] = set()
         self._transforms: dict[tuple[int, int], list[Callable[[str], str]]] = {}
+
+    @property
+    def layout(self) -> Layout:
+        return layout_of(self.file, self.settings)
 
     @property
     def edits(self) -> tuple[RangeEdit, ...]:

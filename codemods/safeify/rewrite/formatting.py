@@ -11,7 +11,9 @@ from typing import NamedTuple
 import black
 from black.mode import TargetVersion
 
+from safeify.rewrite.aligning import aligned, flattened, logical_lines
 from safeify.rewrite.indentation import reindent
+from safeify.rewrite.layout import Layout
 from safeify.rewrite.style import FOUR_SPACES, indent_unit, quote_mark
 from safeify.rewrite.text import closing_line, code_line, is_docstring, starts_line, width
 from safeify.sources.parsed import ParsedFile
@@ -36,17 +38,29 @@ def _black(
     return formatted.split("class _:\n", depth)[-1].strip("\n")
 
 
-def format_snippet(code: str, indent: str, unit: str, line_length: int) -> str:
-    """Wrap code that is written from column 0, and shift it to `indent`, in steps of `unit`."""
-    code = code.strip("\n")
+def format_snippet(code: str, indent: str, layout: Layout) -> str:
+    """Wrap code that is written from column 0, and shift it to `indent`, as a file would."""
+    code = given = code.strip("\n")
     if indent:
         # In a block, black leaves one blank line around a `def`, not two.
         nested = reindent(code, "", FOUR_SPACES)
-        code = _black(nested, 1, line_length - width(indent) + len(FOUR_SPACES)) or nested
+        code = _black(nested, 1, layout.limit - width(indent) + len(FOUR_SPACES)) or nested
     else:
-        code = _black(code, 0, line_length) or code
+        code = _black(code, 0, layout.limit) or code
     old = FOUR_SPACES if indent else ""
-    return reindent(code, old, indent, unit=None if unit == FOUR_SPACES else unit)
+    code = reindent(code, old, indent, unit=None if layout.unit == FOUR_SPACES else layout.unit)
+    return _realigned(code, given, layout) if layout.is_aligned else code
+
+
+def _realigned(code: str, given: str, layout: Layout) -> str:
+    """The lines that black broke, aligned instead. Those that were `given` in its style stay."""
+    written = (given[start:end].strip() for start, end in logical_lines(given))
+    hanging = {flattened(each) for each in written if each.rpartition("\n")[2].strip()[:1] in ")]}"}
+    for start, end in reversed(list(logical_lines(code))):
+        line = code[start:end]
+        if "\n" in line and flattened(line.strip()) not in hanging:
+            code = code[:start] + (aligned(line, layout) or line) + code[end:]
+    return code
 
 
 class _Part(NamedTuple):

@@ -7,9 +7,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from safeify.rewrite.formatting import format_snippet
+from safeify.rewrite.layout import Layout
 from safeify.rewrite.overlap import span
 from safeify.rewrite.ranges import Block, Replace
-from safeify.rewrite.style import indent_unit, requote
+from safeify.rewrite.style import requote
 from safeify.rewrite.text import leading_space, starts_definition, width
 from safeify.sources.parsed import ParsedFile
 
@@ -38,7 +39,7 @@ class _Seam:
 def splice(
     file: ParsedFile,
     edits: Iterable[Replace | Block],
-    line_length: int,
+    layout: Layout,
     within: tuple[int, int] | None = None,
 ) -> Spliced:
     """The file's text with the edits made, or only the range `within` of it."""
@@ -63,11 +64,11 @@ def splice(
         position = end
         if isinstance(edit, Replace):
             last = write(edit.text)
-            limits |= dict.fromkeys(range(first, last + 1), _limit(file, start, end, line_length))
+            limits |= dict.fromkeys(range(first, last + 1), _limit(file, start, end, layout))
             continue
         if parts and not parts[-1].endswith("\n"):
             write("\n")
-        code = _render(file, edit, line_length)
+        code = _render(file, edit, layout)
         seams.append(_Seam(line, edit.blank_before, not code, edit.ends_definition))
         seams.append(_Seam(write(code), edit.blank_after, False, edit.ends_definition))
     write(file.text[position:stop])
@@ -84,20 +85,20 @@ def _order(file: ParsedFile, edit: Replace | Block) -> tuple[int, int, bool, int
     return *span(file, edit), isinstance(edit, Replace), -depth
 
 
-def _limit(file: ParsedFile, start: int, end: int, line_length: int) -> int:
+def _limit(file: ParsedFile, start: int, end: int, layout: Layout) -> int:
     """How long a changed line may get. Where the author passed the limit, we may add a little."""
     last = file.text.find("\n", end)
     text = file.text[file.text.rfind("\n", 0, start) + 1 : last if last >= 0 else None]
     longest = max(map(width, text.split("\n")))
-    return line_length if longest <= line_length else longest + _LEEWAY
+    return layout.limit if longest <= layout.limit else longest + _LEEWAY
 
 
-def _render(file: ParsedFile, block: Block, line_length: int) -> str:
+def _render(file: ParsedFile, block: Block, layout: Layout) -> str:
     code = block.code
     if not code.strip():
         return ""
     if not block.verbatim:
-        code = format_snippet(requote(code, file), block.indent, indent_unit(file), line_length)
+        code = format_snippet(requote(code, file), block.indent, layout)
     return code if code.endswith("\n") else code + "\n"
 
 

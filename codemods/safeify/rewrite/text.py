@@ -18,6 +18,9 @@ from safeify.sources.parsed import ParsedFile
 
 Position = tuple[int, int]  # a line from 1, and a column in characters
 
+# What `masked` puts for a character of a comment, one of a string, and a line break in a string.
+IN_COMMENT, IN_STRING, STRING_BREAK = "#", '"', "'"
+
 _CODING = re.compile(r"#.*?coding[:=]")
 PRAGMA = re.compile(
     r"#\s*(noqa|nosec|(type|pylint|pyright|pragma|fmt|ruff|safeify):)", re.IGNORECASE
@@ -52,6 +55,19 @@ def strings_and_comments(source: str) -> Iterator[Token]:
                 yield Token(False, start, end, "")
         elif kind in ("STRING", "COMMENT") and not opened:
             yield Token(kind == "COMMENT", start, end, token.string)
+
+
+def masked(source: str) -> str:
+    """Code of the same length, in which strings and comments cannot be taken for anything else."""
+    starts = [0, *itertools.accumulate(len(line) + 1 for line in source.split("\n"))]
+    parts, position = [], 0
+    for token in strings_and_comments(source):
+        start, end = (starts[line - 1] + column for line, column in (token.start, token.end))
+        mark = IN_COMMENT if token.is_comment else IN_STRING
+        hidden = STRING_BREAK.join(mark * len(line) for line in source[start:end].split("\n"))
+        parts += [source[position:start], hidden]
+        position = end
+    return "".join(parts) + source[position:]
 
 
 def comments_in(source: str) -> list[str]:

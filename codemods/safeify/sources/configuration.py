@@ -96,6 +96,7 @@ def load_settings(
         unsafe_fixes=table.get("unsafe-fixes", settings.unsafe_fixes),
         keep_first_open=table.get("keep-first-open", settings.keep_first_open),
         line_length=_line_length(folder, document) or settings.line_length,
+        states_line_length=bool(_line_length(folder, document)) or settings.states_line_length,
         oldest_python=_oldest_python(document) or settings.oldest_python,
         states_python=bool(_oldest_python(document)) or settings.states_python,
         catalog=_merged_catalog(settings.catalog, table),

@@ -22,6 +22,7 @@ class Settings:
     unsafe_fixes: bool = False
     keep_first_open: bool = False
     line_length: int = 88
+    states_line_length: bool = False  # otherwise each file shows its own
     oldest_python: tuple[int, int] = (3, 6)
     states_python: bool = False  # the project names that version; otherwise it is assumed
     # The user's own entries, in the form of the files in catalog/data.

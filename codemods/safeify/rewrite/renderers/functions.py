@@ -23,6 +23,7 @@ from safeify.rewrite.edits.functions import (
 from safeify.rewrite.formatting import format_snippet
 from safeify.rewrite.imports import keep_import
 from safeify.rewrite.indentation import reindent
+from safeify.rewrite.layout import Layout
 from safeify.rewrite.ranges import NewFile
 from safeify.rewrite.renderers import renderer
 from safeify.rewrite.renderers.expressions import map_parameters, with_parameter, with_slash
@@ -67,9 +68,10 @@ def _function_code(edit: CopyFunction, editor: FileEditor) -> str:
     return _from_def(edit, editor)
 
 
-def _room(edit: CopyFunction, editor: FileEditor) -> int:
-    """The line length, less the indent that a method will get."""
-    return editor.settings.line_length - width(editor.file.indent(edit.below) if edit.below else "")
+def _room(edit: CopyFunction, editor: FileEditor) -> Layout:
+    """The file's layout, less the indent that a method will get."""
+    layout, indent = editor.layout, editor.file.indent(edit.below) if edit.below else ""
+    return layout._replace(limit=layout.limit - width(indent))
 
 
 def _from_def(edit: CopyFunction, editor: FileEditor) -> str:
@@ -80,9 +82,9 @@ def _from_def(edit: CopyFunction, editor: FileEditor) -> str:
     old = cst.ensure_type(module.body[0], cst.FunctionDef)
     function = _with_preamble(edit, _with_signature(edit, old, editor), editor)
     header = _header(function)
-    limit = _room(edit, editor)
-    if "\n" in header or width(header) > max(limit, width(_header(old)) * (not edit.leading)):
-        stub = format_snippet(f"{header} pass", "", indent_unit(editor.file), limit)
+    room = _room(edit, editor)
+    if "\n" in header or width(header) > max(room.limit, width(_header(old)) * (not edit.leading)):
+        stub = format_snippet(f"{header} pass", "", room)
         wrapped: Any = cst.parse_statement(stub)
         function = wrapped.with_changes(
             body=function.body,
@@ -112,8 +114,7 @@ def _from_lambda(edit: CopyFunction, node: ast.Lambda, editor: FileEditor) -> st
     body = cst.IndentedBlock([cst.SimpleStatementLine([last])])
     function = cst.FunctionDef(cst.Name(edit.name), source.params, body)
     code = code_of(_with_preamble(edit, _with_signature(edit, function, editor), editor))
-    unit = indent_unit(file)
-    formatted = format_snippet(code, "", unit, _room(edit, editor))
+    formatted = format_snippet(code, "", _room(edit, editor))
     if comments_in(formatted) == comments_in(code):  # Black may run two comments together.
         code = formatted
     if (statement := edit.comments_of) is None:
@@ -205,7 +206,7 @@ def _copy_into_factory(edit: CopyIntoFactory, editor: FileEditor) -> None:
         cst.IndentedBlock([]),
         returns=_annotation(edit.returns, editor, edit.above),
     )
-    header = format_snippet(code_of(stub), "", unit, editor.settings.line_length)
+    header = format_snippet(code_of(stub), "", editor.layout)
     cls = excerpt(editor, edit.cls, edit.changes)
     body = "\n\n".join(filter(None, ["\n".join(edit.preamble), cls, f"return {edit.cls.name}"]))
     code = header.rpartition("\n")[0] + "\n" + reindent(body, "", unit)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from dataclasses import dataclass, field
 
+from safeify.rewrite.layout import layout_of
 from safeify.rewrite.text import heads_paragraph
 from safeify.rules.diagnosis import Refused
 from safeify.rules.hoisting.captures import unseen_copy
@@ -283,9 +284,8 @@ class Planner:
     def _fits(self, member: Member, use: ast.Name) -> bool:
         source = self._source
         added = "functools.partial(_)" + "".join(f", {name.name}" for name in member.captures)
-        return (
-            len(source.parsed.lines[use.lineno - 1] + added) <= source.context.settings.line_length
-        )
+        limit = layout_of(source.parsed, source.context.settings).limit
+        return len(source.parsed.lines[use.lineno - 1] + added) <= limit
 
     def _holder(self, use: ast.AST) -> Member | None:
         """The member whose body holds a node."""

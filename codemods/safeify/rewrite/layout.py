@@ -1,0 +1,68 @@
+"""How a file breaks its lines, which new code follows."""
+
+from __future__ import annotations
+
+import ast
+from functools import lru_cache
+from typing import NamedTuple
+
+from safeify.rewrite.style import indent_unit
+from safeify.rewrite.text import IN_COMMENT, IN_STRING, masked, width
+from safeify.sources.parsed import ParsedFile
+from safeify.sources.settings import Settings
+
+_PEP_8 = 79
+_WIDEST = 120
+_LONG_LINES_FOR_A_HABIT = 2
+_LONG_STRING = 40  # Black leaves a line long for the sake of one.
+
+
+class Layout(NamedTuple):
+    limit: int
+    unit: str  # one level of indentation
+    is_aligned: bool  # Arguments fill their lines, under the first of them.
+    may_be_black: bool  # Nothing shows that black or ruff does not format it.
+
+
+def layout_of(file: ParsedFile, settings: Settings) -> Layout:
+    """Where the project states no line length, the file's own lines show it."""
+    unit, limit = indent_unit(file), settings.line_length
+    is_by_hand = _is_broken_by_hand(file)
+    is_aligned = is_by_hand and "\t" not in unit
+    if settings.states_line_length or limit != Settings.line_length:
+        return Layout(limit, unit, is_aligned, not is_by_hand)
+    long = _unbroken_widths(file, limit)
+    if len(long) >= _LONG_LINES_FOR_A_HABIT:
+        return Layout(min(max(long), _WIDEST), unit, is_aligned, False)
+    if is_by_hand and not _unbroken_widths(file, _PEP_8):
+        limit = _PEP_8
+    return Layout(limit, unit, is_aligned, not is_by_hand)
+
+
+@lru_cache(maxsize=64)
+def _is_broken_by_hand(file: ParsedFile) -> bool:
+    """Whether most of its broken calls close right after the last argument, as black's never do."""
+    balance = 0
+    for call in (node for node in ast.walk(file.tree) if isinstance(node, ast.Call)):
+        given: list[ast.expr | ast.keyword] = [*call.args, *call.keywords]
+        if call.end_lineno == call.lineno or not given:
+            continue
+        last = max(given, key=lambda node: node.lineno)
+        is_generator = isinstance(last, ast.GeneratorExp)  # Its brackets are the call's.
+        if last.lineno != call.func.end_lineno and not is_generator:
+            closing = file.lines[(call.end_lineno or 0) - 1].lstrip()
+            balance += -1 if closing.startswith(")") else 1
+    return balance > 0
+
+
+@lru_cache(maxsize=64)
+def _unbroken_widths(file: ParsedFile, limit: int) -> tuple[int, ...]:
+    """Of the lines past a limit that a formatter would have broken at a comma."""
+    if max(map(len, file.lines), default=0) <= limit:
+        return ()
+    return tuple(
+        width(line)
+        for line in masked(file.text).split("\n")
+        if width(line) > limit and ", " in line and "(" in line
+        if IN_COMMENT not in line and IN_STRING * _LONG_STRING not in line
+    )
