@@ -4,7 +4,7 @@ from support import rewrite
 from support.cases import cases
 
 
-@cases(Path(__file__).with_name("handovers.txt"), Path(__file__).with_name("guards.txt"))
+@cases(*(Path(__file__).with_name(f"{name}.txt") for name in ("handovers", "parameters", "guards")))
 def test_program(case, tmp_path):
     result = case.check(tmp_path)
     if all(finding.fixed for finding in result.findings):

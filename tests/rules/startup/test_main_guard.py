@@ -195,7 +195,7 @@ def test_what_is_not_shown_to_repeat_is_guarded_and_handed_over(shape, tmp_path)
     result = rewrite(tmp_path, HEAD + HANDED_OVER[shape])
     assert result.summary == ["main-guard <module> fixed"], result.findings
     _, guarded = result.texts["main.py"].split("if __name__")
-    assert "initargs=(X,)" in guarded
+    assert "initargs=(X,)" in guarded or "partial(task, X)" in guarded
 
 
 @pytest.mark.parametrize("shape", REFUSED)

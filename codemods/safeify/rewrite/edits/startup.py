@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from safeify.rewrite.edits import Edit
+from safeify.rewrite.edits import REFERENCE_MARK, Edit
 
 COLLECTED = "parent_values"  # the parameter that takes a collector
 
@@ -15,6 +15,12 @@ def tuple_of(items: Iterable[str]) -> str:
     """The code of a tuple, from that of its items."""
     items = list(items)
     return f"({items[0]},)" if len(items) == 1 else f"({', '.join(items)})"
+
+
+def names_in(code: str) -> set[str]:
+    """The variables that some new code mentions, other than through a `ref`."""
+    tree = ast.parse("...".join(code.split(REFERENCE_MARK)[::2]))
+    return {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
 
 
 @dataclass(frozen=True)
@@ -72,6 +78,15 @@ class DefineInitializer(Edit):
     # The name of a class to add, whose one instance stands for the values that are not local. It
     # looks them up as each worker starts.
     collector: str | None = None
+    subjects: tuple[str, ...] = ()  # what it hands over, in words
+
+
+@dataclass(frozen=True)
+class ExtendFunction(Edit):
+    """Make a function that only workers run take the values, and first put them in place."""
+
+    function: ast.FunctionDef
+    initializer: DefineInitializer
 
 
 @dataclass(frozen=True)

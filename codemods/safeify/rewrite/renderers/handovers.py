@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import ast
+import itertools
+import re
 from collections.abc import Iterator
 
 import libcst as cst
 
 from safeify.rewrite import edits
-from safeify.rewrite.annotations import is_annotated
+from safeify.rewrite.annotations import has_annotations, is_annotated
 from safeify.rewrite.concrete import parse_expression, transform
 from safeify.rewrite.editor import FileEditor
 from safeify.rewrite.edits import ref
@@ -16,25 +18,67 @@ from safeify.rewrite.edits.startup import (
     COLLECTED,
     Continuation,
     DefineInitializer,
+    ExtendFunction,
     PassInitializer,
     tuple_of,
 )
+from safeify.rewrite.ranges import Block
 from safeify.rewrite.renderers import renderer
 from safeify.rewrite.style import requote
+from safeify.rewrite.text import code_line, first_line, is_docstring
+from safeify.wording import listed
 
 _ANY = ref("typing.Any")
-_INITIALIZER_DOC = '"""Give a worker that was not forked what the parent has set up."""'
+_LONGEST_SENTENCE = 69  # With its indent and quotes, it fits any project's lines.
+_RULER = re.compile(r"# ?([-=#*~])\1{9,}")
 _COLLECTOR_DOC = '"""The values for `{}`, as they are when each worker starts."""'
 
 
 @renderer.register
 def _define(edit: DefineInitializer, editor: FileEditor) -> None:
     writer = _Writer(edit, editor)
-    for code in [*writer.collector(), writer.initializer()]:
-        if edit.before is None:
-            renderer(edits.AppendToBody(edit.path, editor.file.tree, code), editor)
-        else:
-            renderer(edits.InsertBefore(edit.path, edit.before, code), editor)
+    code = "\n\n\n".join([*writer.collector(), writer.initializer()])
+    if edit.before is None:
+        renderer(edits.AppendToBody(edit.path, editor.file.tree, code), editor)
+        return
+    lines, first = editor.file.lines, first_line(editor.file, edit.before)
+    if first + 1 == code_line(editor.file, edit.before) and _RULER.fullmatch(
+        lines[first - 1].rstrip()
+    ):
+        # Where rulers part the functions, the new one gets its own.
+        blanks = len(
+            list(itertools.takewhile(lambda line: not line.strip(), lines[first - 2 :: -1]))
+        )
+        editor.add(Block(edit.path, first, lines[first - 1], verbatim=True))
+        editor.add(Block(edit.path, first, editor.expand(code, edit.before), blank_after=blanks))
+    else:
+        renderer(edits.InsertBefore(edit.path, edit.before, code), editor)
+
+
+@renderer.register
+def _extend(edit: ExtendFunction, editor: FileEditor) -> None:
+    function, initializer = edit.function, edit.initializer
+    for position, value in enumerate(initializer.values):
+        kind = (value.type or _ANY) if has_annotations(function) else None
+        parameter = edits.AddParameter(
+            edit.path, function, value.parameter, kind, position=position
+        )
+        renderer(parameter, editor)
+    heading = [s for s in function.body[:-1] if is_docstring(s) or isinstance(s, ast.Global)]
+    declared = {name for statement in heading for name in getattr(statement, "names", ())}
+    lines = [*initializer.imports]
+    if rebinds := [name for name in initializer.rebinds if name not in declared]:
+        lines.append(f"global {', '.join(rebinds)}")
+    comment = _sentence("Only a forked worker inherits {}.", initializer.subjects, "these")
+    code = "\n".join([*lines, f"# {comment}", *initializer.body])
+    first = function.body[len(heading)]
+    renderer(edits.InsertBefore(edit.path, first, code, blank_before=0, blank_after=1), editor)
+
+
+def _sentence(form: str, subjects: tuple[str, ...], otherwise: str) -> str:
+    """It names as much as fits on a line."""
+    named = form.format(listed(subjects))
+    return named if subjects and len(named) <= _LONGEST_SENTENCE else form.format(otherwise)
 
 
 class _Writer:
@@ -61,7 +105,10 @@ class _Writer:
 
     def initializer(self) -> str:
         edit, then = self._edit, self._edit.then
-        body = [_INITIALIZER_DOC, *edit.imports]
+        form = "Give a worker the parent's {}, as a fork would."
+        if then and (then.is_parameter or not edit.name.endswith("_worker")):
+            form = f"Run `{then.name}` with the parent's {{}}."
+        body = [f'"""{_sentence(form, edit.subjects, "globals")}"""', *edit.imports]
         if edit.rebinds:
             body.append(f"global {', '.join(edit.rebinds)}")
         statements = list(edit.body)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -12,13 +13,17 @@ from safeify.rewrite.edits import Edit, InsertAfter, InsertBefore, ref
 from safeify.rewrite.edits.startup import (
     Continuation,
     DefineInitializer,
+    ExtendFunction,
     PassInitializer,
     Slot,
+    Value,
+    names_in,
     tuple_of,
 )
 from safeify.rules.context import Context
 from safeify.rules.diagnosis import Fix, Refused
 from safeify.rules.startup.launch_calls import doubt_about_call, given, room_for_arguments
+from safeify.rules.startup.parameters import as_parameters, can_write, mentions_if_private, words_in
 from safeify.rules.startup.spelling import Speller
 from safeify.rules.startup.transfers import Transfer, Transfers
 from safeify.rules.startup.workers import Launch, Workers
@@ -38,7 +43,7 @@ class HandOver:
     """The edits for one launch."""
 
     edits: tuple[Edit, ...]
-    name: str  # of the initializer
+    name: str  # of the initializer; empty if the values go to the workers' own function
     doubt: str | None
     may_be_large: bool
     launch: Launch
@@ -103,6 +108,10 @@ class Planner:
         is_late = any(self._is_late(launch, transfer) for transfer in transfers)
         is_late |= file is not site.file and not run
         is_late &= not all(value.is_local for value in values)
+        doubt, is_large = self.doubt(launch, transfers), any(t.may_be_large for t in transfers)
+        is_direct = not (is_late or run) and file is site.file
+        if is_direct and (passed := as_parameters(self._workers, launch, transfers)):
+            return HandOver(passed, "", doubt, is_large, launch)
         anchor = run.node if run else site.node
         definition = DefineInitializer(
             file.path,
@@ -113,21 +122,22 @@ class Planner:
             rebinds=tuple(dict.fromkeys(name for each in transfers for name in each.rebinds)),
             imports=tuple(dict.fromkeys(filter(None, (s.local_import for s in spellings)))),
             collector="" if is_late else None,
+            subjects=tuple(dict.fromkeys(filter(None, (each.subject for each in transfers)))),
         )
         if run and launch.launcher:
             edits = list(self._for_subclass(definition, run, launch.launcher.subclass))
         else:
             edits = self._for_call(definition, planner)
-        assert isinstance(edits[0], DefineInitializer)
         return HandOver(
             (
                 *edits,
                 *launch.edits,
+                *(edit for transfer in transfers for edit in transfer.declarations),
                 *filter(None, (spelling.top_import for spelling in spellings)),
             ),
-            edits[0].name,
-            self.doubt(launch, transfers),
-            any(transfer.may_be_large for transfer in transfers),
+            edits[0].name if isinstance(edits[0], DefineInitializer) else "",
+            doubt,
+            is_large,
             launch,
         )
 
@@ -189,19 +199,11 @@ class Planner:
         definition = replace(definition, then=then, passes=tuple(launcher.passes.items()))
         if then and then.takes_keywords:
             self._check_keywords(definition, site, launcher)
-        tasks = [
-            entry.function.name.strip("_") for entry in launch.entries if not entry.initializer
-        ]
-        task = next((name for name in tasks if name.isidentifier()), "other")
-        if launcher.is_task:
-            assert then
-            caller = site.inside.name.strip("_") if site.inside.kind == "function" else task
-            named = then.name.rpartition(".")[2].strip("_")
-            own = f"_init_and_{named}" if named.split("_")[0] == "run" else f"_run_{named}"
-            names = ["_run_worker", f"_run_{caller}_worker"] if then.is_parameter else [own]
+        if own_function := self._extensible(definition, site, function):
+            first: Edit = ExtendFunction(site.path, own_function, definition)
+            definition = replace(definition, name=own_function.name)
         else:
-            names = ["_init_worker", f"_init_{task}_worker"]
-        definition = self._named_once(definition, names)
+            first = definition = self._named_once(definition, self._names(definition, launch))
 
         prefix = ""
         if definition.path != site.path:
@@ -222,11 +224,51 @@ class Planner:
         passing = PassInitializer(
             site.path, call, prefix + definition.name, tuple(codes), function, arguments, passes_old
         )
-        edits: list[Edit] = [definition, passing]
+        edits: list[Edit] = [first, passing]
         if definition.imports and not definition.collector:
             code = "\n".join(definition.imports)
             edits.append(InsertBefore(site.path, site.statement, code, blank_after=1))
         return edits
+
+    def _names(self, definition: DefineInitializer, launch: Launch) -> list[str]:
+        """For an initializer, the best first."""
+        then, inside = definition.then, self._workers.site(launch).inside
+        tasks = (e.function.name.strip("_") for e in launch.entries if not e.initializer)
+        task = next((name for name in tasks if name.isidentifier()), "other")
+        if not (then and launch.launcher and launch.launcher.is_task):
+            return ["_init_worker", f"_init_{task}_worker"]
+        if not then.is_parameter:
+            named = then.name.rpartition(".")[2].strip("_")
+            return [f"_init_and_{named}" if named.split("_")[0] == "run" else f"_run_{named}"]
+        only = definition.subjects[0].split("`")[1] if len(definition.subjects) == 1 else "globals"
+        caller = inside.name.strip("_") if inside.kind == "function" else task
+        return [f"_run_with_{only.rpartition('.')[2].strip('_').lower()}", f"_run_{caller}_worker"]
+
+    def _extensible(
+        self, definition: DefineInitializer, site: Site, slot: Slot
+    ) -> ast.FunctionDef | None:
+        """The call's own function, if nothing else uses it and it can do the initializer's work."""
+        file, then = site.file, definition.then
+        if not (isinstance(slot.node, ast.Name) and then) or then.is_parameter:
+            return None
+        function = file.variable(slot.node).only_binding
+        if definition.collector is not None or not isinstance(function, ast.FunctionDef):
+            return None
+        if mentions_if_private(self._workers, site.at(function)) != [slot.node]:
+            return None
+        code = "\n".join([*definition.imports, *definition.body])
+        parameters = {value.parameter for value in definition.values}
+        body = nodes.code_of(function)
+        heading = list(itertools.takewhile(lambda node: isinstance(node, ast.Global), body))
+        declarations = [n for n in nodes.own_nodes(function) if isinstance(n, ast.Global)]
+        fits = (
+            len(heading) < len(body)
+            and heading == declarations
+            and parameters.isdisjoint(words_in(function))
+            and _sees_the_module(site.at(function), code, parameters)
+            and all(can_write(file, v.type, function) for v in definition.values if v.type)
+        )
+        return function if fits else None
 
     def _continuation(
         self, site: Site, launcher: Launcher, planner: Transfers
@@ -249,6 +291,8 @@ class Planner:
             return then
         resolved = site.file.resolve(function)
         is_written_out = isinstance(function, ast.Lambda | ast.Call)
+        binding = isinstance(function, ast.Name) and site.file.variable(function).only_binding
+        is_written_out |= isinstance(binding, nodes.Def)
         is_sure = is_written_out or (launcher.is_task and None not in resolved.constants)
         name = planner.parameter(next(iter(launcher.function)), *launcher.passes)
         return replace(then, name=name, is_parameter=True, may_be_none=not is_sure)
@@ -303,15 +347,27 @@ class Planner:
         cls, path = run.owner, run.file.path
         if "." in cls.definition.symbol or cls.has(_ATTRIBUTE):
             raise Refused(f"`{cls.name}` cannot be given a `start` for it", _ON_THE_OBJECT)
-        definition = self._named_once(definition, ["_init_worker", f"_init_{cls.name.lower()}"])
-        yield definition
-        values = tuple_of(value.code for value in definition.values)
         start, own = names[0], cls.own_method(names[0])
         is_plain = not any(each.has(start) for each in cls.subclasses)
         is_plain &= not self._model.calls.callers(run.definition).items
-        kept = f"{own.self_name if own else 'self'}.{_ATTRIBUTE}"
-        take = "\n".join([*definition.imports, f"{kept} = {values}"])
-        drop = [] if is_plain else [f"del {kept}"]
+        holder = own.self_name if own else "self"
+        if is_plain and self._fits_in_attributes(definition, run):
+            values = definition.values
+            take = "\n".join(f"{holder}.{_kept_as(value)} = {value.code}" for value in values)
+            lines = [f"global {', '.join(definition.rebinds)}"] if definition.rebinds else []
+            lines += [f"{value.code} = {run.self_name}.{_kept_as(value)}" for value in values]
+            put, drop = "\n".join(lines), []
+        else:
+            wanted = ["_init_worker", f"_init_{cls.name.lower()}"]
+            definition = self._named_once(definition, wanted)
+            yield definition
+            kept, codes = f"{holder}.{_ATTRIBUTE}", (value.code for value in definition.values)
+            take = "\n".join([*definition.imports, f"{kept} = {tuple_of(codes)}"])
+            put = f"{definition.name}(*{run.self_name}.{_ATTRIBUTE})"
+            drop = [] if is_plain else [f"del {kept}"]
+            if not is_plain:
+                put = f'if hasattr({run.self_name}, "{_ATTRIBUTE}"):\n    {put}'
+        take = f"# Unless it is forked, the new process would lack this.\n{take}"
         if own:
             calls = [n for n in nodes.own_nodes(own.node) if nodes.calls_inherited(n, start)]
             if not calls:
@@ -323,10 +379,31 @@ class Planner:
             header = f"def {start}(self){' -> None' if run.node.returns else ''}:"
             method = "\n    ".join([header, *take.split("\n"), f"super().{start}()", *drop])
             yield InsertBefore(path, run.node, method)
-        put = f"{definition.name}(*{run.self_name}.{_ATTRIBUTE})"
-        if not is_plain:
-            put = f'if hasattr({run.self_name}, "{_ATTRIBUTE}"):\n    {put}'
         yield InsertBefore(path, nodes.code_of(run.node)[0], put)
+
+    def _fits_in_attributes(self, definition: DefineInitializer, run: Method) -> bool:
+        """Whether `run` can assign a value or two itself, each from a new attribute."""
+        values = definition.values
+        return (
+            0 < len(values) <= 2
+            and not definition.imports
+            and definition.body == tuple(f"{value.code} = {value.parameter}" for value in values)
+            and not any(isinstance(node, ast.Global) for node in nodes.own_nodes(run.node))
+            and _sees_the_module(run.site, "\n".join(value.code for value in values))
+            and not any(self._context.project.files_using(_kept_as(v)) for v in values)
+        )
+
+
+def _kept_as(value: Value) -> str:
+    """The prefix keeps it apart from the attributes that a library's class has, such as `_args`."""
+    return f"_inherited_{value.parameter.removeprefix('parent_')}"
+
+
+def _sees_the_module(function: Site, code: str, own: Container[str] = ()) -> bool:
+    """Whether no local variable of a function would hide a name that some new code uses."""
+    scopes, names = function.file.scopes, names_in(code)
+    scope = scopes.opened_by(function.node)
+    return all(name in own or scopes.lookup(name, scope).is_global for name in names)
 
 
 def _is_dotted_name(node: ast.expr | None) -> bool:
@@ -338,8 +415,9 @@ def as_fix(handovers: Sequence[HandOver], summary: str = "") -> Fix:
     """One fix for the hand-overs of several launches."""
     edits = tuple(dict.fromkeys(edit for each in handovers for edit in each.edits))
     name, *others = dict.fromkeys(each.name for each in handovers)
-    means = "an initializer for each place where they start" if others else f"`{name}`"
-    summary += f"Hand the parent's values to the workers, with {means}."
+    means = f"with `{name}`" if name else "as arguments"
+    means = "at each place where they start" if others else means
+    summary += f"Hand the parent's values to the workers, {means}."
     if any(each.may_be_large for each in handovers):
         summary += " Unless it is forked, each worker gets a copy of its own."
     places = ((each.launch.behind or each.launch).place for each in handovers)

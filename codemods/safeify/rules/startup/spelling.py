@@ -99,6 +99,8 @@ class Speller:
         imports = self._workers.imported_by
         is_loaded = path in imports(home) and not self._workers.order.late_imports(path)
         if (is_loaded and home not in imports(path)) or direct:
+            if alias_name and direct and self._can_import_in_full(direct, path):
+                return Spelling(direct, top_import=Import(home, direct))
             edit = Import(home, package or stem, stem if package else None, alias_name)
             return Spelling(name, top_import=edit, doubt=doubt)
         if not all(path in imports(root.place.path) for root in roots if root.kind == "module"):
@@ -117,6 +119,14 @@ class Speller:
             elif not isinstance(statement, ast.Import | ast.ImportFrom | ast.Expr):
                 break
         return None
+
+    def _can_import_in_full(self, source: str, path: str) -> bool:
+        """Whether `import package.module` binds a free name, from which the module is found."""
+        top, *rest = source.split(".")
+        is_free = top and not any(
+            self.file.scopes.names_variable(node) for node in self.file.scopes.with_word(top)
+        )
+        return bool(is_free) and len(rest) == 1 and self._project.module_name(path) == source
 
     def _is_only(self, stem: str, path: str) -> bool:
         """Whether it is the one module of its name that the file imports, and none hides it."""

@@ -11,9 +11,10 @@ from dataclasses import dataclass, field
 
 from safeify.analysis.model import Definition
 from safeify.catalog.startup import Container
+from safeify.rewrite.edits import InsertAfter
 from safeify.rewrite.edits.startup import COLLECTED, Value, tuple_of
 from safeify.rules.diagnosis import Refused
-from safeify.rules.startup.absence import is_bound, may_be_none
+from safeify.rules.startup.absence import declaration, is_bound, may_be_none
 from safeify.rules.startup.sendable import check_sendable, copy_doubts, import_doubts, is_plain_data
 from safeify.rules.startup.spelling import Speller, Spelling
 from safeify.rules.startup.workers import Launch, Workers, is_definition
@@ -67,6 +68,9 @@ class Transfer:
     may_be_large: bool = False
     is_plain: bool = False  # it is small, surely pickles, and workers only read it
     doubt: str | None = None
+    subject: str = ""  # what it hands over, for a docstring
+    declarations: list[InsertAfter] = field(default_factory=list)
+    variable: Global | None = None  # if all that it does is to bind this global of its module
 
 
 class Transfers:
@@ -119,6 +123,9 @@ class Transfers:
             self._rebind_other_names(transfer, need, every=True)
         else:
             self._rebind_other_names(transfer, need, every=False)
+        transfer.subject = transfer.subject or f"`{public_name(self._model, need.reads[0]).name}`"
+        if len(transfer.body) > 1:
+            transfer.variable = None
         doubts = [
             *(spelling.doubt for spelling in transfer.spellings),
             *copy_doubts(self.workers, need.reads, need.in_place),
@@ -151,11 +158,15 @@ class Transfers:
         target = self._spell(transfer, self.speller.variable(variable))
         if target == variable.name:
             transfer.rebinds.append(variable.name)
-        if is_bound(
-            self.workers, self.launch, variable, [w for w in writes if w.binding == variable]
-        ):
-            self._assign(transfer, target, variable.name, self._type_of(variable))
-        elif is_own and target == variable.name and not may_be_none(self.workers, variable):
+        is_named, kind = target == variable.name, self._type_of(variable)
+        if is_bound(self.workers, self.workers.site(self.launch), variable):
+            source = self._source(transfer, variable, sites) or target
+            transfer.body.append(f"{target} = {self._send(transfer, source, variable.name, kind)}")
+            transfer.variable = variable if is_named and not transfer.doubt else None
+        elif is_named and (default := declaration(self.workers, variable)):
+            transfer.declarations.append(default)
+            self._assign(transfer, target, variable.name)
+        elif is_named and not may_be_none(self.workers, variable):
             parameter = self._send(transfer, f'globals().get("{target}")', target)
             transfer.body.append(f"if {parameter} is not None:\n    {target} = {parameter}")
         else:
@@ -163,6 +174,13 @@ class Transfers:
                 "globals()" if is_own else f"vars({self.speller.module(variable.path).code})"
             )
             self._assign_if_present(transfer, namespace, target, variable.name)
+
+    def _source(self, transfer: Transfer, variable: Global, binds: list[Site]) -> str | None:
+        """The name that `from ... import` gave its object, if the parent never has another."""
+        in_worker = self._model.calls.runs_in(self.workers.site(self.launch).inside).worker
+        if in_worker or len(binds) != 1 or not self.workers.order.runs_on_import(binds[0]):
+            return None
+        return self._spell(transfer, self.speller.variable(variable, by_any_name=True))
 
     def _send_all_settings(
         self, transfer: Transfer, variable: Global, writes: list[Access]
@@ -183,6 +201,7 @@ class Transfers:
         code = f"{{k: v for k, v in vars({module}).items() if k.isupper()}}"
         parameter = self._send(transfer, code, f"{module.rpartition('.')[2]}_values")
         transfer.body.append(f"vars({module}).update({parameter})")
+        transfer.subject = f"`{module}`"
         transfer.spoilers += [w.site for each in settings for w in self._globals.writes(each)]
         return True
 
@@ -360,6 +379,7 @@ class Transfers:
         self, transfer: Transfer, need: Need, cls: Class, owner: str, names: list[str]
     ) -> None:
         variable, is_class = need.variable, self._globals.kind(need.variable) == "class"
+        transfer.subject = f"`{owner}.{names[0]}`" if len(names) == 1 else ""
         for name in names:
             check_sendable(self.workers, self.launch, variable, name)
             writes = [

@@ -188,6 +188,7 @@ class _Rule:
         try:
             if isinstance(item.subject, str):
                 item.transfer = self._states.transfer(planner, item.states)
+                item.transfer.subject = f"`{item.subject}` set-up"
             else:
                 item.transfer = planner.of(_need(item.subject, item.lacks))
         except Refused as error:

@@ -8,7 +8,7 @@ def stamp(name):
 
 
 def _init_worker(scratch):
-    """Give a worker that was not forked what the parent has set up."""
+    """Give a worker the parent's `SCRATCH`, as a fork would."""
     global SCRATCH
     SCRATCH = scratch
 

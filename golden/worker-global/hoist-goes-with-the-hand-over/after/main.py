@@ -4,7 +4,7 @@ MARGIN = 0
 
 
 def _init_worker(margin):
-    """Give a worker that was not forked what the parent has set up."""
+    """Give a worker the parent's `MARGIN`, as a fork would."""
     global MARGIN
     MARGIN = margin
 

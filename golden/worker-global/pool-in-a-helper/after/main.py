@@ -8,7 +8,7 @@ def price(name: str) -> int:
 
 
 def _init_worker(prices: "dict[str, int]") -> None:
-    """Give a worker that was not forked what the parent has set up."""
+    """Give a worker the parent's `PRICES`, as a fork would."""
     global PRICES
     PRICES = prices
 

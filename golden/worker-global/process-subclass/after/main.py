@@ -3,20 +3,16 @@ from multiprocessing import Process
 TOLL: int = 0
 
 
-def _init_worker(toll: int) -> None:
-    """Give a worker that was not forked what the parent has set up."""
-    global TOLL
-    TOLL = toll
-
-
 class Booth(Process):
     def start(self) -> None:
-        self._parent_values = (TOLL,)
+        # Unless it is forked, the new process would lack this.
+        self._inherited_toll = TOLL
         super().start()
 
     def run(self) -> None:
         """Charge one car."""
-        _init_worker(*self._parent_values)
+        global TOLL
+        TOLL = self._inherited_toll
         print("toll", TOLL)
 
 

@@ -1,6 +1,8 @@
 import argparse
 from multiprocessing import Process
 
+total = None
+
 
 def weigh(parcels):
     print("weighed", sum(parcels) + options.tare)
@@ -10,19 +12,16 @@ def bill(parcels):
     print("billed", total * options.rate)
 
 
-def _run_worker(parent_options, parent_total, target, *args):
-    """Give a worker that was not forked what the parent has set up."""
+def _run_with_globals(parent_options, parent_total, target, *args):
+    """Run `target` with the parent's `options` and `total`."""
     global options, total
     options = parent_options
-    if parent_total is not None:
-        total = parent_total
+    total = parent_total
     target(*args)
 
 
 def run_stage(stage, parcels):
-    worker = Process(
-        target=_run_worker, args=(options, globals().get("total"), stage, parcels)
-    )
+    worker = Process(target=_run_with_globals, args=(options, total, stage, parcels))
     worker.start()
     worker.join()
 

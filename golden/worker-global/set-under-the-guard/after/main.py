@@ -8,7 +8,7 @@ def label(length):
 
 
 def _init_worker(unit):
-    """Give a worker that was not forked what the parent has set up."""
+    """Give a worker the parent's `UNIT`, as a fork would."""
     global UNIT
     UNIT = unit
 

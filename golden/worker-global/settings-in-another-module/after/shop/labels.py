@@ -13,7 +13,7 @@ def label(amount):
 
 
 def _init_worker(currency, style, *args):
-    """Give a worker that was not forked what the parent has set up."""
+    """Give a worker the parent's `CURRENCY` and `STYLE`, as a fork would."""
     settings.CURRENCY = currency
     STYLE.update(style)
     announce(*args)

@@ -1,0 +1,5 @@
+CURRENCY = "USD"
+
+
+def label(amount):
+    return f"{amount} {CURRENCY}"
