@@ -126,6 +126,8 @@ FILES_FOR_A_PROPERTY = 100
 FILES_AMONG_TOO_MANY = 20
 # Calls that copy, of one kind. Each is followed through all that its argument holds.
 COPYING_CALLS = 200
+# The project's modules that an import loads, which are read to see if it may go under a guard.
+MODULES_OF_A_GUARDED_IMPORT = 40
 
 # --- Rules that run one method on stand-ins for its values ---
 

@@ -38,6 +38,7 @@ Does = Literal[
     "copies",  # makes an object that lives in one process
     "shares",  # makes an object whose pickled copies all reach the same data
     "views",  # makes a view of shared memory, which pickle turns into a private copy
+    "points",  # is or makes a C type whose values are addresses in one process
     # To functions and classes.
     "reads-signature",  # and sees through a partial
     "copies-names",  # gives a wrapper the name and the docstring of a function

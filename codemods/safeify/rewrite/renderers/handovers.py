@@ -5,7 +5,8 @@ from __future__ import annotations
 import ast
 import itertools
 import re
-from collections.abc import Iterator
+import textwrap
+from collections.abc import Iterable, Iterator
 
 import libcst as cst
 
@@ -66,13 +67,18 @@ def _extend(edit: ExtendFunction, editor: FileEditor) -> None:
         renderer(parameter, editor)
     heading = [s for s in function.body[:-1] if is_docstring(s) or isinstance(s, ast.Global)]
     declared = {name for statement in heading for name in getattr(statement, "names", ())}
-    lines = [*initializer.imports]
-    if rebinds := [name for name in initializer.rebinds if name not in declared]:
-        lines.append(f"global {', '.join(rebinds)}")
+    rebinds = [name for name in initializer.rebinds if name not in declared]
+    lines = [*initializer.imports, *_declarations(rebinds)]
     comment = _sentence("Only a forked worker inherits {}.", initializer.subjects, "these")
     code = "\n".join([*lines, f"# {comment}", *initializer.body])
     first = function.body[len(heading)]
     renderer(edits.InsertBefore(edit.path, first, code, blank_before=0, blank_after=1), editor)
+
+
+def _declarations(names: Iterable[str]) -> list[str]:
+    """As many `global` statements as it takes, since no formatter breaks one."""
+    lines = textwrap.wrap(", ".join(names), _LONGEST_SENTENCE, break_long_words=False)
+    return [f"global {line.rstrip(',')}" for line in lines]
 
 
 def _sentence(form: str, subjects: tuple[str, ...], otherwise: str) -> str:
@@ -109,8 +115,7 @@ class _Writer:
         if then and (then.is_parameter or not edit.name.endswith("_worker")):
             form = f"Run `{then.name}` with the parent's {{}}."
         body = [f'"""{_sentence(form, edit.subjects, "globals")}"""', *edit.imports]
-        if edit.rebinds:
-            body.append(f"global {', '.join(edit.rebinds)}")
+        body += _declarations(edit.rebinds)
         statements = list(edit.body)
         direct = [value for value in edit.values if value.is_local or not edit.collector]
         parameters = [(value.parameter, value.type or _ANY) for value in direct]

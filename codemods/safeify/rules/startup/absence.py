@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 
+from safeify.analysis.found import Found
 from safeify.rewrite.annotations import is_fully_annotated
 from safeify.rewrite.edits import InsertAfter
 from safeify.rules.startup.workers import Workers
@@ -21,11 +22,19 @@ def is_bound(workers: Workers, site: Site, variable: Global) -> bool:
         w.site for w in variables.writes(variable) if w.kind == "bind" and w.binding == variable
     ]
     if deletions := [write for write in writes if _is_deletion(write)]:
-        return _is_lent(workers, site, [w for w in writes if w not in deletions], deletions)
+        binds = [write for write in writes if write not in deletions]
+        return _is_lent(workers, site, binds, deletions) or any(
+            bind.inside == site.inside
+            and site.file.flow.dominates(bind.node, site.node)
+            and not any(order.may_run_between(each, bind, Found((site,))) for each in deletions)
+            for bind in binds
+        )
     file = workers.model.file(variable.path)
     early = [node for node in variables.binders(variable) if file.runs_on_import(node)]
     on_import = bool(early) and file.flow.always_runs(early, file.tree)
     on_import |= not writes and variables.references.origin(variable) != variable
+    if writes and not on_import:  # The import may call a function that sets it.
+        on_import = order.always_precedes(writes, file.site(file.tree.body[-1]))
     module = workers.project.module(variable.path)
     # A read that did not raise shows a value as well as a binding does.
     loads = (file.site(node) for node in file.global_named(variable.name).loads)

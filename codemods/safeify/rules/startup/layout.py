@@ -76,8 +76,11 @@ class Layout:
         for statement in free:
             follows = bool(chosen) and guarded.statements[-1].index == statement.index - 1
             is_free = not follows and statement not in self._barred
-            stays = is_free and self._is_inert(statement) and guarded.can_pass(statement)
-            if not stays or (chosen and not self._is_constant(statement)):
+            if isinstance(statement.node, ast.Delete):
+                stays = self._frees_what_stays(statement)
+            else:
+                stays = self._is_inert(statement) and (not chosen or self._is_constant(statement))
+            if not (is_free and stays and guarded.can_pass(statement)):
                 guarded.add(statement)
                 chosen.add(statement)
         for above, statement, below in zip(
@@ -107,13 +110,23 @@ class Layout:
         is_early = statement.index < script.first_start or self._is_constant(statement)
         return is_simple and is_cheap and is_early and not (is_set_up or script.obstacle(statement))
 
+    def _frees_what_stays(self, statement: Statement) -> bool:
+        """Whether a `del` is of names that workers make as well, and so should not hold on to."""
+        script, targets = self._script, getattr(statement.node, "targets", ())
+        if statement.index > script.first_start or not all(
+            isinstance(n, ast.Name) for n in targets
+        ):
+            return False
+        mentions = (n for each in map(script.file.variable, targets) for n in each.bindings)
+        return {script.holding(node) for node in mentions} - {statement} <= self._kept
+
     def _is_constant(self, statement: Statement) -> bool:
-        """Whether it is the one binding of names that functions read, or that are in capitals."""
-        file = self._script.file
+        """Whether it is the one binding of names in capitals, or of data that functions read."""
+        file, is_data = self._script.file, not statement.calls
         variables = [file.global_named(write.binding.name) for write in statement.writes]
         return isinstance(statement.node, ast.Assign | ast.AnnAssign) and all(
             each.only_binding
-            and (each.name.isupper() or any(map(file.function_around, each.loads)))
+            and (each.name.isupper() or (is_data and any(map(file.function_around, each.loads))))
             for each in variables
         )
 
@@ -168,7 +181,11 @@ class Layout:
 
 
 def _read(statement: Statement) -> set[Global]:
-    return {variable for read in statement.reads for variable in (read.binding, read.origin)}
+    """Without the library of a decorator such as `torch.no_grad()`, which no setting affects."""
+    wrappers = (call.node.func for call in statement.calls if call.does("only-wraps"))
+    named = {node for each in wrappers for node in nodes.chain(each) if statement.is_definition}
+    reads = (read for read in statement.reads if read.node not in named)
+    return {variable for read in reads for variable in (read.binding, read.origin)}
 
 
 def _written(statement: Statement) -> set[Global]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import PurePosixPath
@@ -18,6 +19,7 @@ from safeify.rules.startup.layout import Layout
 from safeify.rules.startup.partition import Partition
 from safeify.rules.startup.script import Script
 from safeify.rules.startup.starts import Start, starts_on_import
+from safeify.rules.startup.statements import Statement
 from safeify.rules.startup.workers import Workers
 from safeify.semantic import nodes
 from safeify.semantic.files import File, Site
@@ -89,10 +91,12 @@ def _plan(context: Context, script: Script, planner: Planner) -> Fix:
     partition = Partition(script, planner, lacks)
     layout = Layout(script, partition.kept, partition.barred)
     for_workers = partition.kept_for_workers
-    if barriers := [s for s in layout.barriers if s in for_workers and not s.is_definition]:
-        with contextlib.suppress(Refused):  # To hand those over may leave one guard.
-            other = Partition(script, planner, lacks, barriers)
-            tidier = Layout(script, other.kept, other.barred)
+    barriers = [s for s in layout.barriers if s in for_workers and not s.is_definition]
+    imports = _late_imports(script, layout)
+    if barriers or imports:
+        with contextlib.suppress(Refused):  # To guard those too may leave one guard.
+            other = Partition(script, planner, lacks, [*barriers, *imports])
+            tidier = Layout(script, other.kept, other.barred | set(imports) - other.kept)
             if len(tidier.guards) < len(layout.guards) and other.doubt == partition.doubt:
                 partition, layout = other, tidier
     path, guarded = script.file.path, layout.guarded
@@ -106,6 +110,14 @@ def _plan(context: Context, script: Script, planner: Planner) -> Fix:
     if handovers := [planner.plan(*parts) for parts in partition.handovers.values() if parts[1]]:
         fix = as_fix(handovers, f"{fix.summary} ")
     return replace(fix, doubt=partition.doubt or fix.doubt, claims=frozenset({f"{path}:{RULE}"}))
+
+
+def _late_imports(script: Script, layout: Layout) -> list[Statement]:
+    """The imports that stand between two guards, and that workers may do without."""
+    found: list[Statement] = []
+    for barrier in layout.barriers:
+        found += itertools.takewhile(lambda s: s.is_import, script.statements[barrier.index :])
+    return [statement for statement in found if script.only_gives_names(statement)]
 
 
 def _guard(layout: Layout, path: str) -> Fix:

@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from safeify.analysis.model import Definition
 from safeify.catalog.effects import matches
 from safeify.rules.diagnosis import Refused
 from safeify.rules.startup import lifting
@@ -19,7 +20,13 @@ from safeify.rules.startup.handover import Planner
 from safeify.rules.startup.lacks import Lacks, only_silences
 from safeify.rules.startup.repeats import GRADES, Grade, Obstacle
 from safeify.rules.startup.script import Script, Write
-from safeify.rules.startup.statements import Statement, state_of
+from safeify.rules.startup.statements import (
+    Statement,
+    changed_defaults,
+    changes_closure,
+    is_shim,
+    state_of,
+)
 from safeify.rules.startup.transfers import Need, Transfer, Transfers
 from safeify.rules.startup.workers import Launch, Run, is_definition
 from safeify.semantic import nodes
@@ -110,7 +117,8 @@ class Partition:
         return self._script.obstacle(statement)
 
     def _keep_imports(self) -> None:
-        for statement in (each for each in self._script.statements if each.is_import):
+        imports = (each for each in self._script.statements if each.is_import)
+        for statement in (each for each in imports if each not in self._avoided):
             if failure := self._keep([statement], "doubt", exempt=True):
                 reason = f"line {statement.line} needs line {failure[0].line}, {failure[1].reason}"
                 raise Refused(reason, "import the module in the functions that use it")
@@ -306,7 +314,7 @@ class Partition:
     def _keep_the_rest(self) -> None:
         script = self._script
         for statement in (each for each in script.statements if not script.is_guard(each)):
-            if statement.is_definition:
+            if statement.is_definition and statement not in self._avoided:
                 self._keep([statement], "caution", exempt=True)
             elif self._defines(statement) or self._is_set_up(statement):
                 self._keep([statement], "caution")
@@ -331,11 +339,33 @@ class Partition:
         for statement in script.statements[: script.last_start]:
             skipped = () if statement in self.kept or statement.starts else statement.writes
             for function in filter(None, (states.get(write.binding) for write in skipped)):
-                reason = f"line {statement.line} changes what `{function.name}` keeps between calls"
-                self.doubt = self.doubt or reason
+                if self._may_change_state(statement, function):
+                    reason = f"changes what `{function.name}` keeps between calls"
+                    self.doubt = self.doubt or f"line {statement.line} {reason}"
+
+    def _may_change_state(self, statement: Statement, function: Definition) -> bool:
+        """A default is not changed by a call that gives an argument in its place."""
+        model, site = self._model, self._model.site(function)
+        names = changed_defaults(model, site)
+        if not names or changes_closure(model, site):
+            return True
+        own = model.calls.made_by(self._script.file.site(statement.node))
+        edges = [
+            *own,
+            *(edge for each in statement.functions for edge in model.calls.callees(each)),
+        ]
+        calls = [(e, model.files.site_near(e.place)) for e in edges if e.callee == function]
+        return not calls or not all(
+            edge.kind == "call"
+            and isinstance(call.node, ast.Call)
+            and set(names) <= model.bind(call, function).given.keys()
+            for edge, call in calls
+        )
 
     def _defines(self, statement: Statement) -> bool:
-        """Whether it holds an import or a definition, or makes a class by a call."""
+        """Whether it holds an import or a definition, stands for one, or makes a class."""
+        if is_shim(self._script.file, statement.node):
+            return True
         is_compound = isinstance(statement.node, ast.If | ast.Try)
         parts = nodes.executed([statement.node]) if is_compound else ()
         return any(map(is_definition, parts)) or statement.line in self._factory_lines
@@ -397,6 +427,16 @@ class Partition:
                 "set logging up in an initializer that opens the file for appending",
             )
 
+    def _is_only_wrapped(self, function: Definition) -> bool:
+        """Whether the script only calls it, under decorators that do not keep it."""
+        file, node = self._model.site(function)
+        if not (isinstance(node, nodes.Def) and node.decorator_list):
+            return False
+        effects = self._model.catalog.effects
+        names = (file.resolve(getattr(each, "func", each)).library for each in node.decorator_list)
+        is_called = all(nodes.call_of(file, load) for load in file.variable(node).loads)
+        return is_called and all(effects.find("only-wraps", each) for each in names)
+
     def _possible_reads(self) -> Iterator[Access]:
         """By the script's code that may run in a worker, though no call is seen to lead there."""
         workers, file, project = self._workers, self._script.file, self._workers.project
@@ -410,6 +450,7 @@ class Partition:
             is_method = project.enclosing(code) in sent and code.name != "__init__"
             is_handed = code.kind != "class" and "." not in code.symbol
             is_handed = is_handed and not self._model.calls.callers(code).complete
+            is_handed = is_handed and not self._is_only_wrapped(code)
             if code.kind in ("function", "lambda") and (is_method or is_handed):
                 below = (visit.function for visit in self._model.calls.below(code))
                 for function in (each for each in below if each.place.path == file.path):

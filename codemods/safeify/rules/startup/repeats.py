@@ -47,7 +47,9 @@ def obstacle_in(call: CallEffects) -> Obstacle | None:
         return Obstacle("harm", "output" if is_message else "effect", again)
     if call.does("measures"):  # A function times itself.
         return Obstacle("caution", "chance", again)
-    if call.does("computes", "repeats", "sets-up", "seeds", "mutates") or _is_plain(call):
+    if call.does("computes", "repeats", "sets-up", "seeds", "mutates", "only-wraps"):
+        return None
+    if _is_plain(call):
         return None
     if kinds and not kinds & {"other", "cache"}:
         return Obstacle("caution", "unknown", again)

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import cache, cached_property
 
+from safeify import limits
 from safeify.analysis.model import Definition
 from safeify.catalog.startup import Launcher
 from safeify.rules.startup.repeats import Obstacle
@@ -207,6 +208,31 @@ class Script:
             if not any(read.site.file.flow.dominates(node, read.node) for node in binders):
                 found.update(dict.fromkeys(s for s, _ in self.writes_before(read, statement.index)))
         return list(found)
+
+    # --- What a worker can do without
+
+    def only_gives_names(self, statement: Statement) -> bool:
+        """Whether an import takes names from the project's code, and sets nothing up."""
+        workers, path = self.workers, self.file.path
+        names = [nodes.bound_name(alias) or "*" for alias in getattr(statement.node, "names", ())]
+        origins = {self._model.globals.references.origin(Global(path, n)).path for n in names}
+        is_used = any(self.file.global_named(name).loads for name in names)
+        if not (isinstance(statement.node, ast.ImportFrom) and is_used) or path in origins:
+            return False
+        homes = {run.function.place.path for each in self.launches for run in workers.runs(each)}
+        loaded = {module for home in homes - {path} for module in workers.imported_by(home)}
+        new = {module for origin in origins for module in workers.imported_by(origin)} - loaded
+        return len(new) <= limits.MODULES_OF_A_GUARDED_IMPORT and not any(map(self._sets_up, new))
+
+    def _sets_up(self, path: str) -> bool:
+        """Whether importing a module configures the process, or changes another module."""
+        file = self._model.file(path)
+        reader = Statements(self.workers, file)
+        run = (reader.read(node) for node in file.tree.body if not file.flow.tests_process(node))
+        return any(
+            each.set_up or each.inherited_writes or any(w.origin.path != path for w in each.writes)
+            for each in run
+        )
 
     # --- What a worker can repeat
 

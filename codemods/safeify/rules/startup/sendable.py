@@ -35,6 +35,7 @@ def check_sendable(
         entry, where = resource.entry, f"{resource.made_at.path}:{resource.made_at.line}"
         if entry.kind == "shared":
             _check_context(workers, launch, name, resource)
+            _check_no_addresses(workers.model, name, resource)
         elif not entry.pickles:
             is_open = entry.kind in ("handle", "derived", "stream")
             what = f"a `{entry.types[0]}` object" if entry.types else "an object"
@@ -84,6 +85,17 @@ def _check_context(workers: Workers, launch: Launch, name: str, resource: Resour
         raise Refused(
             f"`{name}` is made at {made.where} in another context than its workers",
             "make it with the context that starts the workers, and run again",
+        )
+
+
+def _check_no_addresses(model: Model, name: str, resource: Resource) -> None:
+    """Shared memory reaches a fresh worker, but what its pointers lead to does not."""
+    made = model.site(resource.made_at)
+    kind = argument(made.node, "typecode_or_type", 0) if isinstance(made.node, ast.Call) else None
+    if kind and model.catalog.effects.find("points", made.file.resolve(kind).library):
+        raise Refused(
+            f"`{name}` holds pointers from {made.where}, which are valid only in a forked worker",
+            "share the bytes themselves, in an array of `c_char`, or send a list",
         )
 
 

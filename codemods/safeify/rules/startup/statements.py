@@ -18,11 +18,15 @@ from safeify.semantic.edges import Edge
 from safeify.semantic.effects import CallEffects
 from safeify.semantic.files import File, Site
 from safeify.semantic.globals import Access
+from safeify.semantic.model import Model
 from safeify.semantic.references import Global
+from safeify.semantic.scopes import Variable
 from safeify.semantic.values import WHOLE
 
 # The name of a setting that fresh workers inherit, as the environment, and a key in it or None.
 Inherited = tuple[str, str | None]
+_ABOUT_THE_INSTALLATION = ("version", "version_info", "hasattr", "platform")
+_MESSAGES = ("print", "warn")
 
 
 @dataclass
@@ -77,6 +81,7 @@ class Statement(Behaviour):
     def set_up(self) -> list[str]:
         """The names of what it calls or sets to configure the process."""
         calls = (call for call in self.calls if call.does("sets-up", "seeds"))
+        calls = (call for call in calls if not _sets_own_attribute(call))
         return [*self.patches, *(name for call in calls for name in call.names)]
 
     @property
@@ -102,6 +107,8 @@ class Statements:
         if isinstance(node, ast.Try) and any(map(is_definition, nodes.executed(node.body))):
             # What an optional import prints when it fails does no harm.
             own.obstacles = [each for each in own.obstacles if each.cause != "output"]
+        elif is_shim(self._file, node):  # Nor does a warning about a version.
+            own.obstacles = [o for o in own.obstacles if o.cause not in ("output", "unknown")]
         for edge in self._model.calls.made_by(self._file.site(node)):
             if not edge.guessed and self._is_run(edge, own):
                 visits = self._model.calls.below(edge.callee, edge.receiver)
@@ -129,24 +136,11 @@ class Statements:
     def _of_function(self, function: Definition) -> Behaviour:
         site = self._model.site(function)
         found = self._of_nodes(site.file, nodes.body_of(site.node))
-        if self._keeps_state(site):
+        if changes_closure(self._model, site) or changed_defaults(self._model, site):
             state = state_of(function)
             found.accesses.append(Access("read", state, state, WHOLE, site))
             found.accesses.append(Access("change", state, state, WHOLE, site))
         return found
-
-    def _keeps_state(self, function: Site) -> bool:
-        """Whether it changes a variable of the function around it, or one of its own defaults."""
-        file, node = function.file, function.node
-        assert isinstance(node, nodes.Function)
-        if any(isinstance(part, ast.Nonlocal) for part in nodes.own_nodes(node)):
-            return True
-        lasting = [file.variable(arg) for arg, value in nodes.defaults(node) if _is_mutable(value)]
-        lasting += [
-            each for each in file.free_variables(node, nodes.body_of(node)) if not each.is_global
-        ]
-        loads = (n for each in lasting for n in each.loads if file.flow.contains(node, n))
-        return any(use.changes for n in loads for use in self._model.uses(file.site(n), "here"))
 
     def _of_nodes(self, file: File, roots: list[ast.AST]) -> Behaviour:
         found = Behaviour(self._model.globals.in_nodes(file.path, roots))
@@ -194,6 +188,56 @@ class Statements:
             for base, name, node in fields[len(call.node.args) :]:
                 if (factory := base.factory_of(node.value)) and not call.keyword(name):
                     yield of_callback(base.file.site(factory))
+
+
+def is_shim(file: File, node: ast.stmt) -> bool:
+    """Whether it picks among libraries' names, by what it asks those libraries."""
+    if not isinstance(node, ast.If) or file.flow.tests_process(node):
+        return False
+    parts = list(nodes.executed([node]))
+    values = [part.value for part in parts if isinstance(part, ast.Assign)]
+    read = [
+        file.variable(n) for n in parts if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load)
+    ]
+    words = {nodes.last_name(n).strip("_").lower() for n in nodes.descendants(node.test)}
+    return (
+        bool(values)
+        and all(nodes.called_name(n.value) in _MESSAGES for n in parts if isinstance(n, ast.Expr))
+        and not words.isdisjoint(_ABOUT_THE_INSTALLATION)
+        and all(isinstance(value, ast.Name | ast.Attribute | ast.Constant) for value in values)
+        and all(each.is_import or not each.bindings for each in read)
+    )
+
+
+def _sets_own_attribute(call: CallEffects) -> bool:
+    """Whether it is `setattr` on the script's own options, and not on a library's object."""
+    if not (call.file.is_builtin(call.node.func, "setattr") and call.node.args):
+        return False
+    owner = call.file.resolve(call.node.args[0])
+    is_options = all(name.startswith("argparse.") for name in owner.library)
+    return bool(owner.library) and is_options and not (owner.modules or owner.classes)
+
+
+def changed_defaults(model: Model, function: Site) -> list[str]:
+    """The parameters whose default, if a call leaves them to it, the function changes."""
+    file, node = function.file, function.node
+    assert isinstance(node, nodes.Function)
+    lasting = (arg for arg, value in nodes.defaults(node) if _is_mutable(value))
+    return [arg.arg for arg in lasting if _changes(model, function, file.variable(arg))]
+
+
+def changes_closure(model: Model, function: Site) -> bool:
+    """Whether it changes a variable of the function around it."""
+    file, node = function.file, function.node
+    if any(isinstance(part, ast.Nonlocal) for part in nodes.own_nodes(node)):
+        return True
+    free = file.free_variables(node, nodes.body_of(node))
+    return any(_changes(model, function, each) for each in free if not each.is_global)
+
+
+def _changes(model: Model, function: Site, variable: Variable) -> bool:
+    loads = (n for n in variable.loads if function.file.flow.contains(function.node, n))
+    return any(use.changes for load in loads for use in model.uses(function.at(load), "here"))
 
 
 def state_of(function: Definition) -> Global:
