@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 import libcst as cst
 
 from safeify.rewrite import edits
-from safeify.rewrite.annotations import has_annotations, is_annotated
+from safeify.rewrite.annotations import has_annotations, is_annotated, is_fully_annotated
 from safeify.rewrite.concrete import parse_expression, transform
 from safeify.rewrite.editor import FileEditor
 from safeify.rewrite.edits import ref
@@ -27,10 +27,13 @@ from safeify.rewrite.ranges import Block
 from safeify.rewrite.renderers import renderer
 from safeify.rewrite.style import requote
 from safeify.rewrite.text import code_line, first_line, is_docstring
+from safeify.sources.entry_points import is_notebook
 from safeify.wording import listed
 
 _ANY = ref("typing.Any")
 _LONGEST_SENTENCE = 69  # With its indent and quotes, it fits any project's lines.
+_MOST_PARAMETERS = 4
+_CELL_TITLE = re.compile(r"#\s*%%")
 _RULER = re.compile(r"# ?([-=#*~])\1{9,}")
 _COLLECTOR_DOC = '"""The values for `{}`, as they are when each worker starts."""'
 
@@ -52,6 +55,9 @@ def _define(edit: DefineInitializer, editor: FileEditor) -> None:
         )
         editor.add(Block(edit.path, first, lines[first - 1], verbatim=True))
         editor.add(Block(edit.path, first, editor.expand(code, edit.before), blank_after=blanks))
+    elif first > 1 and _CELL_TITLE.match(lines[first - 2]) and not is_notebook(edit.path):
+        code = editor.expand(code, edit.before)
+        editor.add(Block(edit.path, first - 1, code, blank_before=2, blank_after=2))
     else:
         renderer(edits.InsertBefore(edit.path, edit.before, code), editor)
 
@@ -91,7 +97,9 @@ class _Writer:
     def __init__(self, edit: DefineInitializer, editor: FileEditor) -> None:
         self._edit = edit
         self._editor = editor
-        self._is_typed = is_annotated(editor.file.tree)
+        tree, is_known = editor.file.tree, all(value.type for value in edit.values)
+        # `Any` says nothing, so it is written only for a type checker that demands it.
+        self._is_typed = is_annotated(tree) and (is_known or is_fully_annotated(tree))
 
     def collector(self) -> Iterator[str]:
         edit = self._edit
@@ -119,7 +127,10 @@ class _Writer:
         statements = list(edit.body)
         direct = [value for value in edit.values if value.is_local or not edit.collector]
         parameters = [(value.parameter, value.type or _ANY) for value in direct]
-        if edit.collector:
+        if self._unpacks():
+            parameters = [(f"*{COLLECTED}", _ANY)]
+            statements = [f"{', '.join(value.code for value in edit.values)} = {COLLECTED}"]
+        elif edit.collector:
             names = []
             for value in (each for each in edit.values if not each.is_local):
                 assignment = f"{value.code} = {value.parameter}"  # Unpacking can do that itself.
@@ -143,6 +154,13 @@ class _Writer:
         signature = ", ".join(self._parameter(*each) for each in (*parameters, *onward))
         result = self._result(_ANY if then and then.gives_result else "None")
         return _block(f"def {edit.name}({signature}){result}", *body)
+
+    def _unpacks(self) -> bool:
+        """Whether it has so many plain assignments that one says it better."""
+        edit = self._edit
+        is_plain = edit.body == tuple(f"{value.code} = {value.parameter}" for value in edit.values)
+        has_others = edit.then or edit.passes or edit.collector or self._is_typed
+        return is_plain and not has_others and len(edit.values) > _MOST_PARAMETERS
 
     def _module_names(self) -> set[str]:
         """The names that the initializer's body takes from outside."""

@@ -236,7 +236,10 @@ class Planner:
         tasks = (e.function.name.strip("_") for e in launch.entries if not e.initializer)
         task = next((name for name in tasks if name.isidentifier()), "other")
         if not (then and launch.launcher and launch.launcher.is_task):
-            return ["_init_worker", f"_init_{task}_worker"]
+            return [
+                "_init_worker",
+                f"_init_{task.removesuffix('_worker').removesuffix('_wrapper')}_worker",
+            ]
         if not then.is_parameter:
             named = then.name.rpartition(".")[2].strip("_")
             return [f"_init_and_{named}" if named.split("_")[0] == "run" else f"_run_{named}"]

@@ -184,6 +184,9 @@ class Lacks:
 
     def is_provided(self, launch: Launch, entry: WorkerEntry, write: Access, read: Access) -> bool:
         """Whether an initializer sets it, or it is a cache that the worker fills for itself."""
+        if entry not in launch.entries and launch.launcher and launch.launcher.is_task:
+            # What travels with a task can run only within it.
+            return all(self.is_provided(launch, each, write, read) for each in launch.entries)
         own = self._workers.own_writes(launch, entry)
         anything = [Global(each.path, ANY_NAME) for each in (read.binding, read.origin)]
         variables = dict.fromkeys([read.binding, read.origin, *anything])

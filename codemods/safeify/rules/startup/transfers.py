@@ -90,7 +90,8 @@ class Transfers:
 
     def parameter(self, wanted: str, *avoided: str) -> str:
         """A free name for a parameter. It hides nothing that the initializer's body may use."""
-        name, file = wanted.strip("_").lower() or "value", self.speller.file
+        name, file = wanted.strip("_") or "value", self.speller.file
+        name = name.lower() if name.isupper() else name
         numbered = (f"parent_{name}_{number}" for number in itertools.count(2))
         return self._reserve(
             each
