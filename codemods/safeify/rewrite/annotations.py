@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ast
+import itertools
+import re
 from functools import lru_cache
 
 from safeify.rewrite.edits import Def
@@ -50,6 +52,16 @@ def oldest_python(file: ParsedFile, declared: tuple[int, int]) -> tuple[int, int
             written = (getattr(part, "annotation", None) for part in ast.walk(node.args))
             needed += map(_needed_python, filter(None, (*written, node.returns)))
     return max(needed)
+
+
+def with_typing_names(annotation: str, file: ParsedFile) -> str:
+    """`Dict[...]` for `dict[...]`, and so on, where the file imports that name already."""
+    heads = itertools.takewhile(lambda s: not isinstance(s, Def | ast.ClassDef), file.tree.body)
+    imports = (s for s in heads if isinstance(s, ast.ImportFrom) and s.module == "typing")
+    for alias in (alias for each in imports for alias in each.names if not alias.asname):
+        if alias.name in ("Dict", "List", "Tuple", "Set"):
+            annotation = re.sub(rf"(?<![\w.]){alias.name.lower()}\[", f"{alias.name}[", annotation)
+    return annotation
 
 
 def needs_quotes(annotation: str, oldest: tuple[int, int]) -> bool:

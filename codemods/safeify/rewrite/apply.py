@@ -53,7 +53,9 @@ def apply_edits(
     except OverlappingEdits as error:
         raise Rejected(f"it would change line {error} in two ways") from None
     carried = [span(original, edit) for edit in edits if isinstance(edit, Block) and edit.carried]
-    check(original, file, [original.text[start:end] for start, end in carried], takes_moved_code)
+    gone = [original.text[start:end] for start, end in carried]
+    gone += (comment for edit in edits if isinstance(edit, Block) for comment in edit.spent)
+    check(original, file, gone, takes_moved_code)
     return file.text
 
 

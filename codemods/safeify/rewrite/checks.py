@@ -28,7 +28,7 @@ def check(
     carried: Iterable[str] = (),
     takes_moved_code: bool = False,
 ) -> None:
-    """`carried` is the code that has gone to another file with its comments.
+    """`carried` is the code that has gone to another file with its comments, or is meant to go.
 
     Code that comes from another file brings its own warnings, but must find all its names.
     """

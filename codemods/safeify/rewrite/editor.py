@@ -9,7 +9,12 @@ from collections import Counter
 from collections.abc import Callable
 
 from safeify.rewrite import names
-from safeify.rewrite.annotations import needs_quotes, oldest_python, postpones_annotations
+from safeify.rewrite.annotations import (
+    needs_quotes,
+    oldest_python,
+    postpones_annotations,
+    with_typing_names,
+)
 from safeify.rewrite.edits import REFERENCE_MARK
 from safeify.rewrite.indentation import reindent
 from safeify.rewrite.layout import Layout, layout_of
@@ -37,6 +42,7 @@ class FileEditor:
     def __init__(self, file: ParsedFile, settings: Settings | None = None) -> None:
         self.file = file
         self.settings = settings or Settings()
+        self.spent: set[str] = set()  # comments that go with the lines which they are in
         self._edits: list[RangeEdit] = []
         self._deleted: dict[ast.stmt, RangeEdit] = {}
         self._refilled: set[ast.stmt] = set()  # the first statements of blocks that gain code
@@ -80,6 +86,8 @@ class FileEditor:
         if postpones_annotations(self.file):
             return code
         oldest = oldest_python(self.file, self.settings.oldest_python)
+        if needs_quotes(code, oldest):
+            code = with_typing_names(code, self.file)
         if not forward and not needs_quotes(code, oldest):
             return code
         return repr(code) if {"'", '"'} & set(code) else self.literal(code)
@@ -231,7 +239,9 @@ class FileEditor:
                 comments = Counter(comments_in("\n".join(old)))
                 lost = list((comments - written).elements())
                 written -= comments
-                edit = _with_comments(edit, lost, trailing=len(old) == 1)
+                spent = tuple(comment for comment in lost if comment in self.spent)
+                lost = [comment for comment in lost if comment not in spent]
+                edit = _with_comments(dataclasses.replace(edit, spent=spent), lost, len(old) == 1)
             kept.append(edit)
         return kept
 

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from safeify.rewrite.style import indent_unit
-from safeify.rewrite.text import IN_COMMENT, IN_STRING, masked, width
+from safeify.rewrite.text import IN_COMMENT, IN_STRING, STRING_BREAK, masked, width
 from safeify.sources.parsed import ParsedFile
 from safeify.sources.settings import Settings
 
@@ -31,10 +31,10 @@ def layout_of(file: ParsedFile, settings: Settings) -> Layout:
     is_aligned = is_by_hand and "\t" not in unit
     if settings.states_line_length or limit != Settings.line_length:
         return Layout(limit, unit, is_aligned, not is_by_hand)
-    long = _unbroken_widths(file, limit)
-    if len(long) >= _LONG_LINES_FOR_A_HABIT:
-        return Layout(min(max(long), _WIDEST), unit, is_aligned, False)
-    if is_by_hand and not _unbroken_widths(file, _PEP_8):
+    long = _code_past(file, limit)
+    if sum(map(_could_break, long)) >= _LONG_LINES_FOR_A_HABIT:
+        return Layout(min(max(map(width, long)), _WIDEST), unit, is_aligned, False)
+    if is_by_hand and not _code_past(file, _PEP_8):
         limit = _PEP_8
     return Layout(limit, unit, is_aligned, not is_by_hand)
 
@@ -56,13 +56,14 @@ def _is_broken_by_hand(file: ParsedFile) -> bool:
 
 
 @lru_cache(maxsize=64)
-def _unbroken_widths(file: ParsedFile, limit: int) -> tuple[int, ...]:
-    """Of the lines past a limit that a formatter would have broken at a comma."""
-    if max(map(len, file.lines), default=0) <= limit:
+def _code_past(file: ParsedFile, limit: int) -> tuple[str, ...]:
+    """The lines past a limit, masked, but for those that a comment or a docstring makes long."""
+    if max(map(width, file.lines), default=0) <= limit:
         return ()
-    return tuple(
-        width(line)
-        for line in masked(file.text).split("\n")
-        if width(line) > limit and ", " in line and "(" in line
-        if IN_COMMENT not in line and IN_STRING * _LONG_STRING not in line
-    )
+    long = (line for line in masked(file.text).split("\n") if width(line) > limit)
+    return tuple(line for line in long if IN_COMMENT not in line and STRING_BREAK not in line)
+
+
+def _could_break(line: str) -> bool:
+    """Whether a formatter would have broken it at a comma."""
+    return ", " in line and "(" in line and IN_STRING * _LONG_STRING not in line

@@ -41,6 +41,7 @@ class Block(Edit):
     # It replaces a `def` or `class`, whose blank lines may go from the edges of a block.
     ends_definition: bool = False
     carried: bool = False  # The lines that it deletes go to another file, comments and all.
+    spent: tuple[str, ...] = ()  # comments in its lines that are meant to go
     moved: bool = False  # `code` is the author's, from another file, and stays as it was there.
 
 

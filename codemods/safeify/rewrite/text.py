@@ -163,10 +163,13 @@ def _places(parent: ast.AST) -> dict[ast.stmt, tuple[list[ast.stmt], int]]:
 
 
 def follows_definition(file: ParsedFile, statement: ast.stmt) -> bool:
-    """Whether the statement above it is a `def` or a `class` of the module."""
+    """Whether a `def` or a `class` of the module stands above it, with no comment between."""
     block, index = _place(file, statement)
     kinds = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
-    return block is file.tree.body and index > 0 and isinstance(block[index - 1], kinds)
+    if block is not file.tree.body or not index or not isinstance(block[index - 1], kinds):
+        return False
+    between = file.lines[closing_line(file, block[index - 1]) : first_line(file, statement) - 1]
+    return not any(map(str.strip, between))
 
 
 def starts_line(file: ParsedFile, statement: ast.stmt) -> bool:

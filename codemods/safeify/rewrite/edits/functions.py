@@ -42,12 +42,21 @@ class CopyFunction(Edit):
     drops_result: bool = False  # A lambda's body becomes a plain statement, with no `return`.
     leaves_heading: bool = False  # The comment above a `def` stays where the `def` stood.
     docstring: str = ""  # for a function that has none
+    spent: str = ""  # a comment on its first line that no longer applies, and goes
     old_name: str | None = None  # It is given this `__name__`.
 
 
 @dataclass(frozen=True)
 class ShareFunction(CreateModule):
     """Create a module for one function of the file `source`. `code` is the module's docstring."""
+
+    source: ParsedFile
+    function: CopyFunction
+
+
+@dataclass(frozen=True)
+class AppendFunction(Edit):
+    """End a module with a function of the file `source`."""
 
     source: ParsedFile
     function: CopyFunction
@@ -97,3 +106,9 @@ class KeepImport(Edit):
     """Mark an import whose names are no longer used, so that it stays for what it does."""
 
     statement: ast.Import | ast.ImportFrom
+
+
+@dataclass(frozen=True)
+class DropDefault(Edit):
+    function: Def
+    parameter: str

@@ -18,6 +18,7 @@ class Contents:
     shared: tuple[str, ...]  # lines that bind the globals which `source` sets, under `note`
     note: str
     statements: tuple[ast.stmt, ...]
+    changes: tuple[Edit, ...] = ()  # made in the copy of its one statement
 
 
 @dataclass(frozen=True)

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import ast
+import re
 from typing import Any
 
 import libcst as cst
 
-from safeify.rewrite.concrete import TIGHT_EQUALS, code_of, excerpt, parse_expression
+from safeify.rewrite.concrete import TIGHT_EQUALS, code_of, excerpt, parse_expression, transform
 from safeify.rewrite.editor import FileEditor
 from safeify.rewrite.edits.functions import (
     Annotation,
+    AppendFunction,
     CopyFunction,
     CopyIntoFactory,
     CopyStatement,
     DeclareClass,
+    DropDefault,
     KeepImport,
     NameResult,
     Parameter,
@@ -38,6 +41,7 @@ _NAME_COMMENT = "# Other code may read the name that it had before it moved here
 def _copy_function(edit: CopyFunction, editor: FileEditor) -> None:
     file, node = editor.file, edit.function
     statement, code = file.statement(node), _function_code(edit, editor)
+    editor.spent.update(filter(None, [edit.spent]))
     if edit.below is not None:
         code = reindent(code, "", file.indent(edit.below), docstrings=not edit.exact_docstring)
         editor.insert_below(edit.below, code, blank_before=1, blank_after=1, verbatim=True)
@@ -61,6 +65,14 @@ def _share_function(edit: ShareFunction, editor: FileEditor) -> None:
     editor.add(NewFile(edit.path, 1, f"{edit.code}\n\n\n{code}", verbatim=True, moved=True))
 
 
+@renderer.register
+def _append_function(edit: AppendFunction, editor: FileEditor) -> None:
+    file = editor.file
+    code = _function_code(edit.function, FileEditor(edit.source, editor.settings))
+    code = reindent(code, "", "", unit=indent_unit(file))
+    editor.insert_below(file.tree.body[-1], code, blank_before=2, verbatim=True)
+
+
 def _function_code(edit: CopyFunction, editor: FileEditor) -> str:
     """The new definition, from column 0."""
     if isinstance(edit.function, ast.Lambda):
@@ -76,6 +88,8 @@ def _room(edit: CopyFunction, editor: FileEditor) -> Layout:
 
 def _from_def(edit: CopyFunction, editor: FileEditor) -> str:
     code = excerpt(editor, edit.function, edit.changes, docstrings=not edit.exact_docstring)
+    if edit.spent:
+        code = re.sub(rf":\s*{re.escape(edit.spent)}$", ":", code, count=1, flags=re.MULTILINE)
     module = cst.parse_module(code + "\n")
     if edit.leaves_heading:
         module = module.with_changes(header=())
@@ -121,6 +135,7 @@ def _from_lambda(edit: CopyFunction, node: ast.Lambda, editor: FileEditor) -> st
         return code
     above = file.lines[first_line(file, statement) - 1 : statement.lineno - 1]
     beside = comments_in(file.text[file.end(statement) : file.offset(last_line(statement) + 1)])
+    beside = [comment for comment in beside if comment != edit.spent]
     return "\n".join([*(line.strip() for line in above), *beside, code])
 
 
@@ -235,3 +250,13 @@ def _declare_class(edit: DeclareClass, editor: FileEditor) -> None:
 @renderer.register
 def _keep_import(edit: KeepImport, editor: FileEditor) -> None:
     keep_import(editor, edit.statement)
+
+
+@renderer.register
+def _drop_default(edit: DropDefault, editor: FileEditor) -> None:
+    def change(parameter: cst.Param) -> cst.Param:
+        if parameter.name.value != edit.parameter:
+            return parameter
+        return parameter.with_changes(default=None, equal=cst.MaybeSentinel.DEFAULT)
+
+    transform(editor, edit.function, lambda function: map_parameters(function, change))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import itertools
 import sys
+from collections.abc import Sequence
 
 from safeify.rewrite.concrete import excerpt
 from safeify.rewrite.editor import FileEditor
@@ -13,6 +14,9 @@ from safeify.rewrite.edits.modules import Contents, ExtendModule, MoveOut, Start
 from safeify.rewrite.ranges import Block, NewFile
 from safeify.rewrite.renderers import renderer
 from safeify.rewrite.style import indent_unit
+from safeify.rewrite.text import closing_line, first_line, siblings
+from safeify.sources.notebooks.script import cell_at
+from safeify.sources.parsed import ParsedFile
 
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
@@ -23,7 +27,7 @@ def _start(edit: StartModule, editor: FileEditor) -> None:
     imports = [each for each in contents.imports if isinstance(each, Import)]
     docstring = edit.code.replace("\\", "/").replace('"', "'")
     head = "\n\n".join([f'"""{docstring}"""', *_import_blocks(imports)])
-    body, gap = _body(contents, editor, unit=None)
+    body, gap = _body(contents, editor, unit=indent_unit(contents.source))
     editor.add(NewFile(edit.path, 1, head + "\n" * (gap + 1) + body, verbatim=True, moved=True))
 
 
@@ -47,6 +51,21 @@ def _move_out(edit: MoveOut, editor: FileEditor) -> None:
         editor.insert_above(edit.statements[0], edit.code)
     for statement in edit.statements:
         editor.carry_off(statement)
+        if lines := _comments_between(editor.file, statement, edit.statements):
+            editor.add(Block(edit.path, lines.start, "", replaces=len(lines), carried=True))
+
+
+def _comments_between(file: ParsedFile, statement: ast.stmt, moved: Sequence[ast.stmt]) -> range:
+    """The lines of comments that stand apart between a statement and another that moves."""
+    block = siblings(file, statement)
+    above = block[: block.index(statement)][-1:]
+    if not above or above[0] not in moved:
+        return range(0)
+    if cell_at(file.text, above[0].lineno) != cell_at(file.text, statement.lineno):
+        return range(0)
+    between = range(closing_line(file, above[0]) + 1, first_line(file, statement))
+    written = [number for number in between if file.lines[number - 1].strip()]
+    return range(written[0], written[-1] + 1) if written else range(0)
 
 
 def _body(contents: Contents, editor: FileEditor, unit: str | None) -> tuple[str, int]:
@@ -54,13 +73,19 @@ def _body(contents: Contents, editor: FileEditor, unit: str | None) -> tuple[str
     source = FileEditor(contents.source, editor.settings)
 
     def text(statement: ast.stmt) -> str:
-        return excerpt(source, statement, unit=unit).strip("\n")
+        lines = _comments_between(contents.source, statement, contents.statements)
+        comments = [contents.source.lines[number - 1].strip() for number in lines]
+        code = excerpt(source, statement, contents.changes, unit=unit).strip("\n")
+        return "\n".join([*comments, code])
+
+    def gap(statement: ast.stmt) -> int:
+        return 2 if isinstance(statement, _Definition) else int("\n" in text(statement))
 
     # Each part has the number of blank lines that it wants on either side.
     parts = [(text(each), 1) for each in contents.imports if isinstance(each, ast.stmt)]
     if contents.shared:
         parts.append(("\n".join([f"# {contents.note}", *contents.shared]), 1))
-    parts += [(text(each), 2 * isinstance(each, _Definition)) for each in contents.statements]
+    parts += [(text(each), gap(each)) for each in contents.statements]
     body = parts[0][0]
     for (_, below), (code, above) in itertools.pairwise(parts):
         body += "\n" * (max(below, above) + 1) + code

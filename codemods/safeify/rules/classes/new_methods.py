@@ -51,11 +51,14 @@ class NewMethods:
         return sends_slots and (self._cls.is_frozen or self._is_slotted_attrs)
 
     @property
+    def _is_documented(self) -> bool:
+        methods = [method.node for method in self._cls.own_methods]
+        return 2 * sum(bool(nodes.docstring(each)) for each in methods) > len(methods)
+
+    @property
     def _purpose(self) -> list[str]:
         """A comment, or a docstring where most of the class's methods have one."""
-        methods = [method.node for method in self._cls.own_methods]
-        is_documented = 2 * sum(bool(nodes.docstring(each)) for each in methods) > len(methods)
-        form = '"""{}"""' if is_documented else "# {}"
+        form = '"""{}"""' if self._is_documented else "# {}"
         return [form.format(self._change.purpose)] if self._change.purpose else []
 
     def getstate(self) -> NewMethod:
@@ -117,7 +120,8 @@ class NewMethods:
             install = [f"for name, value in {values}.items():", f"    {setter}(self, name, value)"]
         else:
             install = ["self.__dict__.update(state)"]
-        return NewMethod("__setstate__", (*install, *statements), (("state", state),))
+        purpose = ['"""Restore what `__getstate__` could not send."""'] * self._is_documented
+        return NewMethod("__setstate__", (*purpose, *install, *statements), (("state", state),))
 
     def _inherited_state_type(self) -> str:
         """An override must take all that the inherited `__setstate__` takes."""

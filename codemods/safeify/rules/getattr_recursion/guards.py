@@ -27,7 +27,7 @@ def can_guard(owner: Class) -> bool:
 def guard(owner: Class, names: list[str]) -> Edit:
     """The edit that makes the `__getattr__` of `owner` raise `AttributeError` for some names."""
     test = f'== "{names[0]}"' if len(names) == 1 else f"in {names_tuple(names)}"
-    code = f"if name {test}:\n    raise AttributeError(name)"
+    code = f"{_why(names)}\nif name {test}:\n    raise AttributeError(name)"
     if method := owner.own_method("__getattr__"):
         variables = (("name", nodes.positional_names(method.node)[1]),)
         return ExtendMethod(owner.path, method.node, (code,), variables)
@@ -36,6 +36,14 @@ def guard(owner: Class, names: list[str]) -> Edit:
     body = (code, f"return {nodes.dotted(member.value)}(self, name)")
     new = NewMethod("__getattr__", body, (("name", "str"),), ref("typing.Any"))
     return AddMethods(owner.path, owner.node, (new,), replacing=member)
+
+
+def _why(names: list[str]) -> str:
+    if "__setstate__" in names:
+        return "# Unpickling asks for `__setstate__` before any attribute is set."
+    if all(map(nodes.is_dunder, names)):
+        return "# Pickle and copy look for hooks, which must be this object's own."
+    return "# Unpickling gets here before the attributes are set."
 
 
 def for_wrappers_of(model: Model, cls: Class) -> dict[Class, Edit]:

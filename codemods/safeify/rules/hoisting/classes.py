@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from safeify.analysis.model import Passage
@@ -14,6 +15,7 @@ from safeify.rules.diagnosis import Fix, Refusal, Refused
 from safeify.rules.hoisting import class_checks
 from safeify.rules.hoisting.captures import check_blockers, check_globals
 from safeify.rules.hoisting.class_checks import ADVICE, LocalClass
+from safeify.rules.hoisting.class_module import move_to_module
 from safeify.rules.hoisting.closure import describe, functions_bound_to
 from safeify.rules.hoisting.decorators import tested_decorator
 from safeify.rules.hoisting.defaults import is_constant
@@ -72,9 +74,26 @@ class Classes:
             if not move.doubts or not (rebuilt := self._rebuild(node, local, passage)):
                 return self._hoist(move), move.classes
         except Refused:
-            if not (rebuilt := self._rebuild(node, local, passage)):
+            if not (
+                rebuilt := self._move_out(node, passage) or self._rebuild(node, local, passage)
+            ):
                 raise
         return rebuilt, [node]
+
+    def _move_out(self, node: LocalClass, passage: Passage) -> Fix | None:
+        source = self._source
+        if not isinstance(node, ast.ClassDef) or not (fix := move_to_module(source, node)):
+            return None
+        class_checks.check_no_registration(source, node)
+        return None if any(self._doubts(node, passage)) else fix
+
+    def _doubts(self, node: LocalClass, passage: Passage) -> Iterator[str]:
+        """About making it once, at the top level of a module."""
+        source = self._source
+        yield from class_checks.doubts_of_making_once(source, node)
+        yield from filter(None, [class_checks.stateful_member(source, node)])
+        if isinstance(node, ast.ClassDef):
+            yield from class_checks.doubts_of_renaming(source, node, passage)
 
     def _rebuild(self, node: LocalClass, local: list[Variable], passage: Passage) -> Fix | None:
         if isinstance(node, ast.ClassDef):
@@ -113,12 +132,9 @@ class Classes:
             return
         move.classes.append(node)
         self._check_name(node)
-        move.doubts += class_checks.doubts_of_making_once(source, node)
-        move.doubts += filter(None, [class_checks.stateful_member(source, node)])
         class_checks.check_no_registration(source, node)
         class_checks.check_no_state(source, node)
-        if isinstance(node, ast.ClassDef):
-            move.doubts += class_checks.doubts_of_renaming(source, node, passage)
+        move.doubts += self._doubts(node, passage)
         at_once = set(executed([node]))
         for name, mentions in self._free(node).items():
             if not source.is_local(name):

@@ -58,7 +58,9 @@ def may_be_passed_by_position(
     if max(counts, default=0) + is_method > indexes[0]:
         return True
     # With callers out of sight, only the idiom `name=name` says that none is meant to pass it.
-    is_idiom = all(nodes.is_name(value, arg.arg) for arg, value in late)
+    # So does `other=name`, where a parameter hides the name.
+    own = nodes.parameter_names(node)
+    is_idiom = all(isinstance(value, ast.Name) and value.id in own for _, value in late)
     return not uses.complete and not is_idiom
 
 

@@ -26,11 +26,13 @@ def equivalent(source: Source, closure: Closure) -> tuple[str, list[Edit]] | Non
     node = closure.node
     if not isinstance(node, ast.Lambda) or closure.traits != Traits() or closure.imports:
         return None
+    if source.is_python_2:  # Its pickle takes neither a getter nor a method.
+        return None
     own = all_parameters(node)
     if own != node.args.args or node.args.defaults or comments_in(source.parsed.source(node)):
         return None
     parts = _as_partial(source, closure, node.body) if isinstance(node.body, ast.Call) else []
-    callee, *bound = parts or [_as_getter(source, node)]
+    callee, *bound = parts or _as_look_up(source, closure) or [_as_getter(source, closure, node)]
     if not callee or _is_called_otherwise(source, node):
         return None
     is_positional = isinstance(node.body, ast.Call) and len(node.body.args) - len(own) == len(bound)
@@ -38,12 +40,35 @@ def equivalent(source: Source, closure: Closure) -> tuple[str, list[Edit]] | Non
     if is_joinable and (joined := join_arguments(source, node, bound)):
         edits = [ReplaceExpression(source.path, node, callee), *joined]
         return f"Send `{callee}` itself, with its arguments.", edits
-    code = f"{ref('functools.partial')}({', '.join(parts)})" if bound else callee
+    code = f"{ref('functools.partial')}({', '.join([callee, *bound])})" if bound else callee
     shown = readable(code).removeprefix("builtins.")
     return f"Use `{shown}`, which does the same.", [ReplaceExpression(source.path, node, code)]
 
 
-def _as_getter(source: Source, node: ast.Lambda) -> str:
+def _as_look_up(source: Source, closure: Closure) -> list[str]:
+    """For `lambda key: table[key]`: the table's own method, or `getitem` and the table."""
+    match closure.node:
+        case ast.Lambda(ast.arguments(args=[own]), ast.Subscript(ast.Name() as table, key)):
+            is_captured = source.scopes.variable(table) in closure.values
+            if not (_is_named(key, own) and is_captured and _is_fixed(source, closure, table)):
+                return []
+        case _:
+            return []
+    held = source.resolve(table)
+    if held.instances or held.classes:
+        return []  # In a function, the look-up shows that workers run the project's own code.
+    tests = {(ast.unparse(test), holds) for test, holds in source.flow.conditions(closure.node)}
+    wanted = {(f"{table.id} is not None", True), (f"{table.id} is None", False), (table.id, True)}
+    value = source.file.only_value(source.scopes.variable(table))
+    is_there = tests & wanted or isinstance(
+        value, ast.Dict | ast.DictComp | ast.List | ast.ListComp
+    )
+    if is_there:
+        return [f"{table.id}.__getitem__"]
+    return [ref("operator.getitem"), table.id]
+
+
+def _as_getter(source: Source, closure: Closure, node: ast.Lambda) -> str:
     """A builtin type, `itemgetter` or `attrgetter`, or else an empty string."""
     own, body = node.args.args, node.body
     if not own and (name := _EMPTY.get(ast.unparse(body))) and _is_factory(source, node):
@@ -54,7 +79,9 @@ def _as_getter(source: Source, node: ast.Lambda) -> str:
         return ""
     if isinstance(body, ast.Attribute):
         return "" if body.attr.startswith("__") else f'{ref("operator.attrgetter")}("{body.attr}")'
-    is_fixed = _is_literal(body.slice)
+    index = body.slice
+    is_captured = isinstance(index, ast.Name) and source.scopes.variable(index) in closure.values
+    is_fixed = _is_literal(index) or (is_captured and _is_fixed(source, closure, index))
     return f"{ref('operator.itemgetter')}({source.parsed.source(body.slice)})" if is_fixed else ""
 
 

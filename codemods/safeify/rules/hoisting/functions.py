@@ -5,7 +5,8 @@ from __future__ import annotations
 import ast
 import builtins
 import dataclasses
-from collections import defaultdict
+from collections import Counter, defaultdict
+from functools import cached_property, lru_cache
 
 from safeify.analysis.model import Passage
 from safeify.rewrite.edits import Edit
@@ -13,12 +14,14 @@ from safeify.rewrite.edits.functions import CopyFunction
 from safeify.rewrite.edits.helpers import DefineHelper
 from safeify.rewrite.text import comments_in, has_comments
 from safeify.rules.diagnosis import Fix, Refusal, Refused
+from safeify.rules.helpers import COPIES_TO_SHARE
 from safeify.rules.hoisting import sharing
 from safeify.rules.hoisting.binding import Binder
 from safeify.rules.hoisting.captures import check_captures
 from safeify.rules.hoisting.closure import Closure, describe
 from safeify.rules.hoisting.decorators import check_wrapper, may_wrap_methods
 from safeify.rules.hoisting.equivalents import equivalent
+from safeify.rules.hoisting.families import Families
 from safeify.rules.hoisting.lost_writes import check_lost_writes
 from safeify.rules.hoisting.methods import method_claims
 from safeify.rules.hoisting.moving import Mover, is_def_in_disguise
@@ -33,7 +36,10 @@ from safeify.rules.hoisting.timing import Problem
 from safeify.rules.hoisting.traits import Need
 from safeify.semantic.nodes import Def, Function, calls_in, defaults, is_literal, line_of, start
 from safeify.semantic.scopes import Scope, Variable
+from safeify.sources.entry_points import is_notebook
 from safeify.wording import listed_names
+
+_code_of = lru_cache(maxsize=4096)(ast.dump)
 
 
 class Functions:
@@ -66,6 +72,11 @@ class Functions:
             except Refused as refused:
                 found.update(dict.fromkeys(sent, refused.refusal))
         return {node: self._refused.get(node) or found[node] for node in wanted}
+
+    @cached_property
+    def _families(self) -> Families:
+        sent = (each for node, each in self._closures.items() if node not in self._refused)
+        return Families(self._source, self._names, list(sent))
 
     def _describe(self, node: Function, passage: Passage) -> None:
         if node in self._passages:
@@ -243,7 +254,7 @@ class Functions:
         twin = self._twin_key(members)
         is_twin = twin in self._twins
         for member in members:
-            member.name = self._twins[twin][0] if is_twin else self._name(member)
+            member.name = self._twins[twin][0] if is_twin else self._name(member, bool(twin))
         binder = Binder(source, self._names, members)
         edits = list(binder.definitions)
         for member in members:
@@ -281,7 +292,7 @@ class Functions:
             member.name = variable.name
             mover = Mover(source, Binder(source, self._names, []), member)
             return f"Write it as `def {variable.name}`.", mover.edits(None)
-        return equivalent(source, member.closure)
+        return equivalent(source, member.closure) or self._families.join(node)
 
     def _twin_key(self, members: list[Member]) -> str:
         """What lambdas that can share one function have in common. Empty if it cannot share."""
@@ -312,15 +323,15 @@ class Functions:
             f"{home}|{role_of(source, node)} {captures} {typed} {reads} {imports} {ast.dump(node)}"
         )
 
-    def _name(self, member: Member) -> str:
+    def _name(self, member: Member, may_share: bool) -> str:
         if member.holder:
             return self._names.for_method(member.holder.owner, member.node)
         key = member.node, member.uses is None
         if key not in self._names.chosen:
-            self._names.chosen[key] = self._choose_name(member)
+            self._names.chosen[key] = self._choose_name(member, may_share)
         return self._names.chosen[key]
 
-    def _choose_name(self, member: Member) -> str:
+    def _choose_name(self, member: Member, may_share: bool) -> str:
         node, variable = member.node, member.closure.variable
         if isinstance(node, Def) and not member.captures:
             is_named = member.closure.by_name or member.closure.traits.reads_name
@@ -331,7 +342,22 @@ class Functions:
             ):
                 return self._names.keep(node.name)
         leaving = variable if member.uses is not None else None
-        return self._names.new(self._names.candidates(node), leaving)
+        source, wanted = self._source, self._names.candidates(node)
+        is_shared = may_share and _stands_alone(source, member) and _is_widespread(source, node)
+        # It will be imported from another module.
+        if is_shared or is_notebook(source.path) or source.path.endswith("__main__.py"):
+            wanted = [*self._names.public(wanted), *wanted]
+        return self._names.new(wanted, leaving)
+
+
+def _is_widespread(source: Source, node: Function) -> bool:
+    """Whether so many files send this very lambda that they will share one function."""
+    project, code = source.project, _code_of(node)
+    sent = (each.definition for each in project.crossings.definitions)
+    lambdas = (each for each in sent if each.kind == "lambda")
+    paths = {each.place.path for each in lambdas if _code_of(project.node(each)) == code}
+    packages = Counter(project.module_name(path).partition(".")[0] for path in paths)
+    return packages[project.module_name(source.path).partition(".")[0]] >= COPIES_TO_SHARE
 
 
 def _stands_alone(source: Source, member: Member) -> bool:
@@ -353,7 +379,7 @@ def _as_helper(edit: Edit, twin_key: str) -> Edit:
     if not isinstance(edit, CopyFunction) or edit.above is None:
         return edit
     text = twin_key.partition("|")[2]
-    return DefineHelper(edit.path, edit.name, text, edit.above, edit.name, edit)
+    return DefineHelper(edit.path, edit.name, text, edit.above, f"_{edit.name.lstrip('_')}", edit)
 
 
 def _doubt(members: list[Member]) -> str | None:

@@ -14,7 +14,7 @@ from safeify.semantic.references import Global
 from safeify.semantic.scopes import Variable
 
 # With these, an instance or its copy may not find a method by name, or may notice a new one.
-_HOOKS = ("__getattribute__", "__init_subclass__", "__reduce__", "__reduce_ex__")
+_HOOKS = ("__getattribute__", "__reduce__", "__reduce_ex__")
 _LISTS_MEMBERS = ("dir", "getmembers")
 
 
@@ -26,7 +26,7 @@ def holder_of(source: Source, closure: Closure) -> Method | None:
         return None
     cls, receiver = method.owner, receiver_of(method)
     is_plain = closure.traits == Traits() and not getattr(node, "decorator_list", None)
-    if not is_plain or closure.late_defaults or closure.helpers:
+    if not is_plain or closure.late_defaults or closure.helpers or source.is_python_2:
         return None
     if receiver not in closure.values or receiver.name != "self" or not receiver.only_binding:
         return None
@@ -89,6 +89,8 @@ def _takes_new_method(source: Source, cls: Class) -> bool:
     for each in cls.relatives:
         if private_names_of_bases(each) is None or each.has(*_HOOKS):
             return False
+        if "__init_subclass__" in each.names and not _only_registers(each):
+            return False
         metaclasses = {nodes.last_name(keyword.value) for keyword in each.node.keywords}
         if metaclasses - {"ABCMeta"} or len(each.node.decorator_list) > bool(each.generator):
             return False
@@ -96,6 +98,19 @@ def _takes_new_method(source: Source, cls: Class) -> bool:
         if any(nodes.called_name(node) in _LISTS_MEMBERS for node in named):
             return False
     return True
+
+
+def _only_registers(cls: Class) -> bool:
+    """Whether its `__init_subclass__` does no more than put each new class in a table."""
+    hook = cls.own_method("__init_subclass__")
+    for statement in nodes.code_of(hook.node) if hook else ():
+        match statement:
+            case ast.Assign([ast.Subscript(_, key)], ast.Name()) if not nodes.calls_in(key):
+                continue
+            case ast.Expr(call) if nodes.calls_inherited(call, "__init_subclass__"):
+                continue
+        return False
+    return hook is not None
 
 
 def _is_lent(source: Source, method: Method) -> bool:

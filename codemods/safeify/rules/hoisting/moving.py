@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ast
+import builtins
+import keyword
 import re
 from collections.abc import Iterator
 
@@ -20,7 +22,7 @@ from safeify.rewrite.edits.functions import (
     NameResult,
     Parameter,
 )
-from safeify.rewrite.text import first_line, is_echoed, shares_line
+from safeify.rewrite.text import comments_in, first_line, is_echoed, shares_line
 from safeify.rules.diagnosis import Refused
 from safeify.rules.hoisting import signature
 from safeify.rules.hoisting.binding import Binder
@@ -32,10 +34,20 @@ from safeify.rules.hoisting.source import Source
 from safeify.rules.hoisting.tasks import is_result_ignored
 from safeify.rules.hoisting.traits import Traits
 from safeify.semantic.classes import Method
-from safeify.semantic.nodes import Def, body_of, docstring, last_name, own_nodes, positional
+from safeify.semantic.nodes import (
+    Def,
+    all_parameters,
+    body_of,
+    docstring,
+    last_name,
+    own_nodes,
+    positional,
+    returned,
+)
 from safeify.semantic.scopes import Variable
 
 _FUNCTIONS_FOR_A_HABIT = 3
+_NOQA = re.compile(r"#\s*(?i:noqa)(?::\s*(\w+))?")
 _LAUNCH = re.compile(
     r"#\W*(we |now )?(create|launch|start|spawn|fork)\b.*\b(sub)?(process|worker|pool)", re.I
 )
@@ -99,6 +111,7 @@ class Mover:
             drops_result=drops_result,
             leaves_heading=isinstance(node, Def) and _heads_a_launch(source, node),
             docstring=self._docstring() if above else "",
+            spent=_spent_pragma(source, member) if is_gone or isinstance(node, Def) else "",
             old_name=member.old_name if member.is_function else None,
         )
         return [copy, *deletions]
@@ -106,7 +119,13 @@ class Mover:
     def _docstring(self) -> str:
         """One for a `def` that lacks it, in a file where every function and method has one."""
         source, node = self._source, self._member.node
-        if not isinstance(node, Def) or docstring(node) or self._closure.traits != Traits():
+        if docstring(node) or self._closure.traits != Traits():
+            return ""
+        result = returned(node)[0] if len(body_of(node)) == 1 and returned(node) else None
+        given = [self._spellings[n] for n in self._member.captures if result in n.loads]
+        if given and not all_parameters(node):  # It would look like an idle identity function.
+            return f"Return `{given[0]}`. Unlike a closure, a partial of this pickles."
+        if not isinstance(node, Def):
             return ""
         top = source.file.tree.body
         members = (each for cls in top if isinstance(cls, ast.ClassDef) for each in cls.body)
@@ -189,15 +208,25 @@ class Mover:
                     )
                 spellings[name] = self._unused(f"_{name.name.lstrip('_')}")
             else:
-                spellings[name] = name.name
+                spellings[name] = name.name if is_fixed else self._in_lower_case(name.name)
         return spellings
 
-    def _is_passed(self, keyword: str) -> bool:
+    def _in_lower_case(self, name: str) -> str:
+        """A constant's name does not suit a parameter."""
+        word = name.lower()
+        taken = {*self._taken, *(other.name for other in self._member.captures), *dir(builtins)}
+        is_free = word not in taken and not keyword.iskeyword(word) and not self._is_exposed()
+        if not (name.isupper() and len(name) > 2 and is_free):
+            return name
+        self._taken.add(word)
+        return word
+
+    def _is_passed(self, word: str) -> bool:
         """Whether some call may give the function a keyword."""
         uses = self._source.uses(self._member.node, parts=False)
         calls = (use.call for use in uses if use.call and use.kind != "pass")
         return any(
-            given.arg in (keyword, "kwargs", "kwds", None) for c in calls for given in c.keywords
+            given.arg in (word, "kwargs", "kwds", None) for c in calls for given in c.keywords
         )
 
     def _unused(self, name: str) -> str:
@@ -246,6 +275,19 @@ class Mover:
             if all(source.flow.contains(closure.node, load) for load in name.loads):
                 edits.append(DeleteStatement(source.path, source.file.statement(value)))
         return repeated, [*edits, *kept]
+
+
+def _spent_pragma(source: Source, member: Member) -> str:
+    """A `noqa` that excused assigning a lambda, or defining a name again, as the hoist ends."""
+    node, variable = member.node, member.closure.variable
+    line = source.parsed.lines[node.lineno - 1]
+    comment = next(iter(comments_in(line)), "")
+    if not variable or not (match := _NOQA.fullmatch(comment)):
+        return ""
+    if isinstance(node, ast.Lambda):
+        return comment if match[1] == "E731" else ""
+    is_excused = not variable.only_binding and match[1] in (None, "F811")
+    return comment if is_excused and line.removesuffix(comment).rstrip().endswith(":") else ""
 
 
 def _heads_a_launch(source: Source, node: Def) -> bool:

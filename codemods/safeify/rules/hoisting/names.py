@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ast
+import builtins
+import keyword
 from collections import defaultdict
 from functools import cached_property
 
@@ -61,6 +63,12 @@ class Names:
             elif not self._is_taken(name) and name not in identifiers(source.parsed):
                 return self.keep(source.context.free_name(source.path, name))
         return self.keep(source.context.free_name(source.path, wanted[0]))
+
+    def public(self, names: list[str]) -> list[str]:
+        """Those of some names that can do without their underscore."""
+        bare = (name.lstrip("_") for name in names)
+        usable = (n for n in bare if n.isidentifier() and not keyword.iskeyword(n))
+        return [n for n in usable if not (hasattr(builtins, n) or self._is_star_imported(n))]
 
     def candidates(self, node: Function) -> list[str]:
         return candidates(self._source, node, self._rivals)

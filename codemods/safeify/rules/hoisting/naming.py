@@ -120,7 +120,8 @@ def _for_lambda(source: Source, node: ast.Lambda, owners: list[str], rivals: Riv
     own_details = [word for word in details if near[word] <= 1]
     if not role:
         noun = _noun(source, node)
-        names = [*by_branch, action, *(f"{action}_{word}" for word in own_details[:1] if action)]
+        detailed = [f"{action}_{word}" for word in own_details[:1] if action]
+        names = [*by_branch, *([*detailed, action] if len(action) < 4 else [action, *detailed])]
         if noun == "task" and _is_telling(result := _result_name(source, node)):
             names.append(f"compute_{result}")
         names += [f"{owner}_{action or noun}" for owner in owners]
@@ -142,7 +143,7 @@ def _for_lambda(source: Source, node: ast.Lambda, owners: list[str], rivals: Riv
 
 
 def _only_passes_on(node: ast.Lambda) -> bool:
-    """As `lambda x, bits: x` and `lambda **kwargs: kwargs` do."""
+    """As `lambda **kwargs: kwargs` does."""
     return isinstance(node.body, ast.Name) and node.body.id in parameter_names(node)[:1]
 
 
@@ -350,7 +351,7 @@ def _action(node: ast.Lambda) -> str:
             break
         body = inner  # In `x.view(3, -1).t()`, it is `view` that says something.
     if isinstance(body, ast.Name):
-        return "identity" if own == [body.id] else f"get_{snake_case(body.id)}"
+        return "identity" if own[:1] == [body.id] else f"get_{snake_case(body.id)}"
     if isinstance(body, ast.Constant):
         if isinstance(body.value, bool):
             return f"always_{body.value}".lower()
@@ -384,8 +385,9 @@ def _action(node: ast.Lambda) -> str:
             return "square"
         operator = body.ops[0] if isinstance(body, ast.Compare) else body.op
         word, other = _WORDS.get(type(operator), ""), snake_case(last_name(parts[-1]))
-        if isinstance(parts[-1], ast.Constant) and isinstance(parts[-1].value, int):
-            return f"{word}_{parts[-1].value}" if word.endswith(("_by", "modulo")) else word
+        number = getattr(parts[-1], "value", None)
+        if isinstance(number, int) or (isinstance(number, float) and number.is_integer()):
+            return f"{word}_{int(number)}" if word.endswith(("_by", "modulo")) else word
         is_named = word and _is_telling(other) and other not in own
         return f"{word}_{other}" if is_named else word.removesuffix("_by")
     return ""

@@ -24,15 +24,19 @@ class _Extra:
 
     adjective: str
     does: str
+    briefly: str  # for a list of several
     body: str = ""
     typed_body: str = ""
 
 
-_LAMBDA = _Extra("Lambda", "has a lambda's `__name__`", *['__name__ = "<lambda>"'] * 2)
-_NAMED = _Extra("Named", "keeps attributes such as `__name__` when multiprocessing pickles it")
+_LAMBDA = _Extra(
+    "Lambda", "has a lambda's `__name__`", "has a name", *['__name__ = "<lambda>"'] * 2
+)
+_NAMED = _Extra("Named", "keeps attributes such as `__name__` when multiprocessing pickles it", "")
 _BINDS = _Extra(
     "Method",
     "binds as a method, like a function",
+    "binds as a method",
     "def __get__(self, instance, owner=None):\n"
     f"    return self if instance is None else {PARTIAL}(self, instance)",
     f"def __get__(self, instance: object, owner: object = None) -> {_ANY}:\n"
@@ -41,6 +45,7 @@ _BINDS = _Extra(
 _SHARED = _Extra(
     "Shared",
     "deep copies share, as they share a function",
+    "is shared by deep copies",
     "def __deepcopy__(self, memo):\n    return self",
     "def __deepcopy__(self, memo: object) -> object:\n    return self",
 )
@@ -54,6 +59,8 @@ def partial_class(
     if not extras:
         return PARTIAL, []
     summary = f"A partial that {' and '.join(extra.does for extra in extras)}."
+    if len(extras) > 1:
+        summary = f"A partial that {' and '.join(extra.briefly for extra in extras)}."
     wanted = f"_{''.join(extra.adjective for extra in extras)}Partial"
     owner = source.owner(first)
     if name := names.helper_in_scope(wanted, summary, owner):

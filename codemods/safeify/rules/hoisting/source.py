@@ -8,6 +8,7 @@ from functools import cache, cached_property
 
 from safeify.analysis.found import Found
 from safeify.analysis.model import Definition, SentDefinition, WorkerEntry
+from safeify.catalog.conventions import built_in
 from safeify.catalog.entries import Boundary
 from safeify.rewrite.annotations import oldest_python
 from safeify.rules.context import Context
@@ -58,6 +59,13 @@ class Source:
     def python(self) -> tuple[int, int]:
         """The oldest version that the file must run on."""
         return oldest_python(self.parsed, self.context.settings.oldest_python)
+
+    @cached_property
+    def is_python_2(self) -> bool:
+        """Whether it always imports a module that only Python 2 has."""
+        imports = (each for each in self.top_level if isinstance(each, ast.Import | ast.ImportFrom))
+        modules = {getattr(each, "module", alias.name) for each in imports for alias in each.names}
+        return not modules.isdisjoint(built_in("python-2-module"))
 
     def claim(self, node: ast.AST) -> str:
         return f"hoist {self.path}:{nodes.start(node)}"

@@ -6,7 +6,7 @@ import ast
 
 from safeify.analysis.model import Definition, SentDefinition
 from safeify.rewrite.annotations import is_annotated
-from safeify.rewrite.edits import InsertAfter, ref
+from safeify.rewrite.edits import DropDecorator, InsertAfter, Rename, ref
 from safeify.rules.context import Context
 from safeify.rules.diagnosis import Fix, Refusal
 from safeify.rules.hoisting.decorators import (
@@ -16,9 +16,11 @@ from safeify.rules.hoisting.decorators import (
     wrapped_function,
 )
 from safeify.rules.hoisting.source import Source
+from safeify.rules.hoisting.traits import NAMES
 from safeify.semantic import nodes
 
 _STEP = ".__wrapped__"
+_BY_HAND = "# Not written as a decorator: pickle must find the function under its own name."
 _COMMENT = "# Let pickle find the undecorated function, which is sent to another process."
 
 
@@ -47,7 +49,9 @@ def find_through_wrapper(source: Source, definition: Definition) -> Fix | Refusa
                 "leave the function undecorated, and bind the wrapper to another name",
             )
         if bare := next((each for each in wrappers if not has_wraps(each)), None):
-            return add_wraps(home, bare, name)
+            is_nameless = not any(map(has_wraps, wrappers))
+            by_hand = _decorate_by_hand(source, function) if is_nameless else None
+            return by_hand or add_wraps(home, bare, name)
         if home.path in source.project.files_using("__qualname__"):
             doubt = f"{home.path} may read its `__qualname__`, which would change"
     depth = len(function.decorator_list)
@@ -57,6 +61,25 @@ def find_through_wrapper(source: Source, definition: Definition) -> Fix | Refusa
     gap = 2 if source.file.parent(function) is source.file.tree else 1
     edit = InsertAfter(source.path, function, code, blank_before=gap)
     return Fix(f"Have pickle look for it as `{name}{_STEP * depth}`.", (edit,), doubt=doubt)
+
+
+def _decorate_by_hand(source: Source, function: nodes.Def) -> Fix | None:
+    """The function takes a name of its own, if nothing reads that. A test keeps its decorator."""
+    [decorator, *others], path, name = function.decorator_list, source.path, function.name
+    if others or function not in source.top_level or source.project.is_test(path):
+        return None
+    uses = source.uses(function, parts=False)
+    keys = {key for use in uses for key in use.keys}
+    if not uses.complete or keys & {*NAMES, None} or any(use.kind == "inspect" for use in uses):
+        return None
+    hidden = source.context.free_name(path, f"_{name.lstrip('_')}")
+    code = f"{_BY_HAND}\n{name} = {source.parsed.source(decorator)}({hidden})"
+    edits = (
+        DropDecorator(path, decorator),
+        Rename(path, function, hidden),
+        InsertAfter(path, function, code, blank_before=2),
+    )
+    return Fix(f"Call it `{hidden}`, and bind `{name}` to the wrapper.", edits)
 
 
 def _wrappers_made_by(source: Source, decorator: ast.expr) -> tuple[Source, list[nodes.Def]]:

@@ -73,7 +73,7 @@ def find_destination(model: Model, file: File, reserved: set[str]) -> Destinatio
     project, folder = model.project, posixpath.dirname(file.path)
     names = _names(file.path)
     first = next(names)
-    packages = _packages(model, file)
+    packages = packages_for(model, file)
     _check_not_written(model, file, first)
     for path in project.imports(file.path):
         if posixpath.dirname(path) == folder:
@@ -134,7 +134,7 @@ def _check_not_written(model: Model, file: File, name: str) -> None:
             )
 
 
-def _packages(model: Model, file: File) -> tuple[str, ...]:
+def packages_for(model: Model, file: File) -> tuple[str, ...]:
     """Import as the file imports its other neighbours, which shows how it is started."""
     if is_notebook(file.path):
         return ("",)

@@ -13,6 +13,7 @@ from functools import cached_property
 from safeify.rewrite.annotations import is_fully_annotated
 from safeify.rewrite.edits import Edit, Import, InsertAfter, InsertBefore
 from safeify.rewrite.edits.modules import Contents, ExtendModule, MoveOut, StartModule
+from safeify.rewrite.text import first_line
 from safeify.rules.diagnosis import Fix, Refused
 from safeify.rules.not_importable.destination import Destination
 from safeify.rules.not_importable.doubts import doubts
@@ -37,7 +38,7 @@ def plan_move(workers: Workers, file: File, roots: list[ast.stmt], destination: 
             "the code that would move has a magic or a shell line, which a module cannot run",
             "write that line in plain Python, and run again",
         )
-    plan = _Plan(selection, destination)
+    plan = _Plan(selection, destination, workers)
     edits = (*plan.module_edits(), *plan.sharing_edits(), *plan.imports_back())
     doubt = next(doubts(selection, workers, plan.first_import()), None)
     return Fix(plan.summary(), edits, frozenset([destination.path]), doubt)
@@ -48,7 +49,8 @@ def _lines(file: File, statement: ast.stmt) -> str:
 
 
 class _Plan:
-    def __init__(self, selection: Selection, destination: Destination) -> None:
+    def __init__(self, selection: Selection, destination: Destination, workers: Workers) -> None:
+        self._workers = workers
         self._selection, self._destination = selection, destination
         self._file = file = selection.file
         self._is_notebook = is_notebook(file.path)
@@ -153,8 +155,8 @@ class _Plan:
         for run in runs:
             variables = [v for statement in run for v in selection.names_bound_by(statement)]
             wanted = list(filter(self._is_still_wanted, variables))
-            names = [variable.name for variable in wanted]
-            if self._imports_at_the_top or not names:
+            names = sorted(variable.name for variable in wanted)
+            if self._imports_at_the_top or not names or self._is_mid_cell(run):
                 yield from (Import(file.path, destination.dotted, name) for name in names)
                 yield MoveOut(file.path, tuple(run), "")
             else:
@@ -163,6 +165,21 @@ class _Plan:
                 )
                 code = destination.import_of(names) + "  # noqa: F401" * is_for_others
                 yield MoveOut(file.path, tuple(run), code)
+
+    def _is_mid_cell(self, run: list[ast.stmt]) -> bool:
+        """Whether an import in its place would interrupt a cell, and can join the first ones."""
+        file, selection, body = self._file, self._selection, self._file.tree.body
+        first = next((each for each in body if isinstance(each, ast.Import | ast.ImportFrom)), None)
+        if not (self._is_notebook and first) or selection.shared or run[-1] not in body[:-1]:
+            return False
+        text, above = file.parsed.text, first_line(file.parsed, run[0]) - 1
+        cell = cell_at(text, run[0].lineno)
+        is_followed = self._are_adjacent(run[-1], body[body.index(run[-1]) + 1])
+        before = [n for n in range(1, above + 1) if file.parsed.lines[n - 1].strip()][-1:]
+        is_preceded = any(cell_at(text, n - 1) == cell for n in before)
+        is_later = nodes.start(first) < nodes.start(run[0])
+        is_between = is_followed and is_preceded and is_later
+        return is_between and not any(doubts(selection, self._workers, first))
 
     def _are_adjacent(self, upper: ast.stmt, lower: ast.stmt) -> bool:
         block = self._file.flow.block(upper)

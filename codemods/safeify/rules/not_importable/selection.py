@@ -8,6 +8,7 @@ from collections.abc import Iterable
 
 from safeify.catalog.effects import Does
 from safeify.rules.diagnosis import Refused
+from safeify.rules.startup.repeats import obstacle_in
 from safeify.semantic import nodes
 from safeify.semantic.files import File
 from safeify.semantic.model import Model
@@ -116,10 +117,14 @@ class Selection:
             # A default, a base or a decorator cannot wait for the value to be set.
             is_plain = all(self.is_repeatable(p) for p in parts if isinstance(p, ast.Call))
         else:
-            computes = ast.Call | ast.Subscript | ast.Await | nodes.Comprehension
+            computes = ast.Subscript | ast.Await | nodes.Comprehension
             is_plain = not any(isinstance(part, computes) for part in parts) and all(
                 file.resolve(part).library for part in parts if isinstance(part, ast.Attribute)
             )
+            # An object that is made from literals, and that only the moved code knows.
+            calls = [part for part in parts if isinstance(part, ast.Call)]
+            is_plain &= not (calls and any(map(self.is_read_outside, variables)))
+            is_plain &= all(map(self._constructs, calls))
         reads = (file.variable(p) for p in parts if isinstance(p, ast.Name))
         return (
             is_plain
@@ -132,6 +137,13 @@ class Selection:
             )
             and not any(map(self._is_changed_outside, variables))
         )
+
+    def _constructs(self, call: ast.Call) -> bool:
+        """Whether it makes an object of a library's class, and the same one in any process."""
+        effects = self.model.effects(self.file.site(call))
+        is_class = effects.word[:1].isupper() and not (effects.is_own or effects.callee.classes)
+        is_plain = not effects.handles and obstacle_in(effects) is None
+        return is_class and is_plain and self.is_repeatable(call)
 
     def _is_changed_outside(self, variable: Variable) -> bool:
         name = Global(self.file.path, variable.name)

@@ -223,14 +223,16 @@ def _inherited_cases(model: Model, sent_classes: list[SentClass]) -> Iterator[_C
         diagnosis = Diagnosis(
             wording.RULE, home.path, line, line, symbol, problem, error, sent[home], refusal
         )
-        yield _Case(home, name, carriers, diagnosis, _inherited_plan(name, stand_in))
+        yield _Case(home, name, carriers, diagnosis, _inherited_plan(base, name, stand_in))
 
 
-def _inherited_plan(name: str, stand_in: str) -> Plan | None:
+def _inherited_plan(base: str, name: str, stand_in: str) -> Plan | None:
     if not stand_in:
         return None
     if nodes.is_literal(ast.parse(stand_in, mode="eval").body):
-        summary, change = "Leave it out in `__getstate__`.", StateChange(reset={name: stand_in})
+        reason = f"Leave out `{base.rpartition('.')[2]}` internals that cannot be pickled."
+        summary = "Leave it out in `__getstate__`."
+        change = StateChange(reset={name: stand_in}, reason=reason)
     else:
         summary = "Leave it out in `__getstate__`, and make a new one in `__setstate__`."
         change = StateChange(rebuild={name: f"{ref(stand_in)}()"})

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from dataclasses import replace
 
 from safeify.rewrite.annotations import is_annotated
 from safeify.rewrite.edits import ref
@@ -18,6 +19,7 @@ from safeify.semantic import nodes
 from safeify.semantic.attributes import AttributeAccess, accesses_in
 from safeify.semantic.references import Global
 
+_USUAL_STREAMS = ("sys.stdout", "sys.stderr")
 _GIVE_NUMBERS = ("float", "int", "len", "max", "min", "sum")
 
 
@@ -97,6 +99,11 @@ def plan_standard_stream(hazard: Hazard, readers: Readers, rebuilder: Rebuilder)
     streams = [name for name in hazard.entry.call if name in seen]
     if not streams:
         raise Refused("it is not clear which stream it is", advice_for(hazard.entry))
+    is_chosen = any(
+        value.store.field_of or nodes.dotted(value.node) not in streams for value in hazard.values
+    )
+    if is_chosen and not set(streams).isdisjoint(_USUAL_STREAMS):  # A caller may pass the other.
+        streams = list(dict.fromkeys([*_USUAL_STREAMS, *streams]))
     # To a type checker, the attribute can equal no string.
     is_typed = is_annotated(hazard.home.node) or is_annotated(hazard.home.file.tree)
     arrived = f'getattr(self, "{hazard.name}", None)' if is_typed else hazard.code_or_none
@@ -112,7 +119,8 @@ def plan_standard_stream(hazard: Hazard, readers: Readers, rebuilder: Rebuilder)
         ).change
         for name in streams
     )
-    return Plan(summary, StateChange.merge(changes))
+    reason = "A stream cannot be pickled: send its name, and use the worker's own."
+    return Plan(summary, replace(StateChange.merge(changes), reason=reason))
 
 
 def plan_counter(hazard: Hazard, readers: Readers, rebuilder: Rebuilder) -> Plan:
@@ -186,7 +194,6 @@ def plan_index(hazard: Hazard, readers: Readers, rebuilder: Rebuilder) -> Plan |
     index, key = hazard.code, f"_{hazard.name.strip('_')}_entries"
     box = f"hit.bbox if {index}.interleaved else hit.bounds"
     adjust = (
-        "# An index in memory is pickled without its entries.\n"
         f"if {index}.bounds[0] <= {index}.bounds[-1]:\n"
         f"    hits = {index}.intersection({index}.bounds, objects=True)\n"
         f'    state["{key}"] = [(hit.id, {box}, hit.object) for hit in hits]'
@@ -194,7 +201,9 @@ def plan_index(hazard: Hazard, readers: Readers, rebuilder: Rebuilder) -> Plan |
     restore = f'for entry in self.__dict__.pop("{key}", ()):\n    {index}.insert(*entry)'
     summary = "Send its entries in `__getstate__`, and insert them again in `__setstate__`."
     # A shallow copy shares the index, and would insert each entry a second time.
-    return Plan(summary, StateChange(adjust=(adjust,), restore=(restore,))).keeping_copies()
+    reason = "Send the entries too: an index in memory is pickled without them."
+    change = StateChange(adjust=(adjust,), restore=(restore,), reason=reason)
+    return Plan(summary, change).keeping_copies()
 
 
 def _is_in_memory(node: ast.AST) -> bool:

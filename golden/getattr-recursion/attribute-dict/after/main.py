@@ -5,6 +5,7 @@ class Options(dict):
     __delattr__ = dict.__delitem__
 
     def __getattr__(self, name):
+        # Unpickling asks for `__setstate__` before any attribute is set.
         if name in ("__getstate__", "__setstate__"):
             raise AttributeError(name)
         return dict.get(self, name)

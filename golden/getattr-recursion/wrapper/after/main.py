@@ -7,6 +7,7 @@ class Labelled:
         self.label = label
 
     def __getattr__(self, name):
+        # Unpickling asks for `__setstate__` before any attribute is set.
         if name in ("__getstate__", "__setstate__"):
             raise AttributeError(name)
         return getattr(self.value, name)

@@ -1,5 +1,5 @@
-"""Helpers that let objects be sent to worker processes."""
+"""Functions that several modules here send to worker processes."""
 
 
-def _clean(text):
+def clean(text):
     return text.strip().lower()

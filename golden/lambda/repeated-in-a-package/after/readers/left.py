@@ -1,11 +1,11 @@
 from . import WIDTH
-from ._clean import _clean
+from ._clean import clean
 
 
 class Reader:
     def __init__(self):
         self.width = WIDTH
-        self.clean = _clean
+        self.clean = clean
 
     def read(self, text):
         return self.clean(text).ljust(self.width, ".")

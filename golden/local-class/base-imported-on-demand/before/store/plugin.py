@@ -1,0 +1,3 @@
+class Rows:
+    def __init__(self, rows):
+        self.rows = rows
