@@ -71,7 +71,7 @@ def _extend(edit: ExtendFunction, editor: FileEditor) -> None:
             edit.path, function, value.parameter, kind, position=position
         )
         renderer(parameter, editor)
-    heading = [s for s in function.body[:-1] if is_docstring(s) or isinstance(s, ast.Global)]
+    heading = list(itertools.takewhile(_only_declares, function.body[:-1]))
     declared = {name for statement in heading for name in getattr(statement, "names", ())}
     rebinds = [name for name in initializer.rebinds if name not in declared]
     lines = [*initializer.imports, *_declarations(rebinds)]
@@ -79,6 +79,10 @@ def _extend(edit: ExtendFunction, editor: FileEditor) -> None:
     code = "\n".join([*lines, f"# {comment}", *initializer.body])
     first = function.body[len(heading)]
     renderer(edits.InsertBefore(edit.path, first, code, blank_before=0, blank_after=1), editor)
+
+
+def _only_declares(statement: ast.stmt) -> bool:
+    return is_docstring(statement) or isinstance(statement, ast.Global)
 
 
 def _declarations(names: Iterable[str]) -> list[str]:

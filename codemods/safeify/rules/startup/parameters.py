@@ -65,7 +65,8 @@ def mentions_if_private(workers: Workers, function: Site) -> list[ast.Name] | No
     if not isinstance(node, ast.FunctionDef) or node.decorator_list or nodes.is_generator(node):
         return None
     variable = file.variable(node)
-    if not (variable.is_global and variable.only_binding):
+    # A key in `**options` may have the name of a new parameter.
+    if not (variable.is_global and variable.only_binding) or node.args.kwarg:
         return None
     in_package = str(PurePosixPath(file.path).with_name("__init__.py")) in project.paths
     is_script = not (in_package or project.importers(file.path))
@@ -241,7 +242,7 @@ class _Passing:
         if self._launch.behind:  # Only a helper that takes no initializer has them go with a task.
             _require(places and self._launch.launcher and self._launch.launcher.is_task)
             places = [self._launch.place]
-        _require(site.place in places)
+        _require(site.place in places and site.inside not in self._runs)
         _require(sum(file.flow.contains(call, each) for each in self._mentions(function)) == 1)
         codes = [self._name_at(site, variable) for variable in self._takes[function]]
         for variable in self._takes[function]:
