@@ -135,7 +135,9 @@ class Project:
 
     def file(self, path: str) -> ParsedFile:
         if path not in self._files:
-            self._files[path] = ParsedFile(path, self.text(path))
+            extents = self._program.module(path).extents() if self.has_file(path) else []
+            bodies = [extent.body for extent in extents if extent.body]
+            self._files[path] = ParsedFile(path, self.text(path), bodies)
         return self._files[path]
 
     def module_name(self, path: str) -> str:

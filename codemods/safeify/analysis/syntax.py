@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from safeify.analysis.facts import forms as f
 from safeify.analysis.facts.forms import Expr
-from safeify.analysis.facts.statements import RecordingLowering
+from safeify.analysis.facts.recording import Recording
 from safeify.analysis.index.modules import Scope
 from safeify.analysis.index.program import Program
 from safeify.analysis.model import Definition, Place, Sighting
@@ -21,7 +21,7 @@ class Syntax:
     def __init__(self, program: Program, file: Callable[[str], ParsedFile]) -> None:
         self._program = program
         self._file = file
-        self._lowered: dict[str, dict[ast.AST, tuple[Expr, int]]] = {}
+        self._lowered: dict[str, Recording] = {}
 
     def definitions(self, path: str) -> list[Definition]:
         module = self._program.module(path)
@@ -83,12 +83,11 @@ class Syntax:
 
     def lowered(self, path: str, node: ast.AST) -> tuple[Expr, Scope] | None:
         """What a node is in the facts. None for one that they leave out, such as an annotation."""
+        module = self._program.module(path)
         if path not in self._lowered:
-            lowering = RecordingLowering()
-            lowering.lower_module(self._file(path).tree)
-            self._lowered[path] = lowering.lowered
-        found = self._lowered[path].get(node)
-        return found and (found[0], self._program.module(path).scope(found[1]))
+            self._lowered[path] = Recording(self._file(path).bodies, module.extents())
+        found = self._lowered[path].of(node)
+        return found and (found[0], module.scope(found[1]))
 
     def relocate(self, sightings: Sequence[Sighting], earlier: Syntax) -> list[Sighting]:
         """The sightings whose definitions are still there after edits, at their new places."""

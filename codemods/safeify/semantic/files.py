@@ -37,7 +37,7 @@ class File:
     @cached_property
     def scopes(self) -> Scopes:
         if self.parsed not in _SCOPES:
-            _SCOPES[self.parsed] = Scopes(self.tree)
+            _SCOPES[self.parsed] = Scopes(self.parsed.bodies)
         return _SCOPES[self.parsed]
 
     @cached_property

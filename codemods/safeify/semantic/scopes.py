@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import ast
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
 from safeify.semantic import nodes
 from safeify.semantic.nodes import Comprehension, Def, Function
+from safeify.sources.bodies import Bodies
 from safeify.sources.parsed import children
 
 _NAMELESS = (ast.expr_context, ast.operator, ast.cmpop, ast.boolop, ast.unaryop)
@@ -52,7 +53,17 @@ class Variable:
     scope: Scope
     # Targets (those of `del` too), parameters, imports, definitions, handlers and patterns.
     bindings: list[ast.AST] = field(default_factory=list)
-    loads: list[ast.Name] = field(default_factory=list)
+    seen_loads: list[ast.Name] = field(default_factory=list)
+    # Adds the loads in the functions that have not been looked into yet.
+    find_rest: Callable[[str], None] | None = None
+
+    @property
+    def loads(self) -> list[ast.Name]:
+        if self.find_rest:
+            self.find_rest(self.name)
+            self.find_rest = None
+            self.seen_loads.sort(key=nodes.start)
+        return self.seen_loads
 
     @property
     def only_binding(self) -> ast.AST | None:
@@ -73,32 +84,51 @@ class Variable:
 
 
 class Scopes:
-    """The scopes of one file. Bindings and loads are in source order."""
+    """The scopes of one file. Bindings and loads are in source order.
 
-    def __init__(self, tree: ast.Module) -> None:
+    A function is looked into when a question concerns it, or a word that it has.
+    """
+
+    def __init__(self, bodies: Bodies) -> None:
+        tree = bodies.tree
+        self._bodies = bodies
+        # What may bind a global is never put off.
+        self._late = set(bodies.functions).difference(bodies.naming("global"))
+        self._words_found: set[str] = set()
+        self._unbound: dict[tuple[Scope, str], Variable] = {}
         self.module = Scope(tree, "module", None)
         self._evaluated_in: dict[ast.AST, Scope] = {tree: self.module}
         self._opened_by: dict[ast.AST, Scope] = {tree: self.module}
         self._variables: dict[ast.AST, Variable] = {}
         self._by_word: dict[str, list[ast.AST]] = defaultdict(list)
-        self._resolve(self._collect(tree))
+        self._by_parameter: dict[str, list[Def]] = defaultdict(list)  # of the late functions
+        self._resolve(self._collect([(node, self.module) for node in tree.body]))
 
     def around(self, node: ast.AST) -> Scope:
         """The scope that evaluates a node; for a default or a decorator, the outer one."""
+        if node not in self._evaluated_in:
+            self._find_node(node)
         return self._evaluated_in[node]
 
     def opened_by(self, node: ast.AST) -> Scope:
+        if node not in self._opened_by:
+            self._find_node(node)
         return self._opened_by[node]
 
     def variable(self, node: ast.AST) -> Variable:
         """The variable that a name reads, or that a binding binds."""
+        if node not in self._evaluated_in:
+            self._find_node(node)
         return self._variables[node]
 
     def names_variable(self, node: ast.AST) -> bool:
+        if node not in self._evaluated_in and hasattr(node, "lineno"):
+            self._find_node(node)
         return node in self._variables
 
     def with_word(self, word: str) -> list[ast.AST]:
         """The names, bindings, attributes, imports and strings that are a word, in source order."""
+        self._find_word(word)
         return sorted(dict.fromkeys(self._by_word.get(word, ())), key=nodes.start)
 
     def mentions(self, roots: Iterable[ast.AST]) -> dict[Variable, list[ast.AST]]:
@@ -115,18 +145,53 @@ class Scopes:
         while outer:
             if outer.kind == "class" and outer is not scope:
                 if name == "__class__":
-                    return outer.variables.setdefault(name, Variable(name, outer))
+                    return self._unbound_in(outer, name)
             elif name in outer.declared and isinstance(outer.declared[name], ast.Global):
                 break
             elif name in outer.variables:
                 return outer.variables[name]
             outer = outer.parent
-        return self.module.variables.get(name) or Variable(name, self.module)
+        return self.module.variables.get(name) or self._unbound_in(self.module, name)
 
-    def _collect(self, tree: ast.Module) -> list[tuple[ast.AST, str, Scope, bool]]:
+    def _unbound_in(self, scope: Scope, name: str) -> Variable:
+        if (scope, name) not in self._unbound:
+            self._unbound[scope, name] = Variable(name, scope, find_rest=self._find_word)
+        return self._unbound[scope, name]
+
+    def _declare(self, name: str, scope: Scope) -> None:
+        if name not in scope.variables:
+            find_rest = self._find_word if scope is self.module else None
+            scope.variables[name] = Variable(name, scope, find_rest=find_rest)
+
+    def _find_node(self, node: ast.AST) -> None:
+        inside = [node] if hasattr(node, "lineno") else nodes.descendants(node)
+        if function := self._bodies.at(max(map(nodes.line_of, inside))):
+            self._look_into(function)
+
+    def _find_word(self, word: str) -> None:
+        if word not in self._words_found:
+            self._words_found.add(word)
+            for function in self._bodies.naming(word):
+                self._look_into(function)
+            for function in self._by_parameter.pop(word, ()):
+                self._look_into(function)
+
+    def _look_into(self, function: Def) -> None:
+        if function in self._late:
+            self._late.remove(function)
+            self._resolve(self._collect(self._open(function, self._evaluated_in[function])))
+
+    def _open(self, function: Function, around: Scope) -> list[tuple[ast.AST, Scope]]:
+        """Make a function's scope, and return the nodes that stand directly in it."""
+        opened = self._opened_by[function] = Scope(function, "function", around)
+        inner = [*nodes.all_parameters(function), *nodes.body_of(function)]
+        return [(child, opened) for child in (*inner, *getattr(function, "type_params", ()))]
+
+    def _collect(
+        self, pending: list[tuple[ast.AST, Scope]]
+    ) -> list[tuple[ast.AST, str, Scope, bool]]:
         """Each mention of a name, with its scope and whether it binds."""
         mentions: list[tuple[ast.AST, str, Scope, bool]] = []
-        pending: list[tuple[ast.AST, Scope]] = [(node, self.module) for node in tree.body]
         by_word = self._by_word
         while pending:
             node, scope = pending.pop()
@@ -155,11 +220,15 @@ class Scopes:
         outer: list[ast.AST]
         inner: list[ast.AST]
         if isinstance(node, Function):
-            opened = Scope(node, "function", scope)
             self._evaluated_in[node.args] = scope
             outer = [*(default for _, default in nodes.defaults(node)), *nodes.annotations_of(node)]
-            inner = [*nodes.all_parameters(node), *nodes.body_of(node)]
-        elif isinstance(node, ast.ClassDef):
+            header = [(child, scope) for child in (*outer, *getattr(node, "decorator_list", ()))]
+            if not (isinstance(node, Def) and node in self._late):
+                return header + self._open(node, scope)
+            for name in nodes.parameter_names(node):
+                self._by_parameter[name].append(node)
+            return header
+        if isinstance(node, ast.ClassDef):
             opened = Scope(node, "class", scope)
             outer, inner = [*node.bases, *node.keywords], list(node.body)
         elif isinstance(node, Comprehension):
@@ -177,7 +246,7 @@ class Scopes:
         elif isinstance(node, ast.AnnAssign) and not node.value and node.simple:
             # It makes the name local, and binds nothing.
             self._evaluated_in[node.target] = scope
-            _declare(nodes.last_name(node.target), scope)
+            self._declare(nodes.last_name(node.target), scope)
             return [(node.annotation, scope)]
         else:
             return [(child, scope) for child in children(node)]
@@ -189,18 +258,14 @@ class Scopes:
     def _resolve(self, mentions: list[tuple[ast.AST, str, Scope, bool]]) -> None:
         for _, name, scope, binds in mentions:
             if binds and name not in scope.declared:
-                _declare(name, scope)
+                self._declare(name, scope)
+            elif binds and isinstance(scope.declared[name], ast.Global):
+                self._declare(name, self.module)
         for node, name, scope, binds in sorted(mentions, key=lambda each: nodes.start(each[0])):
             variable = self.lookup(name, scope)
-            variable.scope.variables.setdefault(name, variable)
             self._variables[node] = variable
             self._by_word[name].append(node)
             if binds:
                 variable.bindings.append(node)
             elif isinstance(node, ast.Name):
-                variable.loads.append(node)
-
-
-def _declare(name: str, scope: Scope) -> None:
-    if name not in scope.variables:
-        scope.variables[name] = Variable(name, scope)
+                variable.seen_loads.append(node)

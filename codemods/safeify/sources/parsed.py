@@ -5,9 +5,10 @@ from __future__ import annotations
 import ast
 import bisect
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 
-from safeify.sources.reading import parse
+from safeify.sources.bodies import Bodies, Span
 
 Located = ast.stmt | ast.expr | ast.arg | ast.keyword | ast.alias | ast.excepthandler
 
@@ -15,15 +16,23 @@ Located = ast.stmt | ast.expr | ast.arg | ast.keyword | ast.alias | ast.exceptha
 class ParsedFile:
     """Offsets count characters of `text`, in which every line ends with a line feed."""
 
-    def __init__(self, path: str, text: str) -> None:
+    def __init__(self, path: str, text: str, bodies: Sequence[Span] = ()) -> None:
+        """`bodies` are those of its functions that are to be parsed only when they are read."""
         self.path = path
         self.text = text
-        self.tree = parse(text)
-        self.lines = text.split("\n")
+        self.bodies = Bodies(text, bodies)
+        self.tree = self.bodies.tree
         self._by_line: dict[int, list[ast.stmt | ast.expr]] = {}
         self._parents: dict[ast.AST, ast.AST] = {}
         self._indexed: set[ast.AST] = set()
-        self._line_starts = [0, *itertools.accumulate(len(line) + 1 for line in self.lines)]
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return self.text.split("\n")
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [0, *itertools.accumulate(len(line) + 1 for line in self.lines)]
 
     def offset(self, line: int, column: int = 0) -> int:
         """The offset of an `ast` position, whose column counts UTF-8 bytes."""
@@ -71,10 +80,10 @@ class ParsedFile:
         """As `ast.walk`, but only through the nodes whose lines have one of the words."""
         lines = set()
         for word in words:
-            position = self.text.find(word)
-            while position >= 0:
-                lines.add(bisect.bisect(self._line_starts, position))
-                position = self.text.find(word, position + 1)
+            line = 1
+            for before in self.text.split(word)[:-1]:
+                line += before.count("\n")
+                lines.add(line)
         return self.walk_lines(sorted(lines))
 
     def walk_lines(self, lines: list[int]) -> list[ast.AST]:

@@ -9,11 +9,11 @@ import bisect
 import itertools
 import json
 from collections.abc import Callable
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import orjson
 
-from safeify.analysis.facts.forms import Block, Call, ScopeFacts
+from safeify.analysis.facts.forms import Block, Call, ScopeFacts, Span
 
 T = TypeVar("T")
 
@@ -21,6 +21,15 @@ SCOPES, CALLS, BLOCKS = TABLES = range(3)
 TOP = 0  # the part that holds all that is in no function, so the classes too
 # For each of the tables, where a function's records start or end.
 Marks = list[int]
+
+
+class Extent(NamedTuple):
+    """What one function takes up, in the tables, on the clock and in the text."""
+
+    start: Marks
+    end: Marks
+    clock: int  # at its end
+    body: Span
 
 
 def _encode(data: object) -> bytes:
@@ -46,16 +55,18 @@ def typed(kind: type[T], records: list[T] | None) -> list[T]:
     return [new(kind, record) for record in records] if records else []
 
 
-def dump(tables: list[list[Any]], extents: list[tuple[Marks, Marks]]) -> bytes:
+def dump(tables: list[list[Any]], extents: list[Extent]) -> bytes:
     scopes, calls, blocks = tables
     sizes = [len(table) for table in tables]
-    starts, ends = ([[extent[side][t] for extent in extents] for t in TABLES] for side in (0, 1))
+    starts = [[extent.start[t] for extent in extents] for t in TABLES]
+    ends = [[extent.end[t] for extent in extents] for t in TABLES]
     top = [[tables[t][i] for i in _outside(starts[t], ends[t], sizes[t])] for t in TABLES]
-    parts = ([scopes[a:x], calls[b:y], blocks[c:z]] for (a, b, c), (x, y, z) in extents)
+    parts = ([scopes[a:x], calls[b:y], blocks[c:z]] for (a, b, c), (x, y, z), *_ in extents)
     texts = list(map(_encode, [top, *parts]))
     offsets = [0, *itertools.accumulate(len(text) + 1 for text in texts)]
     lines = [scopes[index]["span"][0] for index in starts[SCOPES]]
-    return b"\n".join([_encode([starts, ends, sizes, lines, offsets]), *texts])
+    outline = [extent[2:] for extent in extents]
+    return b"\n".join([_encode([starts, ends, sizes, lines, offsets]), _encode(outline), *texts])
 
 
 def _outside(starts: list[int], ends: list[int], size: int) -> list[int]:
@@ -81,7 +92,7 @@ class Records(dict[int, T]):
 
 class Parts:
     def __init__(self, body: bytes | memoryview) -> None:
-        contents, _, self._text = bytes(body).partition(b"\n")
+        contents, self._outline, self._text = bytes(body).split(b"\n", 2)
         self._starts, self._ends, self.sizes, self._lines, self._offsets = _decode(contents)
         self._indexes: dict[int, list[Any]] = {}
         self.scopes: Records[ScopeFacts] = Records(self._loader(SCOPES))
@@ -94,6 +105,11 @@ class Parts:
 
     def _read(self, part: int) -> Any:
         return _decode(self._text[self._offsets[part] : self._offsets[part + 1]])
+
+    def extents(self) -> list[Extent]:
+        starts, ends = (map(list, zip(*marks, strict=True)) for marks in (self._starts, self._ends))
+        rows = zip(starts, ends, _decode(self._outline), strict=True)
+        return [Extent(start, end, *rest) for start, end, rest in rows]
 
     def holding(self, table: int, index: int) -> int:
         part = bisect.bisect_right(self._starts[table], index)

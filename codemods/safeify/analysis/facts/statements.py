@@ -19,13 +19,14 @@ from safeify.analysis.facts.conditions import condition, negated, type_tests
 from safeify.analysis.facts.expressions import ExpressionLowering, span
 from safeify.analysis.facts.forms import Condition, Expr
 from safeify.analysis.facts.guard import is_main_test
-from safeify.analysis.facts.parts import Marks
+from safeify.analysis.facts.parts import Extent, Marks
 from safeify.analysis.facts.pickling import summarise_pickling
 from safeify.analysis.facts.summary import Notes
 from safeify.catalog.conventions import built_in
 
 _LEAVES_FUNCTION = (ast.Return, ast.Raise)
 _FIELD_MAKERS = {word + "()" for word in built_in("field-maker")}
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _TESTS = (ast.BoolOp, ast.Compare)
 _Known = tuple[str, Expr, bool]  # a variable, some classes, and whether it is of one of them
 _NESTED_STATEMENTS = ("body", "orelse", "handlers", "finalbody", "cases")
@@ -36,7 +37,7 @@ class Lowering(ExpressionLowering):
         super().__init__()
         self.blocks: list[f.Block] = [f.Block(0, f.NEVER, 0, -1, "body", [])]
         self.parameters: set[str] = set()
-        self.extents: list[tuple[Marks, Marks]] = []  # of the functions that are in no function
+        self.extents: list[Extent] = []  # of the functions that are in no function
         self.in_function = False
         self.flags: dict[tuple[int, str], tuple[ast.expr, int]] = {}  # with their clocks
         self.imports: list[str] = []
@@ -71,7 +72,7 @@ class Lowering(ExpressionLowering):
             elif kind is ast.Return:
                 value = self.lower(node.value) if node.value else [f.CONST, None]
                 self.leave("returns", value, node)
-            elif kind is ast.FunctionDef or kind is ast.AsyncFunctionDef:
+            elif isinstance(node, _FUNCTIONS):
                 self._bind_definition(node, self.define_function(node))
             else:
                 self._rare_statement(node, kind)
@@ -291,8 +292,10 @@ class Lowering(ExpressionLowering):
         return scope
 
     def define_function(self, node: Any) -> int:
+        return self._function(node, self._parameters(node.args))
+
+    def _function(self, node: Any, parameters: list[f.Parameter]) -> int:
         is_lambda = type(node) is ast.Lambda
-        parameters = self._parameters(node.args)
         index = len(self.scopes)
         name = "<lambda>" if is_lambda else node.name
         start = None if is_lambda or self.in_function else self._marks()
@@ -324,7 +327,11 @@ class Lowering(ExpressionLowering):
         self.scope, self.block, self.self_name, self.reads, self.renamed = outer
         self.parameters, self.in_function = outer_parameters, was_in_function
         if start:
-            self.extents.append((start, self._marks()))
+            # A decorator stands above the line of its statement.
+            first = node.body[0]
+            is_plain = not getattr(first, "decorator_list", None)
+            body = [first.lineno, first.col_offset, *scope["span"][2:]] if is_plain else []
+            self.extents.append(Extent(start, self._marks(), self.clock, body))
         else:
             self._note_free_names(scope, reads)
         return index
@@ -416,23 +423,6 @@ class Lowering(ExpressionLowering):
                     ):
                         owner = self.scopes[owner["parent"]]
                     owner["names"].setdefault(name, []).extend(scope["names"].pop(name))
-
-
-class RecordingLowering(Lowering):
-    """Also remembers what each node was lowered to, and in which scope."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.lowered: dict[ast.AST, tuple[Expr, int]] = {}
-
-    def lower(self, node: Any) -> Expr:
-        expr = super().lower(node)
-        self.lowered[node] = expr, self.scope
-        return expr
-
-    def assign(self, target: Any, value: Expr) -> None:
-        super().assign(target, value)
-        self.lowered[target] = value, self.scope
 
 
 def _swallowed_by(handler: ast.ExceptHandler) -> list[str]:

@@ -11,7 +11,7 @@ from typing import Generic, TypeVar
 from safeify.analysis.facts import forms as f
 from safeify.analysis.facts.extract import Facts, handed_words
 from safeify.analysis.facts.forms import Expr, last_word
-from safeify.analysis.facts.parts import BLOCKS, CALLS, SCOPES, TOP, Parts, typed
+from safeify.analysis.facts.parts import BLOCKS, CALLS, SCOPES, TOP, Extent, Parts, typed
 from safeify.analysis.model import Definition, Place
 
 K = TypeVar("K")
@@ -272,6 +272,10 @@ class Module:
             indexes = (index for part in parts for index in self._parts.indexes(part)[SCOPES])
             self._mentioning[word] = list(map(self.scope, indexes))
         return self._mentioning[word]
+
+    def extents(self) -> list[Extent]:
+        """Those of the functions that are in no function."""
+        return self._parts.extents()
 
     def all_calls(self) -> Iterator[tuple[int, f.Call]]:
         return ((index, self.calls[index]) for index in range(self._parts.sizes[CALLS]))

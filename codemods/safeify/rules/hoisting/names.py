@@ -36,6 +36,8 @@ class Names:
             return False
         for scope in source.scopes.around(at).chain():
             other = scope.variables.get(name)
+            if not other and scope.kind == "module" and source.scopes.lookup(name, scope).loads:
+                return False  # It would hide a builtin, or what `import *` gives.
             if other and other is not leaving and (scope.kind != "class" or other.loads):
                 return False
         return name.startswith("_") or not self._is_star_imported(name)
