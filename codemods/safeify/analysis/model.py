@@ -123,8 +123,7 @@ class WorkerStart:
     name: str  # of the boundary, such as `multiprocessing.Pool`
 
 
-@dataclass(frozen=True)
-class Resolved:
+class Resolved(NamedTuple):
     """All that an expression may be."""
 
     constants: frozenset[object] = frozenset()  # strings, integers, booleans and None
@@ -136,8 +135,7 @@ class Resolved:
     unknown: bool = False  # it may be something else too
 
 
-@dataclass(frozen=True)
-class Call:
+class Call(NamedTuple):
     place: Place
     inside: Definition  # the function, class body or module
     callees: tuple[Definition, ...]  # for a class, its `__init__`

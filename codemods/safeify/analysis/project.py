@@ -33,6 +33,8 @@ from safeify.sources.workspace import Workspace
 P = ParamSpec("P")
 T = TypeVar("T")
 
+_UNANSWERED = object()
+
 
 def load_project(
     workspace: Workspace,
@@ -55,11 +57,12 @@ def _searches(method: Callable[Concatenate[Project, P], T]) -> Callable[Concaten
 
     @functools.wraps(method)
     def ask(self: Project, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        key = (method, *args, *kwargs.items())
-        if key not in self._answers:
+        key = (method, args, *kwargs.items()) if kwargs else (method, args)
+        answer = self._answers.get(key, _UNANSWERED)
+        if answer is _UNANSWERED:
             self._evaluator.budget.renew()
-            self._answers[key] = with_deep_stack(lambda: method(self, *args, **kwargs))
-        return self._answers[key]  # type: ignore[return-value]
+            answer = self._answers[key] = with_deep_stack(lambda: method(self, *args, **kwargs))
+        return answer  # type: ignore[return-value]
 
     return ask
 
@@ -155,6 +158,16 @@ class Project:
         """The files that have a word as an attribute, an imported name or a short string."""
         return self._program.files_mentioning(word)
 
+    @_searches
+    def files_changing(self, word: str) -> frozenset[str]:
+        """The files with a summary that has a word among its `changed`."""
+        return frozenset(self._program.files("changed", word))
+
+    @_searches
+    def files_passing(self, word: str) -> frozenset[str]:
+        """The files that give a call something of a name, which is global or imported there."""
+        return frozenset(self._program.files("passed", word))
+
     def names_for(self, path: str, word: str) -> list[str]:
         """A word, and the other names that imports and assignments give it in a file."""
         return [name for name, home in self._program.other_names(word) if home in (None, path)]
@@ -170,6 +183,7 @@ class Project:
     def has_main_guard(self, path: str) -> bool:
         return "script" in self._program.words(path, "trait")
 
+    @_searches
     def global_origin(self, path: str, name: str) -> tuple[str, str] | None:
         """The file that binds a global, following imports, and its name there."""
         return self._evaluator.variables.home(path, name)
@@ -202,7 +216,7 @@ class Project:
         """The code of a file that may have one of some words. Nothing is parsed."""
         module = self._program.module(path)
         scopes = (scope for word in words for scope in module.scopes_mentioning(word))
-        return list(dict.fromkeys(scope.definition for scope in scopes))
+        return [scope.definition for scope in dict.fromkeys(scopes)]
 
     def summaries_with(self, path: str, *words: str) -> list[Summary]:
         """The summaries of `code_with`."""

@@ -77,7 +77,7 @@ class Questions:
 
     def _kind_of(self, module: Module, value: f.Expr) -> str:
         if value and value[0] == f.DEF:
-            return "class" if module.scope(value[1]).kind == "class" else "function"
+            return "class" if value[1] in module.top.record["classes"] else "function"
         word = module.word(value)
         if word.endswith("()") and self._ev.program.files("class", word[:-2]):
             return "object"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Literal
@@ -154,6 +154,8 @@ class Attributes:
         self._files = classes.files
         self._project = classes.files.project
         self._homes = cache(lambda cls: {each.path for each in cls.relatives})
+        self._in_method = cache(accesses_in)
+        self.in_class = cache(self._find_in_class)
         self._made: dict[tuple[Class, str], Attribute] = {}
         self._in_class: dict[Class, dict[str, list[AttributeAccess]]] = {}
         self._in_file: dict[tuple[str, str], list[tuple[AttributeAccess, ast.expr]]] = {}
@@ -168,33 +170,44 @@ class Attributes:
         lists = (each for base in reversed(cls.lineage) for each in self._by_name(base).values())
         return [access for each in lists for access in each if access.kind in ("store", "update")]
 
-    def in_class(self, cls: Class, name: str) -> list[AttributeAccess]:
-        """The accesses in one class's own body. Its file is parsed only if it has the word."""
+    def _find_in_class(self, cls: Class, name: str) -> list[AttributeAccess]:
+        """The accesses in one class's own body. Only the methods that have the word are parsed."""
         is_named = cls.path in self._paths_with(name) or name in cls.names
         is_named = is_named or self._project.is_decorated(cls.definition)
-        return self._by_name(cls).get(name, []) if is_named else []
+        if not is_named:
+            return []
+        bodies, words = cls.file.parsed.bodies, {name, cls.spell(name)}
+        methods = (m for m in cls.own_methods if any(bodies.may_have(m.node, w) for w in words))
+        return [access for access in self._made_by(cls, methods) if access.name == name]
 
     def _paths_with(self, name: str) -> list[str]:
         return self._project.files_using(name)
 
     def _by_name(self, cls: Class) -> dict[str, list[AttributeAccess]]:
         if cls not in self._in_class:
-            found = [
-                AttributeAccess("store", name, cls.file.site(node), node.value, field_of=cls)
-                for name, node in cls.fields.items()
-            ]
-            found += [access for method in cls.own_methods for access in accesses_in(method)]
             by_name = self._in_class[cls] = {}
-            for access in found:
+            for access in self._made_by(cls, cls.own_methods):
                 by_name.setdefault(access.name, []).append(access)
         return self._in_class[cls]
+
+    def _made_by(self, cls: Class, methods: Iterable[Method]) -> Iterator[AttributeAccess]:
+        """The accesses that a class's fields and some of its methods make."""
+        for name, node in cls.fields.items():
+            yield AttributeAccess("store", name, cls.file.site(node), node.value, field_of=cls)
+        for method in methods:
+            yield from self._in_method(method)
 
     def from_outside(self, cls: Class, name: str) -> Found[AttributeAccess]:
         family = {each.definition for each in (cls, *cls.subclasses)}
         paths = sorted(self._paths_with(name), key=lambda path: not self._may_know(path, cls))
         searched, found = nearest(paths, limits.FILES_FOR_AN_ATTRIBUTE), []
         for path in searched:
+            is_far = len(searched) > limits.FILES_AMONG_TOO_MANY and not self._may_know(path, cls)
             for access, owner in self._not_through_self(path, name):
+                if is_far:
+                    if family.intersection(self._project.instances_at_a_glance(path, owner)):
+                        found.append(access)
+                    continue
                 holder = access.file.resolve(owner)
                 if not family.isdisjoint((*holder.instances, *holder.classes)):
                     found.append(access)

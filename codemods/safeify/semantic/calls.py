@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache, cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from safeify import limits
 from safeify.analysis.found import Found
@@ -20,8 +20,7 @@ from safeify.semantic.files import Files, Site
 from safeify.semantic.unwritten_calls import UnwrittenCalls
 
 
-@dataclass(frozen=True)
-class Visit:
+class Visit(NamedTuple):
     """A function that a search reached, with the calls that lead back to where it began."""
 
     function: Definition
@@ -82,6 +81,7 @@ class Calls:
         self.edges_to = cache(self._edges_to)
         self.callers = cache(self._callers)
         self._edges_by_line = cache(self._sort_edges)
+        self._class_around = cache(classes.definition_around)
         self.below = cache(self._below)
         self.runs_in = cache(self._runs_in)
 
@@ -167,19 +167,19 @@ class Calls:
                 continue
             followed.add(key)
             for edge in self.callees(*key):
-                following = self._visit(visit, edge)
-                if (following.function, following.receiver) not in followed:
+                if (edge.callee, self._receiver(visit, edge)) not in followed:
+                    following = self._visit(visit, edge)
                     (unsure if following.guessed else sure).append(following)
         return Found(tuple(visits.values()), not sure and not unsure)
 
     def _visit(self, visit: Visit, edge: Edge) -> Visit:
+        route, guessed = (edge.step, *visit.route), visit.guessed or edge.guessed
+        return Visit(edge.callee, route, guessed, self._receiver(visit, edge))
+
+    def _receiver(self, visit: Visit, edge: Edge) -> Definition | None:
         receiver = edge.receiver or visit.receiver
-        if receiver and self._classes.definition_around(edge.callee) not in self._project.mro(
-            receiver
-        ):
-            receiver = None
-        route = (edge.step, *visit.route)
-        return Visit(edge.callee, route, visit.guessed or edge.guessed, receiver)
+        is_own = receiver and self._class_around(edge.callee) in self._project.mro(receiver)
+        return receiver if is_own else None
 
     # --- Upwards
 

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from safeify.analysis.model import Definition, Place
 from safeify.findings import Step
 
 
-@dataclass(frozen=True)
-class Edge:
+class Edge(NamedTuple):
     """One place where a function, class body or module runs a function."""
 
     # An `implicit` call is made by syntax, as of a property or `__getitem__`. A `callback` is

@@ -5,9 +5,8 @@ from __future__ import annotations
 import ast
 import builtins
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from safeify import limits
 from safeify.analysis.found import Found
@@ -15,6 +14,7 @@ from safeify.analysis.model import Definition
 from safeify.semantic import nodes
 from safeify.semantic.arguments import bind
 from safeify.semantic.files import Files, Site
+from safeify.semantic.mentions import Mentions
 from safeify.semantic.references import Global, Reference, References
 from safeify.semantic.uses import Reach, Uses
 from safeify.semantic.values import WHOLE, Part, Use, first_key, overlap
@@ -25,8 +25,7 @@ ANY_NAME = "*"  # of a global that is set by a computed name
 NAME_ONLY: Part = ("",)  # The name is looked up, and nothing in its object is read.
 
 
-@dataclass(frozen=True)
-class Access:
+class Access(NamedTuple):
     kind: AccessKind
     binding: Global  # the name as this code looks it up
     origin: Global  # the variable that the object was first bound to
@@ -72,11 +71,13 @@ class Globals:
         self._writes = cache(self._find_writes)
         self.may_be_written = cache(self._may_be_written)
         self.reads_written = cache(self._reads_written)
-        self._changes = cache(self._find_changes)
-        self._through_instances = cache(self._find_through_instances)
+        self.named_by = cache(self._find_named_by)
         self.root = cache(self._root)
         self._fixed_members = cache(self._find_fixed_members)
-        self._computed_stores = cache(self._find_computed_stores)
+        self.computed_stores = cache(self._find_computed_stores)
+        self._mentions = Mentions(
+            files.project, references, lambda path: bool(self.computed_stores(path))
+        )
 
     def kind(self, variable: Global) -> str | None:
         """What binds it: see `Project.global_kinds`. Nothing is parsed."""
@@ -251,6 +252,8 @@ class Globals:
 
         Incomplete at a limit, or if the object goes further than that.
         """
+        if self.kind(variable) is None and not self._may_be_written_by_name(variable):
+            return Found(tuple(self._computed_writes(variable)))
         mentions = 0 if self.kind(variable) else len(self.references.to(variable))
         return self._writes(variable, reach if mentions <= limits.MENTIONS_OF_UNBOUND else "here")
 
@@ -266,37 +269,37 @@ class Globals:
                 complete &= not (uses.met_limit or (reach == "here" and any(map(_leaves, uses))))
                 in_parent = tuple(use for use in uses if not use.value.in_worker)
                 found += self._of_object(reference, Found(in_parent))
-        found += self._through_instances(variable)
+        found += self._through_instances.get(variable, ())
         for twin in self._bound_with(variable):
             found += [write for write in self.writes(twin, reach) if write.kind != "bind"]
         writes = (access for access in found if access.kind not in ("read", "doubt"))
         return Found(tuple(dict.fromkeys(writes)), complete)
 
-    def _find_through_instances(self, variable: Global) -> list[Access]:
-        """Stores into a class as `type(x).size = 1` and `self.__class__.size += 1`."""
-        project, found = self._project, []
-        for path in (
-            self.references.paths_naming(variable) if self.kind(variable) == "class" else ()
-        ):
-            summaries = project.summaries_with(path, "__class__", "type")
-            if not any(
-                "__class__" in s.changed or (s.changed and "type" in s.names) for s in summaries
-            ):
-                continue
+    @cached_property
+    def _through_instances(self) -> dict[Global, list[Access]]:
+        """By class, the stores such as `type(x).size = 1` and `self.__class__.size += 1`."""
+        found: dict[Global, list[Access]] = {}
+        for path in sorted(self._project.files_changing("__class__")):
             file = self._files.get(path)
-            for node in file.parsed.walk_naming("__class__", "type("):
-                match node:
-                    case ast.Attribute(
-                        ast.Attribute(owner, "__class__") | ast.Call(ast.Name("type"), [owner]),
-                        name,
-                        ast.Store(),
-                    ):
-                        lineages = map(project.mro, file.resolve(owner).instances)
-                        bases = (b for each in lineages for b in each if not isinstance(b, str))
-                        if any((base.place.path, base.symbol) == variable for base in bases):
-                            site = file.site(node.value)
-                            found.append(Access("change", variable, variable, (name,), site))
+            for code in self._project.code_with(path, "__class__", "type"):
+                is_changing = "__class__" in self._project.summary(code).changed
+                for node in nodes.own_nodes(self._files.site(code).node) if is_changing else ():
+                    for access in self._stores_through_instance(file.site(node)):
+                        found.setdefault(access.origin, []).append(access)
         return found
+
+    def _stores_through_instance(self, site: Site) -> Iterator[Access]:
+        match site.node:
+            case ast.Attribute(
+                (ast.Attribute(owner, "__class__") | ast.Call(ast.Name("type"), [owner])) as cls,
+                name,
+                ast.Store(),
+            ):
+                classes = site.file.resolve(owner).instances
+                for base in dict.fromkeys(b for each in classes for b in self._project.mro(each)):
+                    if not isinstance(base, str):
+                        variable = Global(base.place.path, base.symbol)
+                        yield Access("change", variable, variable, (name,), site.at(cls))
 
     def _bound_with(self, variable: Global) -> list[Global]:
         """`_C`, for the `cfg` of `cfg = _C = Config()`."""
@@ -349,7 +352,7 @@ class Globals:
 
     def _computed_writes(self, variable: Global) -> Iterator[Access]:
         """`globals().update(...)`, `globals()[key] = ...` and `setattr(module, key, ...)`."""
-        stores = self._computed_stores(variable.path)
+        stores = self.computed_stores(variable.path)
         if not stores:
             return
         file, name = self._files.get(variable.path), variable.name
@@ -361,6 +364,7 @@ class Globals:
                 yield store
 
     def _find_computed_stores(self, home: str) -> list[Access]:
+        """The writes to a module's globals that go through its own object or dict."""
         accesses = (a for each in self.references.to_module(home) for a in self._of_namespace(each))
         return [access for access in accesses if access.kind != "read"]
 
@@ -368,82 +372,24 @@ class Globals:
 
     def _may_be_written(self, variable: Global) -> bool:
         """False only if nothing rebinds or changes it once its module is imported."""
-        kind = self.kind(variable)
-        if kind == "import":
-            return False
-        if kind in ("late", "object", "data") or self._computed_stores(variable.path):
-            return True
-        if self._through_instances(variable):
-            return True
-        if kind == "class" and self._changes(variable.path, "cls"):
-            return True
-        paths = self.references.paths_naming(variable)
-        return any(self._changes(path, variable.name) for path in paths) or (
-            kind == "class" and any(self._may_give_to_setter(p, variable.name) for p in paths)
+        return self.kind(variable) != "import" and bool(
+            self._may_be_written_by_name(variable)
+            or variable in self._through_instances
+            or any(self._computed_writes(variable))
         )
 
-    def _may_give_to_setter(self, path: str, word: str) -> bool:
-        """Whether code passes on a name, and names a function that stores into a variable."""
-        project = self._project
-        origins = (
-            project.global_origin(path, name)
-            for summary in project.summaries_with(path, word)
-            if any(words[-1] == word for words, _ in summary.passed)
-            for name in sorted(summary.names)
-        )
-        return any(
-            function.kind == "function" and project.summary(function).changed
-            for home, name in filter(None, origins)
-            for function in project.children_named(project.module(home), name)
-        )
-
-    def _find_changes(self, path: str, word: str) -> bool:
-        """Whether some code in a file stores into something of a name."""
-        return any(word in each.changed for each in self._project.summaries_with(path, word))
+    def _may_be_written_by_name(self, variable: Global) -> bool:
+        is_data = self.kind(variable) in ("late", "object", "data")
+        return is_data or self._mentions.is_stored_into(variable)
 
     def _reads_written(self, function: Definition) -> bool:
         """False only if no global that its own code names may be written."""
-        return any(map(self.may_be_written, self._may_name(function)))
+        return any(map(self.may_be_written, self._mentions.globals_of(function)))
 
-    def _may_name(self, function: Definition) -> Iterator[Global]:
-        project, path = self._project, function.place.path
-        summary, kinds = project.summary(function), project.global_kinds(path)
-        modules: list[str] = []
-        for name in sorted(summary.names | summary.declared):
-            if origin := project.global_origin(path, name):
-                yield from dict.fromkeys([Global(path, name), Global(*origin)])
-            elif kinds.get(name) == "late" or self._computed_stores(path):
-                yield Global(path, name)
-            modules += project.modules_named(path, name) if kinds.get(name) == "import" else ()
-        if "." in function.symbol and not summary.names.isdisjoint(("self", "cls")):
-            outer = project.children_named(project.module(path), function.symbol.partition(".")[0])
-            bases = (
-                base for cls in outer for base in project.mro(cls) if not isinstance(base, str)
-            )
-            yield from (Global(base.place.path, base.name) for base in bases)
-        words = summary.attributes | summary.changed
-        if summary.imports:
-            modules += project.imports(path)
-            words |= summary.names
-        for module in modules:
-            named = words & project.global_kinds(module).keys()
-            if self._computed_stores(module):
-                named = words
-            yield from (self.references.origin(Global(module, word)) for word in sorted(named))
-            inner = (m for word in sorted(words) for m in self._submodules(module, word))
-            modules += [each for each in inner if each not in modules]
-
-    def _submodules(self, module: str, word: str) -> Iterator[str]:
-        """The project's modules that an attribute of a module may be."""
-        if self._project.global_kinds(module).get(word) == "import":
-            yield from self._project.modules_named(module, word)
-        elif module.endswith("__init__.py"):
-            stem = module.removesuffix("__init__.py") + word
-            yield from (p for p in (f"{stem}.py", f"{stem}/__init__.py") if p in self._paths)
-
-    @cached_property
-    def _paths(self) -> frozenset[str]:
-        return frozenset(self._project.paths)
+    def _find_named_by(self, function: Definition) -> set[Global]:
+        """The globals that its own code may name, and those whose objects these stand for."""
+        named = self._mentions.globals_of(function)
+        return {*named, *(self.root(variable)[0] for variable in named)}
 
 
 def _is_followed(use: Use) -> bool:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import string
 from collections.abc import Iterator
-from dataclasses import replace
 
 from safeify.catalog.entries import Arguments, Boundary
 from safeify.semantic import nodes
@@ -69,7 +68,7 @@ class LibraryCall:
             if value.inside[0] is not None:
                 yield member
         elif not value.inside:
-            yield replace(self._result, part=(*value.part, call.word, RESULT))
+            yield self._result._replace(part=(*value.part, call.word, RESULT))
         if value.inside:
             yield self._use("send" if call.boundaries else "method")
         elif call.changes_receiver():
@@ -118,7 +117,7 @@ class LibraryCall:
 
     def _to_worker(self, boundary: Boundary) -> Iterator[HandedTo]:
         """The value as an argument of the functions that the worker runs."""
-        value, position = replace(self._value, in_worker=True), self._position
+        value, position = self._value._replace(in_worker=True), self._position
         places = ((name, boundary.sends.get(name, -1)) for name in boundary.runs)
         functions = list(filter(None, (argument(self._node, *place) for place in places)))
         if any(function is value.site.node for function in functions):
@@ -169,7 +168,7 @@ class LibraryCall:
                 arguments[0], self._value.wrapped(key), key if isinstance(key, str) else None
             )
         elif position == 2 and word == "type":
-            yield Use("inspect", replace(self._value, inside=self._value.inside[1:]), "__get__")
+            yield Use("inspect", self._value._replace(inside=self._value.inside[1:]), "__get__")
 
     def _formatted(self) -> Iterator[Outcome]:
         """`"{0.__name__}".format(value)` reads an attribute."""
@@ -255,14 +254,14 @@ class LibraryCall:
         elif call.does("introspects"):
             yield self._use("inspect")
         elif call.does("gets-item") and position == 0:
-            yield replace(self._use("compare"), name="key")
+            yield self._use("compare")._replace(name="key")
         elif call.does("calls-argument"):
             yield self._use("read")
             for function in self._callbacks():
                 yield from self._unpacked(function, value) if value.inside else ()
                 yield from () if value.inside else [HandedTo(function, value, None)]
         elif position == 0 and (hook := self._hook()):
-            yield from (self._use("read"), HandedTo(hook, replace(value, inside=()), 0))
+            yield from (self._use("read"), HandedTo(hook, value._replace(inside=()), 0))
         elif call.does("reads-argument", "computes", "seeds", "changes-files") or call.is_output():
             yield self._use("read")
         else:
@@ -294,7 +293,7 @@ class LibraryCall:
         elif word in ("dict", "OrderedDict") and self._value.inside:
             pairs = self._value.inside[:2] == (None, 1)
             yield (
-                replace(self._result, inside=(None, *self._value.inside[2:]))
+                self._result._replace(inside=(None, *self._value.inside[2:]))
                 if pairs
                 else self._result
             )

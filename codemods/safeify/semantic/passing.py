@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from dataclasses import replace
 
 from safeify import limits
 from safeify.analysis.found import Found
@@ -209,7 +208,7 @@ class Passing:
 
     def _entered(self, value: Tracked, call: Site, parameter: Site) -> Iterator[Outcome]:
         calls = value.calls[: value.calls.index(call)] if call in value.calls else value.calls
-        inner = replace(value, site=parameter, calls=(*calls, call))
+        inner = value._replace(site=parameter, calls=(*calls, call))
         yield from self._stores.loads(inner)
         method = self._search.classes.method_around(parameter)
         if method and parameter.node in nodes.positional(method.node)[:1]:
@@ -218,12 +217,12 @@ class Passing:
     def returned(self, value: Tracked) -> Iterator[Outcome]:
         function, calls = value.site.inside, self._search.calls
         if value.calls and self._is_call_of(value.calls[-1], function):
-            result = replace(value, site=value.calls[-1], calls=value.calls[:-1])
+            result = value._replace(site=value.calls[-1], calls=value.calls[:-1])
             is_loaded = isinstance(getattr(result.site.node, "ctx", ast.Load()), ast.Load)
             yield from [result] if is_loaded else ()
             return
         yield Use("send" if calls.is_entry(function) else "return", value)
-        if self._search.is_wide:
+        if self._search.is_wide and not self._stores.is_cut:
             # Where syntax runs a special method, its result is not followed.
             is_special = nodes.is_dunder(function.name)
             callers = (
@@ -255,6 +254,8 @@ class Passing:
             function.name
         )
         uses = self._search.uses_of_function(function) if is_traceable else None
+        if uses is not None and uses.met_limit:
+            yield Unfinished()
         if uses is None or not uses.complete or any(u.kind == "call" and u.name for u in uses):
             yield Use("escape", value, f"the callers of {function.name}")
         for use in uses or ():

@@ -5,17 +5,19 @@ from __future__ import annotations
 import ast
 import posixpath
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cache
 from typing import Literal, NamedTuple
 
 from safeify import limits
 from safeify.analysis.found import Found, nearest
+from safeify.analysis.model import Definition
 from safeify.semantic import nodes
 from safeify.semantic.attributes import Attributes
 from safeify.semantic.classes import Classes
 from safeify.semantic.files import File, Site
 from safeify.semantic.scopes import Variable
+
+_NAMESPACE = ("__dict__", "__setattr__")  # the attributes through which any other can be set
 
 
 class Global(NamedTuple):
@@ -25,8 +27,7 @@ class Global(NamedTuple):
     name: str
 
 
-@dataclass(frozen=True)
-class Reference:
+class Reference(NamedTuple):
     """A place that names a global: `RATE`, `settings.RATE`, or `cls` for a class."""
 
     # A `module` is the module's own object or dict, as `globals()` is. Its name is empty.
@@ -80,7 +81,7 @@ class References:
             if len(modules) != 1:
                 break
             outer = file.parent(node)
-            if not isinstance(outer, ast.Attribute) or outer.attr in ("__dict__", "__setattr__"):
+            if not isinstance(outer, ast.Attribute) or outer.attr in _NAMESPACE:
                 whole = Global(modules[0], "")
                 return Reference("module", site.at(node), whole, whole)
             words.append(outer.attr)
@@ -114,17 +115,18 @@ class References:
         if name and isinstance(owner.member(name), nodes.Def | ast.ClassDef):
             return None
         if method in cls.own_methods:
-            if not name or self._attributes.of(cls, name).own_stores:
-                return None
-            if not owner.member(name) and name not in self.stored_on(cls.path, cls.name):
+            is_shared = name and (owner.member(name) or name in self.stored_on(cls.path, cls.name))
+            if not (name and is_shared) or self._attributes.of(cls, name).own_stores:
                 return None
         variable = Global(owner.path, owner.name)
         return Reference("load", site, variable, variable)
 
     def _find_stored_on(self, path: str, name: str) -> set[str]:
         """The words of the code that stores into a class."""
-        paths = self.paths_naming(Global(path, name))
-        summaries = (s for p in paths for s in self._project.summaries_with(p, name, "cls"))
+        project = self._project
+        changing = project.files_changing(name) | project.files_changing("cls")
+        paths = filter(changing.__contains__, self.paths_naming(Global(path, name)))
+        summaries = (s for p in paths for s in project.summaries_with(p, name, "cls"))
         changes = (summary.changed for summary in summaries)
         return {word for changed in changes if {name, "cls"} & changed for word in changed}
 
@@ -177,34 +179,38 @@ class References:
 
     def to_module(self, home: str) -> Iterator[Reference]:
         """The places that may hand on a module's own object or dict, or store into it."""
-        project = self._project
-        stem = project.module_name(home).rpartition(".")[2]
-        for path in dict.fromkeys([home, *project.importers(home)]):
-            words = self._words_for_module(path, home, stem)
-            file = self._files.get(path) if words else None
-            for word in sorted(words) if file else ():
-                assert file
-                references = (self.at(file.site(node)) for node in _roots(file, word, ()))
-                yield from (r for r in references if r and r.binding == Global(home, ""))
+        for code, words in self._code_with_module(home):
+            site = self._files.site(code)
+            for node in nodes.executed(nodes.body_of(site.node)):
+                if isinstance(node, ast.Name | ast.Attribute) and nodes.last_name(node) in words:
+                    reference = self.at(site.at(nodes.root_of(node)))
+                    if reference and reference.binding == Global(home, ""):
+                        yield reference
 
-    def _words_for_module(self, path: str, home: str, stem: str) -> set[str]:
-        project, words = self._project, set()
-        spellings = ("globals", "modules") if path == home else project.names_for(path, stem)
-        for summary in project.summaries_with(path, *spellings):
-            if path == home:
-                words |= {"globals"} & summary.names
-                words |= {"sys"} if "modules" in summary.attributes else set()
-                continue
-            chains = [chain for chain, _ in summary.passed]
-            if not summary.attributes.isdisjoint(("__dict__", "__setattr__")):
-                chains += [(name,) for name in summary.names]
-            words |= {
-                chain[-1]
-                for chain in chains
-                if chain[-1] == stem
-                or (chain[-1] in spellings and home in project.modules_named(path, *chain))
-            }
-        return words
+    def _code_with_module(self, home: str) -> Iterator[tuple[Definition, set[str]]]:
+        """The code that may use a module as a value, with the words in which it may do so."""
+        project = self._project
+        for code in project.code_with(home, "globals", "modules"):
+            summary = project.summary(code)
+            words = {"globals"} & summary.names
+            if words := words | ({"sys"} if "modules" in summary.attributes else set()):
+                yield code, words
+        stem = project.module_name(home).rpartition(".")[2]
+        for path in project.importers(home):
+            spellings = project.names_for(path, stem)
+            given = [word for word in spellings if path in project.files_passing(word)]
+            for code in project.code_with(path, *given, *_NAMESPACE):
+                summary = project.summary(code)
+                chains = [chain for chain, _ in summary.passed]
+                if not summary.attributes.isdisjoint(_NAMESPACE):
+                    chains += [(name,) for name in summary.names]
+                words = {
+                    chain[-1]
+                    for chain in chains
+                    if chain[-1] == stem
+                    or (chain[-1] in spellings and home in project.modules_named(path, *chain))
+                }
+                yield from [(code, words)] if words else ()
 
 
 def _imported_as(file: File, name: str) -> list[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from safeify import limits
 from safeify.analysis.found import Found
@@ -55,12 +55,14 @@ class Storing:
         self._search = search
         self._names: set[str] = set()
         self._files_left = limits.FILES_OF_A_VALUE
+        # Once its answer is incomplete anyway, a search opens no more ways through the project.
+        self.is_cut = False
 
     def may_look_for(self, name: str) -> bool:
         """Whether the search can afford the files that have a name. The first name is free."""
         if name not in self._names:
             cost = len(self._search.files.project.files_using(name))
-            if self._names and cost > self._files_left:
+            if self.is_cut or (self._names and cost > self._files_left):
                 return False
             self._names.add(name)
             self._files_left -= cost
@@ -108,7 +110,7 @@ class Storing:
         for update in variable.bindings:
             if isinstance(file.parent(update), ast.AugAssign) and update is not binding:
                 yield Use("method", bound.at(update), "__iadd__", doubtful=True)
-        if variable.is_global and self._search.is_wide:
+        if variable.is_global and self._search.is_wide and not self.is_cut:
             references = self._search.references
             found = references.to(references.origin(Global(file.path, variable.name)))
             yield from [] if found.complete else [Unfinished()]
@@ -132,7 +134,7 @@ class Storing:
         value, node = put.value.at(put.container), put.container
         file, owner = value.site.file, value.site.resolve()
         # What lies too deep has lost its keys, and the attribute still only holds it.
-        member = value if value.inside == (KEPT,) else replace(value, inside=value.inside[1:])
+        member = value if value.inside == (KEPT,) else value._replace(inside=value.inside[1:])
         if put.name and not owner.classes and nodes.looks_like_class(node):
             yield Use("inspect", member, "__get__")
         if put.name and (owner.instances or owner.classes or owner.modules):
@@ -151,7 +153,7 @@ class Storing:
         elif isinstance(node, ast.Call) and CallEffects(file, node).does("gets-item"):
             yield PutInto(getattr(node.func, "value", node.func), value.wrapped(None))
         else:
-            yield Use("escape", replace(value, inside=()), nodes.dotted(node))
+            yield Use("escape", value._replace(inside=()), nodes.dotted(node))
 
     def _put_into_variable(self, value: Tracked, name: ast.Name) -> Iterator[Outcome]:
         file = value.site.file
@@ -170,7 +172,7 @@ class Storing:
                 bind(call, function).given.get(name.id) if isinstance(call.node, ast.Call) else None
             )
             outer = (
-                replace(value, site=call, calls=value.calls[:-1])
+                value._replace(site=call, calls=value.calls[:-1])
                 if value.calls
                 else value.jumped(call)
             )

@@ -114,7 +114,7 @@ class _Follower:
                 met_limit = True
                 break
             elif isinstance(outcome, Unfinished):
-                met_limit = True
+                met_limit = self._stores.is_cut = True
             elif isinstance(outcome, PutInto):
                 pending.append(self._stores.put_into(outcome))
             elif isinstance(outcome, HandedTo):
@@ -154,7 +154,7 @@ class _Follower:
                 )
             case ast.Call() if outer.func is node:
                 is_held = value.inside and value.inside[0] != KEPT
-                yield from [] if is_held else [Use("call", replace(value, inside=()), call=outer)]
+                yield from [] if is_held else [Use("call", value._replace(inside=()), call=outer)]
                 yield from self._passing.special(value, "__call__")
             case ast.Call() | ast.keyword() | ast.Starred():
                 yield from self._passing.as_argument(value)
@@ -170,7 +170,7 @@ class _Follower:
             case ast.BoolOp() | ast.IfExp() | ast.Await():
                 yield value.at(outer)
             case ast.BinOp() if value.inside:
-                yield replace(value.at(outer), inside=(None, *value.inside[1:]))
+                yield value.at(outer)._replace(inside=(None, *value.inside[1:]))
             case ast.Compare():
                 yield from self._compared(value, outer)
             case ast.For() | ast.AsyncFor() | ast.comprehension():
@@ -183,11 +183,11 @@ class _Follower:
                 yield from [value.at(outer)] if isinstance(outer, ast.NamedExpr) else ()
                 # A generator that serves as a context manager gives what it yields.
                 is_yielded = isinstance(outer, ast.withitem) and value.inside[:1] == (None,)
-                given = replace(value, inside=value.inside[1:]) if is_yielded else value
+                given = value._replace(inside=value.inside[1:]) if is_yielded else value
                 for target in nodes.targets_of(file, node):
                     yield from self._stores.assigned(given, target)
             case ast.AugAssign() if value.inside and outer.value is node:
-                yield PutInto(outer.target, replace(value, inside=(None, *value.inside[1:])))
+                yield PutInto(outer.target, value._replace(inside=(None, *value.inside[1:])))
             case ast.Return() | ast.Lambda():
                 yield from self._passing.returned(value)
             case ast.Yield() | ast.YieldFrom():
@@ -224,7 +224,7 @@ class _Follower:
         elif isinstance(getattr(step, "slice", None), ast.Slice | ast.List | ast.Compare):
             yield Use("read", value)  # The result may be a copy.
             yield from (
-                [replace(value.at(step), inside=(None, *value.inside[1:]))] if value.inside else ()
+                [value.at(step)._replace(inside=(None, *value.inside[1:]))] if value.inside else ()
             )
         elif member := value.at(step).unwrapped(key):
             is_dropped = isinstance(member.site.parent, ast.Expr) or not self._search.wants(member)
@@ -255,7 +255,7 @@ class _Follower:
             asker = getattr(value.site.file.function_around(outer), "name", "")
             key = key_of(value, outer.left) if asker == "__getattr__" else None
             yield (
-                Use("compare", replace(value, inside=value.inside[1:]), name)
+                Use("compare", value._replace(inside=value.inside[1:]), name)
                 if is_item and nodes.string(outer.left) is None
                 else Use("read", value, name, keys=(key,) if isinstance(key, str) else ())
             )

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import ast
-from dataclasses import dataclass, replace
-from typing import Literal
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 from safeify import limits
 from safeify.semantic import nodes
@@ -37,8 +37,7 @@ UseKind = Literal[
 ]
 
 
-@dataclass(frozen=True)
-class Tracked:
+class Tracked(NamedTuple):
     """An expression whose value is, or holds, a part of the value that is being followed."""
 
     site: Site
@@ -49,33 +48,32 @@ class Tracked:
     in_worker: bool = False  # it is the copy that a worker was sent
 
     def at(self, node: ast.AST) -> Tracked:
-        return replace(self, site=self.site.at(node))
+        return Tracked(Site(self.site.file, node), *self[1:])
 
     def wrapped(self, *keys: Key) -> Tracked:
         """As held by something more. What lies deeper than the limit is kept out of sight."""
         inside = (*keys, *self.inside)
-        return replace(self, inside=inside if len(inside) <= limits.KEYS_OF_A_PART else (KEPT,))
+        return self._replace(inside=inside if len(inside) <= limits.KEYS_OF_A_PART else (KEPT,))
 
     def unwrapped(self, key: Key) -> Tracked | None:
         """What one of its attributes or items is. None if that is nothing that is followed."""
         if not self.inside:
             is_deep = len(self.part) >= limits.KEYS_OF_A_PART
-            return replace(self, part=self.part if is_deep else (*self.part, key))
+            return self._replace(part=self.part if is_deep else (*self.part, key))
         held = self.inside[0]
         is_same = held != KEPT and (None in (held, key) or held == key)
-        return replace(self, inside=self.inside[1:]) if is_same else None
+        return self._replace(inside=self.inside[1:]) if is_same else None
 
     def jumped(self, site: Site) -> Tracked:
         """At a place that may run at any time."""
-        return replace(self, site=site, calls=(), detached=True)
+        return self._replace(site=site, calls=(), detached=True)
 
     @property
     def is_itself(self) -> bool:
         return not (self.part or self.inside)
 
 
-@dataclass(frozen=True)
-class Use:
+class Use(NamedTuple):
     """One thing that code does with a value, with a part of it, or with what holds it."""
 
     kind: UseKind

@@ -56,11 +56,13 @@ class Bodies:
         is_searchable = text.isascii() or unicodedata.is_normalized("NFKC", text)
         lines = text.split("\n")
         taken = (_take_out(lines, *span) for span in spans if is_searchable)
-        self._sources = [source for source in taken if source]
+        sources = [source for source in taken if source]
         self.tree = parse("\n".join(lines))
         by_line = {node.body[0].lineno: node for node in _outermost_functions(self.tree)}
-        self.functions = [by_line[source.line] for source in self._sources]
-        for node, source in zip(self.functions, self._sources, strict=True):
+        self.functions = [by_line[source.line] for source in sources]
+        self._texts: dict[Def, str] = {}
+        for node, source in zip(self.functions, sources, strict=True):
+            self._texts[node] = source.text
             del node.body
             vars(node)["source"] = source
             node.__class__ = _UNPARSED[type(node)]
@@ -74,8 +76,13 @@ class Bodies:
 
     def naming(self, word: str) -> list[Def]:
         """Those whose body has a word."""
-        pairs = zip(self.functions, self._sources, strict=True)
-        return [node for node, (_, text) in pairs if word in text and _whole(word).search(text)]
+        texts = self._texts.items()
+        return [node for node, text in texts if word in text and _whole(word).search(text)]
+
+    def may_have(self, function: Def, word: str) -> bool:
+        """False only for one of them whose body lacks a word."""
+        text = self._texts.get(function)
+        return text is None or (word in text and bool(_whole(word).search(text)))
 
     def parsed(self) -> list[Def]:
         """Those whose body has been read."""

@@ -216,5 +216,7 @@ def _thinned(values: Values) -> Values:
                 union.parts += box.parts
                 union.keeps += box.keeps
                 found.setdefault(union, origin)
+    for union in merged.values():  # Unions of unions would otherwise double at each step.
+        union.parts = list({id(part): part for part in union.parts}.values())
     found.update((value, values[value]) for value in data[: limits.VALUES // 2])
     return found | v.ONLY_OPAQUE | (v.ONLY_UNKNOWN if v.UNKNOWN in values else v.NOTHING)

@@ -304,6 +304,8 @@ class ExpressionLowering:
     def store(self, owner: Expr, name: str, value: Expr, node: Any, adds: bool) -> None:
         self.mentions.add(name)
         self.notes.change([ATTR, owner, name])
+        if owner and owner[0] == CALL and f.last_word(owner, self.calls) == "type()":
+            self.notes.change([NAME, "__class__"])
         where = self.clock, self.block, node.lineno, adds, self.scope
         store = f.Store(value, *where, owner, name, span(node))
         self.scopes[self.scope].setdefault("stores", []).append(store)

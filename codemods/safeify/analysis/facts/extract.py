@@ -11,6 +11,7 @@ from safeify.analysis.facts import forms as f
 from safeify.analysis.facts import parts
 from safeify.analysis.facts.forms import Expr, last_word
 from safeify.analysis.facts.statements import Lowering
+from safeify.analysis.facts.summary import words_of
 
 # The usual keywords for the arguments of a function that is handed over, as to a thread.
 ARGUMENT_TUPLES = frozenset({"args", "initargs"})
@@ -35,6 +36,8 @@ def extract(tree: ast.Module) -> Facts:
         "call": called,
         "handed": {word for call in calls for word in handed_words(call, calls)},
         "method": methods,
+        "changed": _changed(scopes, calls),
+        "passed": _passed(scopes, calls),
         "alias": aliases,
         "import": set(lowering.imports),
         "library": {name.partition(":")[0].partition(".")[0] for name in lowering.imports},
@@ -74,6 +77,30 @@ def _called(calls: list[f.Call]) -> tuple[set[str], set[str]]:
         else:
             called.add(last_word(callee, calls))
     return called, methods
+
+
+def _changed(scopes: list[f.ScopeFacts], calls: list[f.Call]) -> set[str]:
+    """All that the summaries of a file's code have as `changed`."""
+    words = set(" ".join(scope["summary"][2] for scope in scopes).split())
+    for call in calls:
+        if (callee := call.callee) and callee[0] != f.NAME:
+            words.update(words_of(callee)[:-2])
+    return words
+
+
+def _passed(scopes: list[f.ScopeFacts], calls: list[f.Call]) -> set[str]:
+    """The last words of the arguments that start with a global or an imported name."""
+    known = {
+        name
+        for scope in scopes
+        for name, bindings in scope["names"].items()
+        if scope is scopes[0] or ((value := bindings[0].value) and value[0] in (f.IMPORT, f.FROM))
+    }
+    given = [value for call in calls for value in call.arguments]
+    given += [value for call in calls for _, value in call.keywords]
+    chains = (words_of(value) for value in given if value and value[0] in (f.ATTR, f.ITEM))
+    names = known.intersection([value[1] for value in given if value and value[0] == f.NAME])
+    return names | {words[-1] for words in chains if words and words[0] in known}
 
 
 def handed_words(call: f.Call, calls: f.Calls) -> list[str]:

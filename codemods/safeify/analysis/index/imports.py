@@ -188,14 +188,20 @@ class Imports:
         return self._imported[path]
 
     def importers(self, path: str) -> list[str]:
-        name = posixpath.basename(stem_of(path))
-        in_package = path.endswith("__init__.py")
-        return [
-            other
-            for other, facts in self._program.facts.items()
-            if (name in (text := facts.words.get("import", "")) or (in_package and ".:" in text))
-            and path in self.imported_by(other)
-        ]
+        naming = self._files_by_imported_word
+        others = naming.get(posixpath.basename(stem_of(path)), set())
+        if path.endswith("__init__.py"):
+            others = others | naming.get("", set()) if stem_of(path) else set(self._program.facts)
+        return sorted(other for other in others if path in self.imported_by(other))
+
+    @cached_property
+    def _files_by_imported_word(self) -> dict[str, set[str]]:
+        """A relative import has the empty word."""
+        found: dict[str, set[str]] = {}
+        for entry, paths in self._program.index("import").items():
+            for word in entry.replace(":", ".").split("."):
+                found.setdefault(word, set()).update(paths)
+        return found
 
     def closure(self, path: str) -> set[str]:
         """A file, and all that importing it can import."""

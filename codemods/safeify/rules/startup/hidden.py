@@ -49,8 +49,9 @@ def _wants(workers: Workers, launch: Launch) -> Iterator[_Want]:
     for definition, passage in sent:
         yield from _by_name(workers, definition, passage)
     for read, run in workers.reads(launch):
-        own = workers.own_writes(launch, run.entry) if workers.is_hidden(read.binding) else None
-        if own is not None and not any(each.kind == "bind" for each in own.get(read.binding, ())):
+        if workers.is_hidden(read.binding) and not any(
+            each.kind == "bind" for each in workers.own_writes(launch, run.entry, read.binding)
+        ):
             step = Step(read.path, read.line, f"`{run.function.name}` reads it")
             passage = Passage((step, *run.route), run.entry.passage.confidence)
             yield _Want(

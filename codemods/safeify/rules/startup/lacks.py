@@ -187,10 +187,11 @@ class Lacks:
         if entry not in launch.entries and launch.launcher and launch.launcher.is_task:
             # What travels with a task can run only within it.
             return all(self.is_provided(launch, each, write, read) for each in launch.entries)
-        own = self._workers.own_writes(launch, entry)
         anything = [Global(each.path, ANY_NAME) for each in (read.binding, read.origin)]
         variables = dict.fromkeys([read.binding, read.origin, *anything])
-        writes = (each for variable in variables for each in own.get(variable, ()))
+        writes = (
+            own for each in variables for own in self._workers.own_writes(launch, entry, each)
+        )
         if any(self._makes_up_for(each, write, read) for each in writes):
             return True
         if is_carried := write.kind == "bind" and self._is_carried_by_name(entry, read):

@@ -87,8 +87,11 @@ class Order:
 
     def indirect_callers(self, caller: Caller) -> Iterator[Caller]:
         """The calls of a caller's function under another name, as through a partial or a table."""
-        for use in self._model.uses(self._model.site(caller.inside), parts=False):
-            if use.kind == "call" and use.call and not use.value.in_worker:
+        uses = self._model.uses(self._model.site(caller.inside), parts=False)
+        for use in uses:
+            # A search that ran on to its limit has taken the function for much else on the way.
+            is_astray = uses.met_limit and use.value.detached
+            if use.kind == "call" and use.call and not (use.value.in_worker or is_astray):
                 site = use.site.at(use.call)
                 step = Step(site.path, site.line, f"`{caller.inside.name}` is called here")
                 yield replace(self._model.calls.at(site), route=(step, *caller.route))

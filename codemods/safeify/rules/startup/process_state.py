@@ -68,14 +68,15 @@ class ProcessStates:
             else:
                 felt = [] if self._is_harmless(state, setting) else uses
             prelude = workers.prelude(launch, setting) if felt else None
-            starts = [workers.site(launch), *workers.starts(launch)] if prelude else []
-            if prelude and not (
-                self._is_inherited(state, setting) or self._is_undone(state, setting, starts)
+            if not prelude:
+                continue
+            others = (use for use in felt if not self._reads_other_keys(state, setting, use[0]))
+            lacking = (use for use in others if not self._is_own(launch, use[0], state, prelude))
+            starts = [workers.site(launch), *workers.starts(launch)]
+            if (use := next(lacking, None)) and not (
+                self._is_undone(state, setting, starts) or self._is_inherited(state, setting)
             ):
-                felt = [use for use in felt if not self._reads_other_keys(state, setting, use[0])]
-                lacking = (use for use in felt if not self._is_own(launch, use[0], state, prelude))
-                if use := next(lacking, None):
-                    yield StateLack(state, setting, prelude, *use)
+                yield StateLack(state, setting, prelude, *use)
 
     def _is_harmless(self, state: ProcessState, setting: Site) -> bool:
         given = getattr(setting.node, "args", [])[:1]

@@ -163,7 +163,7 @@ def _check_no_results(workers: Workers, launch: Launch, variable: Global) -> Non
     changes = [
         write
         for entry in launch.entries
-        for write in workers.own_writes(launch, entry).get(variable, ())
+        for write in workers.own_writes(launch, entry, variable)
         if write.is_change and write.site.inside not in workers.initializing
     ]
     in_workers = {run.function for run in workers.runs(launch)}

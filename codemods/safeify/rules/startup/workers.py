@@ -81,6 +81,8 @@ class Workers:
         self.runs = cache(self._runs)
         self.reads = cache(self._reads)
         self.own_writes = cache(self._own_writes)
+        self._functions = cache(self._find_functions)
+        self._functions_naming = cache(self._find_functions_naming)
         self.is_hidden = cache(self._is_hidden)
         self.starts = cache(self._starts)
         self.imported_by = cache(self._imported_by)
@@ -337,16 +339,28 @@ class Workers:
         entries = (entry for entry in self.project.crossings.workers if entry.initializer)
         return frozenset(v.function for entry in entries for v in self.model.calls.run_by(entry))
 
-    def _own_writes(self, launch: Launch, entry: WorkerEntry) -> dict[Global, list[Access]]:
-        """What the worker of one entry point writes for itself, by variable."""
-        calls, variables = self.model.calls, self.model.globals
-        found: dict[Global, list[Access]] = {}
-        visits = (v for other in self.companions(launch, entry) for v in calls.run_by(other))
-        for function in dict.fromkeys(visit.function for visit in visits):
-            may_write = "globals" in self.project.summary(function).names
-            for access in variables.in_function(function, only_written=not may_write):
-                if access.kind != "read":
-                    found.setdefault(written_variable(access), []).append(access)
+    def _own_writes(self, launch: Launch, entry: WorkerEntry, variable: Global) -> list[Access]:
+        """What the worker of one entry point writes to a variable for itself."""
+        variables, functions = self.model.globals, self._functions(launch, entry)
+        naming = self._functions_naming(launch, entry).get(variable, ())
+        computed = variables.computed_stores(variable.path)
+        accesses = [a for each in naming for a in variables.in_function(each, only_written=True)]
+        accesses += [store for store in computed if store.site.inside in functions]
+        writes = (a for a in accesses if a.kind != "read" and written_variable(a) == variable)
+        return list(dict.fromkeys(writes))
+
+    def _find_functions(self, launch: Launch, entry: WorkerEntry) -> dict[Definition, None]:
+        """All that the worker of one entry point runs."""
+        searches = map(self.model.calls.run_by, self.companions(launch, entry))
+        return dict.fromkeys(visit.function for visits in searches for visit in visits)
+
+    def _find_functions_naming(
+        self, launch: Launch, entry: WorkerEntry
+    ) -> dict[Global, list[Definition]]:
+        found: dict[Global, list[Definition]] = {}
+        for function in self._functions(launch, entry):
+            for variable in self.model.globals.named_by(function):
+                found.setdefault(variable, []).append(function)
         return found
 
     def _is_hidden(self, variable: Global) -> bool:
