@@ -9,6 +9,7 @@ from safeify import limits
 from safeify.rules import diagnose_all
 from safeify.rules.context import Context
 from safeify.sources import parsed
+from safeify.sources.bodies import Bodies
 from support import make_project, rewrite
 
 SENDER = """
@@ -39,7 +40,7 @@ BYSTANDERS = {
 def test_a_file_that_no_worker_touches_is_not_parsed(tmp_path, monkeypatch):
     project = make_project(tmp_path, {"main.py": SENDER, **BYSTANDERS})
     texts = []
-    monkeypatch.setattr(parsed, "parse", lambda text: texts.append(text) or ast.parse(text))
+    monkeypatch.setattr(parsed, "Bodies", lambda *given: texts.append(given[0]) or Bodies(*given))
     context = Context(project)
     assert [each.symbol for each in diagnose_all(context)] == ["Thing.lock"]
     assert not context.failures
