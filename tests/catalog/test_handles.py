@@ -120,6 +120,7 @@ sample("zarr.storage.ZipStore")(lambda: library("zarr.storage").ZipStore(zarr_fi
 sample("pandas.io.parsers.TextFileReader")(
     lambda: library("pandas").read_csv(text_file(), chunksize=10)
 )
+sample("psutil.Process")(lambda: library("psutil").Process())
 sample("boto3.Session")(lambda: library("boto3").Session(**OFFLINE))
 sample("boto3.client")(lambda: library("boto3").client("s3", **OFFLINE))
 sample("boto3.resource")(lambda: library("boto3").resource("s3", **OFFLINE))

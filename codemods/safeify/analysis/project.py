@@ -309,6 +309,12 @@ class Project:
         return self._questions.has_unknown_callers(function)
 
     @_searches
+    def may_reach(self, call: Place, ways: tuple[tuple[Definition, Place, bool], ...]) -> bool:
+        """False if what a call passes down keeps it from all the marked places among `ways`.
+        Those are all the places that lead there, each with the code that it is in."""
+        return self._questions.may_reach(call, ways)
+
+    @_searches
     def would_send(self, path: str, name: str, attribute: str | None = None) -> Crossings:
         """What pickle would meet in a global, or in one attribute of it, shared objects too."""
         return self._questions.would_send(path, name, attribute)

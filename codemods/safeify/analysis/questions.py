@@ -16,6 +16,7 @@ from safeify.analysis.index.modules import Module, Scope
 from safeify.analysis.model import Call, Crossings, Definition, Place, Resolved
 from safeify.analysis.references import is_used_as_value
 from safeify.analysis.routes.modes import Mode
+from safeify.analysis.routes.reach import may_reach
 from safeify.analysis.routes.roots import Root
 from safeify.analysis.routes.sending import Sender
 from safeify.analysis.routes.workers import Workers
@@ -182,6 +183,16 @@ class Questions:
             if ev.budget.was_cut or is_used_as_value(ev, target):
                 return True
         return False
+
+    def may_reach(self, first: Place, ways: tuple[tuple[Definition, Place, bool], ...]) -> bool:
+        calls: dict[Scope, dict[int | None, bool]] = {}
+        for code, place, is_last in ways:
+            scope, index = self._written_call(place) or (self._syntax.scope(code), None)
+            known = calls.setdefault(scope, {})
+            known[index] = is_last or known.get(index, False)
+        start = self._written_call(first)
+        self._ev.budget.renew(limits.CALLERS)
+        return not (start and start[0] in calls) or may_reach(self._ev, *start, calls)
 
     def held_by(self, path: str, node: ast.AST) -> Found[Definition]:
         ev, lowered = self._ev, self._syntax.lowered(path, node)

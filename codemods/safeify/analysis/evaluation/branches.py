@@ -47,7 +47,7 @@ def _decide(
         return None if None in outcomes else deciding != holds
     if subject[0] == f.ATTR and not on_self:
         return None
-    options = ev.constants(subject, frame)
+    options = _constants(ev, subject, frame)
     if options is None and counts and operator == "true":
         given = ev.briefly(ev.evaluate, subject, frame)
         if given and all(type(x) is v.IsZero and (x.scope, x.word) in counts for x in given):
@@ -59,6 +59,15 @@ def _decide(
         return None
     outcomes = {_compare(option, operator, operands) for option in options}
     return None if len(outcomes) > 1 or None in outcomes else outcomes.pop() == holds
+
+
+def _constants(ev: Engine, subject: f.Expr, frame: Frame) -> frozenset[object] | None:
+    instance = frame.receiver
+    if subject[0] == f.ATTR and type(instance) is v.Instance:
+        is_made = frame.scope.name not in ev.hierarchy.setting_up(instance.cls)
+        if is_made and frame.scope.is_method:
+            return v.constants(ev.briefly(ev.heap.once_made, instance, subject[2]))
+    return ev.constants(subject, frame)
 
 
 def _is_given(ev: Engine, subject: f.Expr, frame: Frame, asks_truth: bool) -> bool:

@@ -204,7 +204,9 @@ class Calls:
         for each in exits:
             if not (is_decided and is_skipped(self._ev, each.clock, frame)):
                 given = self._ev.evaluate(each.value, frame)
-                merge(found, v.step(given, scope.module.path, each.line, note, link=link))
+                merge(
+                    found, v.step(given, scope.module.path, each.line, note, v.CERTAIN, link, scope)
+                )
         return found
 
     def _generator(self, frame: Frame, arguments: Arguments) -> Values:

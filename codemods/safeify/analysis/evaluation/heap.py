@@ -83,6 +83,26 @@ class Heap:
             return v.Link.LATE
         return v.Link.BRANCH if scope.module.is_in_a_branch(stored.record.block) else v.Link.PLAIN
 
+    def is_overridden(self, stored: Stored, stores: list[Stored]) -> bool:
+        """Whether a base's constructor makes it, and a subclass's always stores something after."""
+        instance = stored.frame.receiver
+        if stored.scope.name != "__init__" or type(instance) is not Instance or len(stores) < 2:
+            return False
+        last = self._last_word(instance, stores)
+        return last is not None and last.scope is not stored.scope
+
+    def _last_word(self, instance: Instance, stores: list[Stored]) -> Stored | None:
+        """The store of mere data that its own constructor always makes, after its bases'."""
+        init = self._ev.hierarchy.method(instance.cls, "__init__")
+        return next((s for s in stores if init and s.scope is init.scope and _is_final(s)), None)
+
+    def once_made(self, instance: Instance, name: str) -> Values:
+        """What its constructors leave in an attribute, and what other code puts there."""
+        stores = self.stores(instance, name)
+        if not self._last_word(instance, stores) or f.ANY_ATTRIBUTE in self.layout(instance.cls):
+            return self._ev.attributes.of(instance, name)
+        return self.assigned(instance, [s for s in stores if not self.is_overridden(s, stores)])
+
     def attribute_names(self, instance: Instance) -> list[str]:
         cls = instance.cls
         names = [*self.fields(cls), *self.layout(cls)]
@@ -274,6 +294,16 @@ class Heap:
             factory = ev.parameters.argument(options, 0 if word == "Factory()" else -1, keyword)[0]
             merge(found, ev.calls.call(factory, nothing))
         return found
+
+
+def _is_final(stored: Stored) -> bool:
+    record, init = stored.record, stored.scope
+    if record is None or record.adds or record.block or init.returns or not init.is_own(record):
+        return False
+    calls = zip(init.calls, init.called_words, strict=True)
+    bases = (init.module.calls[index] for index, word in calls if word == "__init__")
+    is_plain = record.value is None or record.value[0] == f.CONST
+    return is_plain and all(call.clock < record.clock for call in bases)
 
 
 def same_object(value: v.Value, instance: Instance) -> bool:

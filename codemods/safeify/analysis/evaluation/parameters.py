@@ -65,6 +65,7 @@ class Parameters:
         owner = scope.parent.name if scope.parent and scope.name == "__init__" else scope.name
         note = f"passed to `{owner}` as `{name}`"
         link = v.passing(len(sites), scope.name == "__init__")
+        shared = scope if len(sites) > 1 else None
         for arguments, doubt in ev.budget.shared(sites):
             if kind in (f.REST, f.REST_KEYWORDS):
                 given: Values = {self._rest(frame, index - bound, kind, arguments): None}
@@ -72,7 +73,7 @@ class Parameters:
                 position = index - bound if kind == f.POSITIONAL else -1
                 given, surely = self.argument(arguments, position, name)
                 needs_default = needs_default or not surely
-            merge(found, v.step(given, arguments.path, arguments.line, note, doubt, link))
+            merge(found, v.step(given, arguments.path, arguments.line, note, doubt, link, shared))
         if needs_default and has_default:
             note = f"the default of `{name}` in `{owner}`"
             defaults = ev.evaluate(default, frame.outer)

@@ -48,6 +48,8 @@ class Origin(NamedTuple):
     note: str  # empty in a link that only adds doubt
     earlier: Origin | None
     link: Link = Link.PLAIN
+    # The function that it is returned by, or passed to by one of several calls that count as one.
+    through: Scope | None = None
 
 
 class Value:
@@ -119,6 +121,14 @@ class Frame:
     arguments: Arguments | None
     depth: int
     memo: dict[Any, Any] = field(default_factory=dict)
+
+    @property
+    def is_one_call(self) -> bool:
+        """Whether its arguments are known: its own, or those that its instance is made with."""
+        if self.arguments:
+            return True
+        made = type(self.receiver) is Instance and self.receiver.arguments
+        return bool(made) and self.scope.name == "__init__"
 
 
 class Unpacked(NamedTuple):
@@ -288,7 +298,13 @@ def start(value: Value, path: str, line: int, note: str, doubt: int = CERTAIN) -
 
 
 def step(
-    values: Values, path: str, line: int, note: str, doubt: int = CERTAIN, link: Link = Link.PLAIN
+    values: Values,
+    path: str,
+    line: int,
+    note: str,
+    doubt: int = CERTAIN,
+    link: Link = Link.PLAIN,
+    through: Scope | None = None,
 ) -> Values:
     stepped = values
     for value, origin in values.items():
@@ -296,7 +312,7 @@ def step(
             if stepped is values:
                 stepped = dict(values)
             worst = origin[0] if origin and origin[0] > doubt else doubt
-            stepped[value] = Origin(worst, path, line, note, origin, link)
+            stepped[value] = Origin(worst, path, line, note, origin, link, through)
     return stepped
 
 

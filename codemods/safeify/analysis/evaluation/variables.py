@@ -79,7 +79,7 @@ class Variables:
         ev, scope = self._ev, frame.scope
         found: Values = {}
         additions: list[_Addition] = []
-        is_decided = frame.arguments and scope.tests and len(bindings) > 1
+        is_decided = scope.tests and len(bindings) > 1 and frame.is_one_call
         for binding in without_fallbacks(ev, scope, bindings):
             runs_in = frame
             if is_decided and is_skipped(ev, binding.clock, frame):

@@ -15,7 +15,7 @@ from safeify.analysis.evaluation.values import Arguments, Frame, Value, Values, 
 from safeify.analysis.index.modules import Module, Scope
 from safeify.analysis.model import Place
 from safeify.analysis.routes.gaps import Gaps
-from safeify.analysis.routes.receivers import may_be_called_on
+from safeify.analysis.routes.receivers import is_switched_off, may_be_called_on
 from safeify.analysis.routes.start_methods import StartMethods, chain_of
 from safeify.catalog.entries import Boundary, Inactive, Requires
 from safeify.findings import Notice
@@ -79,6 +79,9 @@ class Boundaries:
             # One that is left with nothing would not even find the boundary.
             ev.budget.renew(max(ev.budget.left, limits.RECEIVER))
             if frame.arguments and is_skipped(ev, clock, frame, on_self=True):
+                continue
+            cls = frame.receiver.cls if type(frame.receiver) is v.Instance else None
+            if cls and is_switched_off(ev, scope, clock, cls):
                 continue
             for name, callee, origin, bound in self._matches(module, index, frame):
                 arguments = ev.calls.arguments(index, frame)

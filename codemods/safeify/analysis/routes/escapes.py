@@ -7,9 +7,23 @@ from safeify.analysis.evaluation.callers import Caller
 from safeify.analysis.evaluation.evaluator import Evaluator
 from safeify.analysis.facts import forms as f
 from safeify.analysis.facts.forms import Expr
-from safeify.analysis.index.modules import Scope
+from safeify.analysis.index.modules import Scope, is_test_path
 
 _ONLY_READ = frozenset({"len", "enumerate", "print", "isinstance"})
+
+
+def is_of_an_application(ev: Evaluator, cls: Scope) -> bool:
+    """Whether a program at the top of the project makes a class, which then has no other users."""
+    home = cls.module.path
+    if ev.settings.everywhere or "setup.py" in ev.program.facts:
+        return False
+    makers = {caller.module.path for caller in ev.callers.of(cls) if not caller.module.is_test}
+    scripts = (path for path in ev.program.files("trait", "script") if "/" not in path)
+    return any(
+        path != home and not makers.isdisjoint(ev.imports.closure(path) - {home})
+        for path in scripts
+        if not is_test_path(path)
+    )
 
 
 def is_only_applied(ev: Evaluator, factory: Scope) -> bool:

@@ -6,6 +6,8 @@ meet, such as one caller's argument and another caller's instance.
 
 from __future__ import annotations
 
+from itertools import pairwise
+
 from safeify import limits
 from safeify.analysis.evaluation import values as v
 from safeify.analysis.evaluation.libraries import IMPORT_HELPERS
@@ -23,7 +25,20 @@ def count_guesses(steps: list[Origin], outer: CandidateRoute) -> int:
         # Every instance of the class is sent, so it does not matter which call made this one.
         free = v.GIVEN if outer.mode.is_assumed else (Link.POOLED,)
         links = [link for link in links if link not in free]
-    return len(links) + links.count(Link.CROWDED)
+    return len(links) + links.count(Link.CROWDED) + _changes_caller(steps, outer)
+
+
+def _changes_caller(steps: list[Origin], outer: CandidateRoute) -> bool:
+    """Whether a call in one file gives a function the value, and one in another gets it back."""
+    if not any(step.through and step.link is Link.PASSED for step in steps):
+        return False
+    returned_to: dict[Scope | None, str] = {}
+    for later, step in pairwise([*v.steps_of(outer.origin), *steps]):
+        if step.through and step.link not in v.GIVEN:
+            returned_to[step.through] = later.path
+        elif step.link is Link.PASSED and returned_to.get(step.through, step.path) != step.path:
+            return True
+    return False
 
 
 def is_far_fetched(route: CandidateRoute) -> bool:

@@ -52,7 +52,7 @@ class Holdings:
         if all(map(brings_nothing, stores)):
             return
         timing = Timing(ev, self._workers, route)
-        stores = [s for s in stores if not self._is_replaced(s, timing)]
+        stores = [s for s in stores if not self._is_replaced(s, stores, timing)]
         if ev.hierarchy.defining(instance.cls, name) and all(s.adds for s in stores):
             return  # `self.seen.add(x)` on an attribute of the class, which stays behind
         for stored in ev.budget.shared([s for s in stores if not brings_nothing(s)]):
@@ -103,10 +103,13 @@ class Holdings:
                 pending += fresh
         return False
 
-    def _is_replaced(self, stored: Stored, timing: Timing) -> bool:
-        """Whether its function stores something else there, with no send in between."""
+    def _is_replaced(self, stored: Stored, stores: list[Stored], timing: Timing) -> bool:
+        """Whether its function or a subclass stores something else, with no send in between."""
         if stored.scope in self._sending_scopes:
             return False
+        if not brings_nothing(stored) and self._ev.heap.is_overridden(stored, stores):
+            inits = (other.scope for other in stores if other.scope.name == "__init__")
+            return not any(map(timing.may_send, inits))
         if is_undone(stored):
             return not timing.is_on_the_route(stored.scope)
         later = overwritten_by(stored)

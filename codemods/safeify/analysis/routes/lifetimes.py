@@ -8,6 +8,7 @@ from safeify.analysis.evaluation.evaluator import Evaluator
 from safeify.analysis.evaluation.heap import Stored
 from safeify.analysis.facts import forms as f
 from safeify.analysis.index.modules import Scope
+from safeify.analysis.routes.escapes import is_of_an_application
 from safeify.analysis.routes.timing import Timing
 from safeify.analysis.routes.workers import Workers
 
@@ -22,7 +23,9 @@ def is_never_made(ev: Evaluator, workers: Workers, instance: v.Instance, stored:
         if not is_skipped(ev, clock, frame, counts=workers.counts):
             return False
         # Users can make an instance with other constants than the project does.
-        return bool(instance.arguments) or not is_skipped(ev, clock, frame)
+        if instance.arguments or not is_skipped(ev, clock, frame):
+            return True
+        return is_of_an_application(ev, instance.cls.scope)
 
     if method.name == "__init__":
         return skips(stored.record.clock, stored.frame)

@@ -19,6 +19,7 @@ from safeify.analysis.routes.boundaries import BoundaryCall
 from safeify.analysis.routes.escapes import is_only_applied
 from safeify.analysis.routes.gaps import Gaps
 from safeify.analysis.routes.modes import Mode
+from safeify.analysis.routes.receivers import is_a_possible_self
 from safeify.analysis.routes.workers import Workers
 from safeify.findings import Route, Step
 
@@ -27,7 +28,7 @@ _GIVES_ITEMS = ("__getitem__", "__iter__", "__getattr__")
 _OF_OTHER_CONTAINERS = ("__setitem__", "keys")
 
 
-@dataclass
+@dataclass(eq=False)
 class Root:
     place: Place
     values: Values
@@ -39,6 +40,7 @@ class Root:
     start_method: str = ""
     call: BoundaryCall | None = None
     made_in: Scope | None = None  # it is not sent if only workers call this function
+    dataset: Scope | None = None  # the class, where only its base says that it is sent
 
 
 class Roots:
@@ -77,8 +79,9 @@ class Roots:
             given = ev.libraries.chosen(
                 arguments, {keyword: (boundary.sends | boundary.sends_items).get(keyword, -1)}
             )
+            run = ev.containers.each(given) if keyword in boundary.sends_items else given
             frames = self._workers.frames(
-                ev.containers.each(given) if keyword in boundary.sends_items else given
+                {x: origin for x, origin in run.items() if is_a_possible_self(ev, x, origin)}
             )
             root.runs |= frames
             merge(sent, self._owners_of_methods(given))
@@ -95,10 +98,20 @@ class Roots:
         if not boundary.results:
             return [root]
         results: Values = {}
+        # The project's own `collate_fn` may well take apart the items that it is given.
+        is_gathered = any(
+            frame not in root.initializers and frame.scope.name not in boundary.runs_methods
+            for frame in root.runs
+        )
         for frame, doubt in root.runs.items():
             if frame not in root.initializers:
                 ev.budget.renew(limits.BULK_DATA)
                 returned = ev.budget.within(limits.BULK_DATA, self._workers.returned, frame)
+                if is_gathered and frame.scope.name in boundary.runs_methods:
+                    note = "put into a batch"
+                    returned = v.step(
+                        returned, arguments.path, arguments.line, note, link=v.Link.BRANCH
+                    )
                 merge(results, v.doubted(returned, doubt))
                 # A loader sends back only the text of an error.
                 if not boundary.at_start:
@@ -219,10 +232,11 @@ class Roots:
                 found |= self._workers.frames({value: origin})  # a step of a library's dataset
         return found
 
-    def assumed(self, launchers: set[Scope]) -> Iterator[Root]:
+    def assumed(self, launchers: set[Scope], picklers: dict[Scope | None, str]) -> Iterator[Root]:
         """Datasets, transforms and classes that say how they pickle: their users send them.
 
-        `launchers` are the functions that start a process.
+        `launchers` are the functions that start a process. `picklers` has the classes whose own
+        methods send with a pickler for closures, which then is the one that they are ready for.
         """
         ev = self._ev
         seen: set[v.Class] = set()
@@ -247,6 +261,7 @@ class Roots:
                         f"`{cls.scope.name}` {verb} a `{kind}`, which its users send to workers",
                     )
                     root.runs = self.methods_run(root.values, entry.runs_methods)
+                    root.dataset = cls.scope if "__getitem__" in entry.runs_methods else None
                     yield root
                     if given := self._closures_for(cls):
                         note = f"it is given to a `{cls.scope.name}`, which users send"
@@ -261,8 +276,9 @@ class Roots:
                     )
                     # A class that is rebuilt from arguments says nothing about forked workers.
                     inherited = method == "__getstate__"
+                    pickler = picklers.get(owner.scope, self._own_pickler)
                     root.mode = root.mode._replace(
-                        pickler=self._own_pickler, for_workers=False, inherited=inherited
+                        pickler=pickler, for_workers=False, inherited=inherited
                     )
                     yield root
 

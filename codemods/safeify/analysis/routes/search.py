@@ -61,7 +61,8 @@ class Search:
         entries = (frame.scope for root in roots for frame in root.runs)
         self._workers.set_up(entries, [c for c in active if c.boundary.pickler != "pickle"])
         roots = [r for r in roots if not (r.made_in and self._workers.is_worker_only(r.made_in))]
-        results = self._sender(self._gaps).send(roots)
+        items = [root for root in roots if self._is_made_in_workers(root)]
+        results = self._sender(self._gaps).send([root for root in roots if root not in items])
         found = results.crossings()
         found.workers = _worker_entries(roots)
         found.starts = _worker_starts(active + self._starting_loaders(asking, active))
@@ -72,14 +73,30 @@ class Search:
         spared = (root for root in roots if not (root.mode.pickled or root.mode.is_assumed))
         found.forked = sorted({root.place for root in spared if root.start_method == "fork"})
         if not only:
-            self._note_possible_datasets(results.definitions())
+            self._note_possible_datasets(results.definitions(), items)
         found.unexamined = self._gaps.unexamined(results.found())
         mark_observed(found, sightings)
         return found
 
-    def _note_possible_datasets(self, sent: set[Definition]) -> None:
+    def _is_made_in_workers(self, root: Root) -> bool:
+        """Whether it is a dataset that the project makes only as another dataset's item."""
+        if root.dataset is None or self._ev.settings.everywhere:
+            return False
+        calls = self._ev.program.calls_named(root.dataset.name)
+        first = next((m.scope_of_call(index) for m, index in calls if not m.is_test), None)
+        if first is None or first.name != "__getitem__":
+            return False  # Asking for all its callers costs far more.
+        makers = [c.scope for c in self._workers.callers(root.dataset) if not c.module.is_test]
+        return bool(makers) and all(scope.name == "__getitem__" for scope in makers)
+
+    def _note_possible_datasets(self, sent: set[Definition], items: list[Root]) -> None:
         """List those that keep a handle. Their shape is too little ground for a rewrite."""
         noted: set[Place] = set()
+        for root in items:
+            assert root.dataset is not None
+            for holding in self._handles_kept(root) if root.dataset.definition not in sent else ():
+                reason = "is made in workers, and keeps this handle; a loader cannot be given one"
+                self._gaps.add(holding.stored_at, f"`{root.dataset.name}` {reason}")
         for scope, root in self._roots.possible_datasets(sent):
             if self._is_spared(*root.values):
                 continue
@@ -145,7 +162,12 @@ class Search:
             for call in self._calls
             if (made := ev.catalog.handles.get(call.name)) and made.kind == "process"
         }
-        datasets = _each_with_a_budget(ev, self._roots.assumed(launchers))
+        picklers = {
+            call.arguments.frame.scope.parent: call.boundary.pickler
+            for call in self._calls
+            if ev.catalog.picklers[call.boundary.pickler].closures
+        }
+        datasets = _each_with_a_budget(ev, self._roots.assumed(launchers, picklers))
         assumed = [*datasets, *self._roots.returned_holders()]
         if ev.settings.everywhere:
             return assumed + list(self._roots.everywhere())
@@ -161,8 +183,17 @@ class Search:
         self._is_spared = _Spared(ev, spared)
         calls = (value.arguments for value in spared if type(value) is v.Instance)
         self._spared_calls = {(call.path, call.line) for call in calls if call}
+        methods = self._boundaries.start_methods
+        loaders = {
+            call.arguments.path
+            for call in self._calls
+            if call.is_active and call.boundary.runs_methods and not call.boundary.sends_self
+        }
+        never_forks = bool(loaders) and all(map(methods.never_forks, loaders))
         for root in assumed:
-            if self._boundaries.start_methods.in_file(root.place.path) == "fork":
+            if never_forks:
+                root.mode = root.mode._replace(inherited=False)
+            elif methods.in_file(root.place.path) == "fork":
                 root.mode = root.mode._replace(pickled=ev.settings.assume_spawn)
         return [root for root in assumed if not all(map(self._is_spared, root.values))]
 

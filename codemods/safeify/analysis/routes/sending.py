@@ -24,7 +24,7 @@ from safeify.analysis.routes.pickled_state import (
     pickled_state,
 )
 from safeify.analysis.routes.plain_data import holds_data, is_data
-from safeify.analysis.routes.receivers import may_be_called_on
+from safeify.analysis.routes.receivers import is_a_possible_self
 from safeify.analysis.routes.results import Owner, Results
 from safeify.analysis.routes.roots import Root
 from safeify.analysis.routes.workers import Workers
@@ -134,7 +134,7 @@ class Sender:
                 branches=outer.branches + sum(step.link is v.Link.BRANCH for step in steps),
                 others=[],
             )
-            if not self._is_a_possible_self(value, origin):
+            if not is_a_possible_self(self._ev, value, origin):
                 continue
             if mode.is_assumed and self._is_spared(steps):
                 continue
@@ -144,16 +144,6 @@ class Sender:
                 self._queued[key] = route
                 rank = (not mode.for_workers, total, guesses, route.depth, route.length)
                 heapq.heappush(self._pending, ((*rank, next(self._order)), value, route, holder))
-
-    def _is_a_possible_self(self, value: Value, origin: v.Origin | None) -> bool:
-        """False for the `self` of an inherited method that is only called on other classes."""
-        instance = value.receiver if type(value) is v.Method else value
-        while origin and origin.earlier:
-            origin = origin.earlier
-        if type(instance) is not v.Instance or not origin or origin.link is not v.Link.SELF:
-            return True
-        method = self._ev.program.module(origin.path).function_at(origin.line)
-        return may_be_called_on(self._ev, method, instance.cls)
 
     def _is_spared(self, steps: list[v.Origin]) -> bool:
         given = (step for step in steps if step.link in v.GIVEN)
@@ -256,7 +246,9 @@ class Sender:
             if not ev.libraries.is_made_harmless(entry):
                 opened_as = ev.libraries.mode_of(entry, made)
                 if entry.kind in OPENED and ev.libraries.is_on_a_buffer(made):
-                    if entry.pickles or not route.mode.pickled:
+                    # A result that is a handle would fail on every platform, so it is plain data.
+                    is_data_too = route.mode.is_result and entry.only_with
+                    if entry.pickles or is_data_too or not route.mode.pickled:
                         return
                     route = route._replace(mode=route.mode._replace(inherited=False))
                 self._resource(entry, *_made_at(made), route, owner, opened_as)

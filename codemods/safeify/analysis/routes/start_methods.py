@@ -85,6 +85,14 @@ class StartMethods:
         methods = {method for method, reached in self._scripts if path in reached}
         return "fork" if methods == {"fork"} else ANY
 
+    def never_forks(self, path: str) -> bool:
+        """Whether a program at the top of the project, and each script that can run a file, has
+        chosen fresh workers."""
+        if not any(method and "/" not in script for script, method in self._pins.items()):
+            return False
+        methods = {method for method, reached in self._scripts if path in reached}
+        return bool(methods) and methods.isdisjoint((ANY, "fork"))
+
     @cached_property
     def _scripts(self) -> list[tuple[str, set[str]]]:
         """For each script, its start method and the files that it can run."""

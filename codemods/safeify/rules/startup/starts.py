@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from safeify import limits
@@ -105,12 +105,28 @@ class _Search:
             if caller.site.file.flow.is_under_process_test(caller.site.node):
                 continue
             if caller.inside.kind == "module":
-                yield start
+                yield from [start] if self._may_get_there(caller, first) else ()
             elif len(seen) >= limits.FUNCTIONS_ABOVE:
                 self._list_as_unexamined()
             elif not caller.guessed and (caller.inside, start.gates) not in seen:
                 seen.add((caller.inside, start.gates))
                 pending.extend(self._at_callers(start))
+
+    def _may_get_there(self, outer: Caller, inner: Caller) -> bool:
+        """False where the constants and objects that a script passes down choose another way."""
+        calls = self._model.calls
+        if outer.inside == inner.inside or self._context.settings.assume_spawn:
+            return True
+        above = calls.above(inner.site, guesses=True, also=self._indirect_callers)
+        edges = (edge for code in {c.inside: 0 for c in above} for edge in calls.edges_to(code))
+        last = {inner.place, *(edge.place for edge in edges if edge.kind != "call")}
+        ways = tuple((each.inside, each.place, each.place in last) for each in above)
+        return not above.complete or self._context.project.may_reach(outer.place, ways)
+
+    def _indirect_callers(self, caller: Caller) -> Iterable[Caller]:
+        edges = self._model.calls.edges_to(caller.inside)
+        is_handed_on = any(edge.kind == "callback" for edge in edges)
+        return self._workers.order.indirect_callers(caller) if is_handed_on else ()
 
     def _at_callers(self, start: Start) -> Iterator[Start]:
         calls, site = self._model.calls, start.site
