@@ -23,6 +23,9 @@ TESTED_ATTRIBUTE = 150  # where only a test does, which mostly makes its own obj
 BULK_DATA = 200
 PICKLABLE_ATTRIBUTE = 60  # where nothing sends it, so only what its own class makes counts
 # Those five are halved for each guess on the route, and for each object that it passes through.
+# Where no more attributes and classes than this were left unfinished, they get a second look.
+SECOND_LOOKS = 20
+SECOND_LOOK = 10_000  # for all of them together
 CONSTANT = 60  # whether something is a constant, which is plain at once or not at all
 STRUCTURE = 300  # one class's bases, or one name in a module
 RECEIVER = 500  # what one call is made on

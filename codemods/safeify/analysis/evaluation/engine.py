@@ -143,6 +143,12 @@ class Engine(abc.ABC):
             budget.cuts = cuts
         return found | v.ONLY_OPAQUE
 
+    def afresh(self, search: Callable[[], None]) -> None:
+        """Run a search that works out again every answer that was cut short."""
+        earlier, self._unfinished = self._unfinished, {}
+        search()
+        self._unfinished = earlier | self._unfinished
+
     def make(self, kind: Callable[..., T], *fields: Any) -> T:
         """The one value of this kind with these fields."""
         key = (kind, *fields)

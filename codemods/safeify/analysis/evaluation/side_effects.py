@@ -52,7 +52,8 @@ class SideEffects:
         ev = self._ev
         for index, key in self._passed_in(frame.scope)[name]:
             callees = ev.calls.callees(index, frame)
-            if sum(not v.doubt_of(origin) for origin in callees.values()) > limits.MUTATING_CALLEES:
+            sure = (x for x, origin in callees.items() if not v.doubt_of(origin))
+            if len({getattr(x, "function", x) for x in sure}) > limits.MUTATING_CALLEES:
                 ev.budget.cuts += 1
                 continue
             for callee, origin in callees.items():

@@ -121,6 +121,10 @@ class Results:
         tables = ("definitions", "replaced", "classes", "methods")
         return {key for name in tables for key in self._tables[name] if isinstance(key, Definition)}
 
+    def has_only_classes(self) -> bool:
+        """Whether nothing was found but instances of classes that pickle finds by name."""
+        return not any(table for name, table in self._tables.items() if name != "classes")
+
     def found(self) -> set[Hashable]:
         """The definitions, and the places where the resources are made."""
         return {*self.definitions(), *(e.about[1] for e in self._tables["resources"].values())}

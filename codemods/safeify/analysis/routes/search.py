@@ -62,7 +62,8 @@ class Search:
         self._workers.set_up(entries, [c for c in active if c.boundary.pickler != "pickle"])
         roots = [r for r in roots if not (r.made_in and self._workers.is_worker_only(r.made_in))]
         items = [root for root in roots if self._is_made_in_workers(root)]
-        results = self._sender(self._gaps).send([root for root in roots if root not in items])
+        sent = [root for root in roots if root not in items]
+        results = self._sender(self._gaps).send(sent, looks_again=True)
         found = results.crossings()
         found.workers = _worker_entries(roots)
         found.starts = _worker_starts(active + self._starting_loaders(asking, active))

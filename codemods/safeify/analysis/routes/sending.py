@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import heapq
 import itertools
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from functools import partial
+from typing import NamedTuple
 
 from safeify import limits
 from safeify.analysis.evaluation import values as v
@@ -12,7 +14,7 @@ from safeify.analysis.evaluation.evaluator import Evaluator
 from safeify.analysis.evaluation.values import Frame, Value, Values
 from safeify.analysis.facts import forms as f
 from safeify.analysis.index.modules import Scope, is_test_path
-from safeify.analysis.model import Place
+from safeify.analysis.model import Definition, Place
 from safeify.analysis.routes import grading
 from safeify.analysis.routes.boundaries import is_meant_to_fail
 from safeify.analysis.routes.gaps import Gaps
@@ -34,6 +36,18 @@ from safeify.findings import Route
 from safeify.sources.entry_points import is_unimportable
 
 
+_OWN_PICKLING = (*sorted(f.PICKLING_METHODS), "__setstate__", "__getattr__", "__new__")
+
+
+class _Cut(NamedTuple):
+    """A search that met its limit."""
+
+    route: CandidateRoute
+    name: str  # of the attribute or class; empty for what the boundary is given itself
+    again: Callable[[], None]
+    key: Definition | None = None  # it is not listed if another route finds this
+
+
 class Sender:
     def __init__(
         self,
@@ -48,6 +62,8 @@ class Sender:
         self._ev = evaluator
         self._workers = workers
         self._gaps = gaps or Gaps()
+        self._sending_scopes = sending_scopes
+        self._cuts: list[_Cut] = []
         self._holdings = Holdings(evaluator, workers, sending_scopes)
         self._wrappers = Wrappers(evaluator)
         self._pending: list[tuple[tuple[int, ...], Value, CandidateRoute, Owner | None]] = []
@@ -59,10 +75,21 @@ class Sender:
         self.results = Results()
         self.reached: dict[Value, CandidateRoute] = {}
 
-    def send(self, roots: list[Root]) -> Results:
+    def send(self, roots: list[Root], *, looks_again: bool = False) -> Results:
         for root in roots:
             self._renew(root.mode.budget)
             self._push(root.values, root.route, root.doubt, root.mode, None)
+        self._follow_pending()
+        if looks_again and self._cuts:
+            self._ev.afresh(self._look_again)
+        for cut in self._cuts:
+            if cut.name:
+                self._gaps.left_inside(cut.route, cut.name, cut.key)
+            else:
+                self._gaps.unfinished(cut.route.start(), "what is sent here")
+        return self.results
+
+    def _follow_pending(self) -> None:
         while self._pending:
             _, value, route, owner = heapq.heappop(self._pending)
             if self._queued[self._key(value, route.mode, owner)] is route:
@@ -71,8 +98,32 @@ class Sender:
                 self._visit(value, route, owner)
                 is_box = type(value) is v.Box
                 if self._was_cut(route) and not (is_box and is_data(self._ev, {value: None})):
-                    self._note_cut(route, owner)
-        return self.results
+                    self._note_cut(route, owner, partial(self._visit, value, route, owner))
+
+    def _look_again(self) -> None:
+        """Where only a few searches were cut, finish them on a larger budget, until one fails."""
+        budget = self._ev.budget
+        end = budget.spent + limits.SECOND_LOOK
+        while self._cuts and len({cut.name for cut in self._cuts}) <= limits.SECOND_LOOKS:
+            self._renew(end - budget.spent)
+            self._cuts[0].again()
+            is_finished = not budget.was_cut and budget.spent < end
+            self._follow_pending()
+            if not is_finished:
+                return
+            del self._cuts[0]
+
+    def _search_apart(self, instance: v.Instance, route: CandidateRoute) -> None:
+        """Count it as a cut unless an object holds nothing amiss, so that its route is moot."""
+        budget, gaps = self._ev.budget, Gaps()
+        sender = Sender(self._ev, self._workers, self._sending_scopes, gaps)
+        root = Root(route.start(), {instance: None}, route.mode, route.steps(None)[-1:])
+        is_sound = sender.send([root]).has_only_classes() and not gaps.unexamined(())
+        classes = (each.cls for each in sender.reached if type(each) is v.Instance)
+        hooks = (self._ev.hierarchy.defining(c, name) for c in classes for name in _OWN_PICKLING)
+        is_sound = is_sound and not any(hooks)
+        self._renew(0)
+        budget.cuts += not is_sound
 
     def _renew(self, budget: int) -> None:
         self._ev.budget.renew(budget)
@@ -82,11 +133,12 @@ class Sender:
         """Whether a search did not finish, unless it is only of what is saved or returned."""
         return self._ev.budget.was_cut and route.mode.for_workers and not route.mode.is_result
 
-    def _note_cut(self, route: CandidateRoute, owner: Owner | None) -> None:
-        if owner is not None:
-            self._gaps.left_inside(route, f"{owner.scope.name}.{owner.name}")
-        elif route.mode.at_start:
-            self._gaps.unfinished(route.start(), "what is sent here")
+    def _note_cut(
+        self, route: CandidateRoute, owner: Owner | None, again: Callable[[], None]
+    ) -> None:
+        if owner or route.mode.at_start:
+            name = f"{owner.scope.name}.{owner.name}" if owner else ""
+            self._cuts.append(_Cut(route, name, again))
 
     @staticmethod
     def _key(value: Value, mode: Mode, owner: Owner | None) -> object:
@@ -183,7 +235,8 @@ class Sender:
             subject = "a lambda" if scope.kind == "lambda" else f"`{scope.name}`"
             self._gaps.dropped(scope.definition, scope.definition.place, subject, route.start())
         elif scope and type(value) is v.Instance:
-            self._gaps.left_inside(route, scope.name, scope.definition)
+            again = partial(self._search_apart, value, route)
+            self._cuts.append(_Cut(route, scope.name, again, scope.definition))
         return scope is None  # What a container or a library's object holds is graded in turn.
 
     def _representative(self, instance: v.Instance, mode: Mode) -> v.Instance:
@@ -447,7 +500,8 @@ class Sender:
             if self._was_cut(route) and not holds_data(ev, instance, name):
                 own = ev.heap.own_stores(instance, name)
                 owner_class = own[-1].scope.parent if own and own[-1].record else None
-                self._note_cut(route, Owner(owner_class or cls.scope, name))
+                again = partial(self._attribute, instance, name, state, route)
+                self._note_cut(route, Owner(owner_class or cls.scope, name), again)
         self._renew(0)
 
     def _attribute(
