@@ -222,3 +222,43 @@ def test_a_cut_search_for_the_data_of_a_task_is_not_listed(tmp_path, send, liste
     others = {f"m{n}.py": "def go(x): x.run([1])" for n in range(limits.UNRELATED_FILES + 1)}
     found = make_project(tmp_path, {"job.py": job, **others}).crossings.unexamined
     assert [each.line for each in found] == listed
+
+
+@pytest.mark.parametrize(("looks", "listed"), [(limits.SECOND_LOOKS, 0), (0, 1)])
+def test_a_second_look_finishes_a_search_that_was_cut(tmp_path, monkeypatch, looks, listed):
+    monkeypatch.setattr(limits, "SECOND_LOOKS", looks)
+    source = "from torch.utils.data import Dataset\nclass Rows(Dataset):\n"
+    source += "    def __init__(self, step): self.step = step\n"
+    for n in range(150):
+        source += f"def f{n}(): return g{n}()\ndef g{n}(): return h{n}()\n"
+        source += f"def h{n}(): return {'None' if n else 'lambda: 1'}\nr{n} = Rows(f{n}())\n"
+    crossings = make_project(tmp_path, source).crossings
+    assert len(crossings.unexamined) == listed
+
+
+def test_a_cut_search_for_what_is_saved_is_not_listed(tmp_path):
+    job = "import pickle\nclass Job:\n  def run(self, given):\n    pickle.dumps(given)"
+    others = {f"m{n}.py": "def go(x): x.run(x.rows)" for n in range(limits.UNRELATED_FILES + 1)}
+    assert not make_project(tmp_path, {"job.py": job, **others}).crossings.unexamined
+
+
+@pytest.mark.parametrize(("kept", "listed"), [("size", 0), ("lambda: size", 1)])
+def test_a_guessed_object_is_listed_only_if_it_may_hold_a_hazard(tmp_path, kept, listed):
+    kinds = [f"Step{n}" for n in range(limits.CROWD + 1)]
+    source = "import multiprocessing\n"
+    source += "".join(f"class {k}:\n    def __init__(s, size): s.size = {kept}\n" for k in kinds)
+    source += f"""
+KINDS = {{{", ".join(f"{k!r}: {k}" for k in kinds)}}}
+class Holder:
+    def __init__(self, part): self.part = part
+def build(name):
+    if name:
+        return Holder(KINDS[name](1))
+    return None
+def main(name, deep):
+    if deep:
+        return multiprocessing.Pool().apply(print, (Holder(Holder(build(name))),))
+"""
+    crossings = make_project(tmp_path, source).crossings
+    assert not crossings.definitions
+    assert len(crossings.unexamined) == listed

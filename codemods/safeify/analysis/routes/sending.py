@@ -35,7 +35,6 @@ from safeify.catalog.handles import Handle
 from safeify.findings import Route
 from safeify.sources.entry_points import is_unimportable
 
-
 _OWN_PICKLING = (*sorted(f.PICKLING_METHODS), "__setstate__", "__getattr__", "__new__")
 
 
@@ -117,11 +116,13 @@ class Sender:
         """Count it as a cut unless an object holds nothing amiss, so that its route is moot."""
         budget, gaps = self._ev.budget, Gaps()
         sender = Sender(self._ev, self._workers, self._sending_scopes, gaps)
-        root = Root(route.start(), {instance: None}, route.mode, route.steps(None)[-1:])
-        is_sound = sender.send([root]).has_only_classes() and not gaps.unexamined(())
+        granted = route._replace(doubt=v.CERTAIN, guesses=0, branches=0, depth=0, is_late=False)
+        sender._follow({instance: None}, granted, None)
+        is_sound = sender.send([]).has_only_classes() and not gaps.unexamined(())
         classes = (each.cls for each in sender.reached if type(each) is v.Instance)
         hooks = (self._ev.hierarchy.defining(c, name) for c in classes for name in _OWN_PICKLING)
-        is_sound = is_sound and not any(hooks)
+        # What an object is given is seen only if the call that makes it is.
+        is_sound = is_sound and bool(instance.arguments) and not any(hooks)
         self._renew(0)
         budget.cuts += not is_sound
 
