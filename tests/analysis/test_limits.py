@@ -238,7 +238,8 @@ def test_a_second_look_finishes_a_search_that_was_cut(tmp_path, monkeypatch, loo
 
 def test_a_cut_search_for_what_is_saved_is_not_listed(tmp_path):
     job = "import pickle\nclass Job:\n  def run(self, given):\n    pickle.dumps(given)"
-    others = {f"m{n}.py": "def go(x): x.run(x.rows)" for n in range(limits.UNRELATED_FILES + 1)}
+    job += "\nJob().run('a'.upper())"
+    others = {f"m{n}.py": "def go(x): x.run(x, 1)" for n in range(limits.UNRELATED_FILES + 1)}
     assert not make_project(tmp_path, {"job.py": job, **others}).crossings.unexamined
 
 

@@ -57,8 +57,11 @@ class Opening:
                 found.add(_UNKNOWN if each is None else mode.default)
                 continue
             resolved = each[mode.keyword].resolve()
-            values = {*resolved.constants, *(name.rpartition(".")[2] for name in resolved.library)}
-            found |= {*values, _UNKNOWN} if resolved.unknown or not values else values
+            # `mmap.ACCESS_READ` is a mode, but an attribute of parsed options only holds one.
+            named = [name.rpartition(".")[2] for name in resolved.library if "(" not in name]
+            values = {*resolved.constants, *named}
+            is_open = resolved.unknown or not values or len(named) < len(resolved.library)
+            found |= {*values, _UNKNOWN} if is_open else values
         return found or {_UNKNOWN}
 
     def _unpacked_options(self, call: ast.Call) -> Sequence[Mapping[str, Site] | None]:
