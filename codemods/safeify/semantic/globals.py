@@ -175,7 +175,7 @@ class Globals:
                     yield Access(kind, binding, root, part, use.when, use.site)
                 continue
             if use.may_change and not is_foreign and self._may_be_changed(reference.origin, use):
-                yield Access("doubt", binding, root, (*part, None), use.when)
+                yield Access("doubt", binding, root, (*part, None), use.when, use.site)
             if _is_followed(use) or (is_definition and not use.part):
                 continue
             # `RATE = cfg.rate` is a value of its own, unless code looks inside it.
