@@ -133,6 +133,7 @@ class Resolved(NamedTuple):
     modules: tuple[str, ...] = ()  # the paths of the project's own
     library: tuple[str, ...] = ()  # canonical names: `os.path.join`, `builtins.open()`
     unknown: bool = False  # it may be something else too
+    is_container: bool = False  # it is surely a list, a dict or their like, or else None
 
 
 class Call(NamedTuple):

@@ -156,6 +156,7 @@ class Questions:
             tuple(sorted(file for file in files if file)),
             tuple(sorted({x.name for x in values if type(x) is v.Library})),
             unknown=not values or ev.budget.was_cut or any(type(x) not in known for x in values),
+            is_container={type(x) for x in values if x not in ev.constant(None)} == {v.Box},
         )
 
     def callers(self, function: Definition) -> list[Call]:

@@ -73,6 +73,7 @@ class Globals:
         self.reads_written = cache(self._reads_written)
         self.named_by = cache(self._find_named_by)
         self.root = cache(self._root)
+        self._is_scalar = cache(self._find_scalar)
         self._fixed_members = cache(self._find_fixed_members)
         self.computed_stores = cache(self._find_computed_stores)
         self._mentions = Mentions(
@@ -260,6 +261,7 @@ class Globals:
     def _find_writes(self, variable: Global, reach: Reach) -> Found[Access]:
         references = self.references.to(variable)
         found, complete = list(self._computed_writes(variable)), references.complete
+        is_sure = True
         for reference in references:
             if reference.kind == "bind":
                 found += [a for a in self._through(reference) if a.binding == variable]
@@ -267,13 +269,15 @@ class Globals:
                 # Once the answer is incomplete anyway, the far ways are not worth their cost.
                 uses = self._uses.of(reference.site, reach if complete else "here")
                 complete &= not (uses.met_limit or (reach == "here" and any(map(_leaves, uses))))
-                in_parent = tuple(use for use in uses if not use.value.in_worker)
-                found += self._of_object(reference, Found(in_parent))
+                in_parent = [use for use in uses if not use.value.in_worker]
+                sure = tuple(use for use in in_parent if not _is_far_fetched(reference, use))
+                is_sure &= len(sure) == len(in_parent)
+                found += self._of_object(reference, Found(sure))
         found += self._through_instances.get(variable, ())
         for twin in self._bound_with(variable):
             found += [write for write in self.writes(twin, reach) if write.kind != "bind"]
         writes = (access for access in found if access.kind not in ("read", "doubt"))
-        return Found(tuple(dict.fromkeys(writes)), complete)
+        return Found(tuple(dict.fromkeys(writes)), complete and is_sure)
 
     @cached_property
     def _through_instances(self) -> dict[Global, list[Access]]:
@@ -314,13 +318,25 @@ class Globals:
             return False
         outer = reference.site.parent
         if not self._is_definition(reference.origin):
-            return self.kind(reference.origin) != "constant"
+            return self.kind(reference.origin) != "constant" and not self._is_scalar(
+                reference.origin
+            )
         if isinstance(outer, ast.Attribute):
             is_read = isinstance(outer.ctx, ast.Load)
             return not (is_read and outer.attr in self._fixed_members(reference.origin))
         return nodes.called_name(outer) in ("setattr", "vars") or self._is_given_to_setter(
             reference
         )
+
+    def _find_scalar(self, variable: Global) -> bool:
+        """Whether its module binds it to nothing but numbers, text and tuples of them."""
+        if self.kind(variable) != "data":
+            return False
+        file = self._files.get(variable.path)
+        values = [nodes.assigned_value(file, node) for node in self.binders(variable)]
+        parts = (part for value in values if value for part in nodes.descendants(value))
+        is_flat = not any(isinstance(part, ast.List | ast.Set | ast.Dict) for part in parts)
+        return bool(values) and all(map(nodes.is_literal, values)) and is_flat
 
     def _is_given_to_setter(self, reference: Reference) -> bool:
         """Whether a class is the argument of a function that stores into that parameter."""
@@ -406,6 +422,23 @@ def _is_followed(use: Use) -> bool:
     if use.kind == "method" and use.call:
         return bool(use.keys or use.site.file.callee(use.call).functions)
     return use.kind == "pass" and use.name != "__init__"
+
+
+def _is_far_fetched(reference: Reference, use: Use) -> bool:
+    """Whether a setting is taken out of a global and changed far away, with no sign that it is
+    more than a number or a string."""
+    if not (use.changes and use.value.detached):
+        return False
+    part = reference.site
+    while isinstance(outer := part.parent, ast.Attribute | ast.Subscript):
+        if outer.value is not part.node or nodes.call_of(part.file, outer):
+            break
+        part = part.at(outer)
+    if part == reference.site:
+        return False
+    found = part.resolve()
+    is_made = any(name.endswith("()") for name in found.library)
+    return not (found.is_container or found.instances or is_made)
 
 
 def _leaves(use: Use) -> bool:

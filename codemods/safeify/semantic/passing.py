@@ -147,7 +147,9 @@ class Passing:
             ]
             given += [(rest.arg, value)] if rest and held not in binding.unfilled else []
         elif name and (
-            binding.fits or nodes.called_name(call.node) == getattr(function, "name", "")
+            binding.fits
+            or isinstance(value.site.parent, ast.keyword)
+            or nodes.called_name(call.node) == getattr(function, "name", "")
         ):
             given = [(name, value)]
         elif spec.vararg and any(each is node for each in binding.rest):
