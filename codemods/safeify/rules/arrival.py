@@ -108,11 +108,19 @@ class _Arrivals:
             is_known = diagnosis.path in (call.path, *project.imports(call.path))
             # With no other boundary in sight, that very pickle is what the fix is for.
             is_elsewhere = _boundary(diagnosis.passage) != (call.path, call.line)
-            if (is_held or (is_known and not held.complete)) and (
-                is_elsewhere or project.crossings.workers
-            ):
+            may_be_held = is_known and not held.complete and not self._is_only_sent(diagnosis)
+            if (is_held or may_be_held) and (is_elsewhere or project.crossings.workers):
                 return f"{call.where} may rely on its failing to pickle"
         return None
+
+    def _is_only_sent(self, diagnosis: Diagnosis) -> bool:
+        """Whether it is a function that goes straight to workers, and is kept nowhere."""
+        model, place = self._model, (diagnosis.path, diagnosis.line)
+        sent = (each.definition for each in model.project.crossings.definitions)
+        here = [d for d in sent if d.kind != "class" and (d.place.path, d.place.line) == place]
+        searches = [model.uses(model.site(each), parts=False) for each in here]
+        kinds = {use.kind for uses in searches for use in uses if not use.inside}
+        return bool(kinds) and kinds <= {"send", "call"} and all(u.complete for u in searches)
 
     @cached_property
     def _tried_pickles(self) -> list[tuple[Site, Found[Definition]]]:

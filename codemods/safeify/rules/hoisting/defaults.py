@@ -10,7 +10,7 @@ from safeify.semantic import nodes
 from safeify.semantic.arguments import argument
 from safeify.semantic.effects import CallEffects
 from safeify.semantic.nodes import Function
-from safeify.semantic.values import Use
+from safeify.semantic.values import KEPT, Use
 
 _CONSTANT_PARTS = (
     ast.Constant | ast.Name | ast.Attribute | ast.Tuple | ast.UnaryOp | ast.BinOp,
@@ -54,14 +54,28 @@ def may_be_passed_by_position(
     if indexes[0] < len(node.args.posonlyargs) or node.args.vararg:
         return True
     uses = source.uses(node, parts=False)
-    counts = [_positional_count(use) for use in uses if not use.inside]
-    if max(counts, default=0) + is_method > indexes[0]:
-        return True
     # With callers out of sight, only the idiom `name=name` says that none is meant to pass it.
     # So does `other=name`, where a parameter hides the name.
     own = nodes.parameter_names(node)
     is_idiom = all(isinstance(value, ast.Name) and value.id in own for _, value in late)
+    counts = [_positional_count(use) for use in uses if not use.inside]
+    if is_idiom and (bound := bound_by_partial(source, node)):
+        [partial] = source.scopes.variable(node).loads
+        others = (use for use in uses if use.site.node is not partial)
+        through = (_positional_count(use) for use in others if use.inside in ((), (KEPT,)))
+        counts = [bound + max(through, default=0)]
+    if max(counts, default=0) + is_method > indexes[0]:
+        return True
     return not uses.complete and not is_idiom
+
+
+def bound_by_partial(source: Source, node: Function) -> int:
+    """How many positional arguments a `def` is given by the partial that is its only use."""
+    loads = source.scopes.variable(node).loads if isinstance(node, nodes.Def) else []
+    call = nodes.receiving_call(source.file, loads[0]) if len(loads) == 1 else None
+    if not call or nodes.has_unpacking(call) or call.args[:1] != loads:
+        return 0
+    return len(call.args) - 1 if CallEffects(source.file, call).does("binds-arguments") else 0
 
 
 def _positional_count(use: Use) -> float:

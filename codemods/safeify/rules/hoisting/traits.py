@@ -15,6 +15,7 @@ from functools import lru_cache
 from safeify.analysis.found import Found
 from safeify.analysis.model import Resolved
 from safeify.catalog.conventions import is_named_like_class
+from safeify.rules.hoisting.defaults import bound_by_partial
 from safeify.rules.hoisting.source import Source
 from safeify.semantic import nodes
 from safeify.semantic.files import File, Site
@@ -84,7 +85,7 @@ def traits_of(source: Source, node: Function) -> Traits:
     traits.is_lost = not uses.complete and not any(
         use.kind == "escape" and not use.inside for use in uses
     )
-    if nodes.positional_names(node)[:1] == ["self"]:
+    if nodes.positional_names(node)[:1] == ["self"] and not bound_by_partial(source, node):
         traits.binds = traits.binds or Need("self", here)
     for copy in source.model.copies(source.definition(node)):
         _note_copy(source, traits, copy.name, copy.call)

@@ -23,6 +23,8 @@ from safeify.rules.handles.eager.inputs import Input, member_pairs
 from safeify.rules.handles.eager.recipe import Recipe
 from safeify.semantic import nodes
 
+_INPUTS_SAVED_APART = 2
+
 
 class SavedNames:
     """Names the attributes that hold a group's inputs. Its recipes share those of one role."""
@@ -146,6 +148,20 @@ class Body:
         yield from (WriteCode(path, InsertAfter, at, code) for at, code in self.saves_after)
 
     @property
+    def has_many_inputs(self) -> bool:
+        """Whether one partial would read better than an attribute for each of a call's inputs."""
+        group, recipe = self._group, self.recipe
+        call = getattr(recipe.steps[0], "value", None) if len(recipe.steps) == 1 else None
+        is_alone = group.is_simple and len(group.members) == 1 and not group.is_relative
+        if not (is_alone and isinstance(call, ast.Call)) or recipe.addressed or recipe.replay:
+            return False
+        given = [*call.args, *(keyword.value for keyword in call.keywords)]
+        # What was not to be saved may not pickle.
+        are_data = all(each in self.saved_as or nodes.is_literal(each) for each in given)
+        is_many = len(set(self.saved_as.values())) > _INPUTS_SAVED_APART
+        return is_many and are_data and not self._callees and is_plain_call(recipe, call)
+
+    @property
     def saves_too_late(self) -> bool:
         """Whether a handle is used before all the inputs of its group are there."""
         use = self.recipe.first_use()
@@ -200,6 +216,24 @@ class Body:
                 yield DropAnnotation(path, node)
             for child in ast.iter_child_nodes(node):
                 yield from self._edits(child) if child is not getattr(node, "annotation", 0) else ()
+
+
+def as_partial(call: ast.Call) -> Code:
+    given: list[Code] = [Excerpt(call.func), *map(Excerpt, call.args)]
+    given += [(f"{each.arg}=" if each.arg else "**", Excerpt(each.value)) for each in call.keywords]
+    return f"{ref('functools.partial')}(", joined(given, ", "), ")"
+
+
+def is_plain_call(recipe: Recipe, call: ast.Call) -> bool:
+    """Whether a call opens a handle from plain data, so that a partial can stand for it."""
+    root, site = recipe.members[0], recipe.file.site(call)
+    inner = (node for node in nodes.descendants(call)[1:] if isinstance(node, ast.expr))
+    is_limited = any(entry.once_per_process for entry in root.kinds)
+    return not (
+        is_limited
+        or recipe.method.attribute(call.func)
+        or any(root.carries(site.at(n)) for n in inner)
+    )
 
 
 def _is_stranger(recipe: Recipe, node: ast.Attribute) -> bool:

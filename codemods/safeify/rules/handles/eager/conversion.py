@@ -14,7 +14,7 @@ from safeify.rewrite.edits import (
     ReplaceStatement,
     ref,
 )
-from safeify.rewrite.edits.code import Code, Excerpt, joined
+from safeify.rewrite.edits.code import Code, joined
 from safeify.rewrite.edits.reopening import (
     PID,
     AddProperties,
@@ -27,7 +27,7 @@ from safeify.rewrite.edits.reopening import (
 from safeify.rules.diagnosis import Refused
 from safeify.rules.handles.change import ClassChange
 from safeify.rules.handles.eager import containers, layout, releasing
-from safeify.rules.handles.eager.body import Body, SavedNames
+from safeify.rules.handles.eager.body import Body, SavedNames, as_partial, is_plain_call
 from safeify.rules.handles.eager.group import Group
 from safeify.rules.handles.eager.recipe import Recipe
 from safeify.rules.handles.eager.types import type_of
@@ -35,8 +35,6 @@ from safeify.rules.handles.openings import is_empty_container
 from safeify.rules.handles.safety.files import FileEvents
 from safeify.rules.handles.safety.first_open import has_threads
 from safeify.semantic import nodes
-
-_INPUTS_SAVED_APART = 2
 
 
 def name_handles(change: ClassChange, group: Group, kinds: list[str] | None = None) -> Handles:
@@ -109,9 +107,7 @@ class Conversion:
         bodies = [
             Body(group, each, self._saved, self._backing, self._by_node) for each in group.recipes
         ]
-        if any(body.shape != bodies[0].shape for body in bodies) or self._has_many_inputs(
-            bodies[0]
-        ):
+        if any(body.shape != bodies[0].shape for body in bodies) or bodies[0].has_many_inputs:
             return self._convert_to_partials(), ()
         stays = any(not body.recipe.is_movable or body.saves_too_late for body in bodies)
         # One short statement is plainer where it stood than behind a call.
@@ -129,19 +125,6 @@ class Conversion:
             else:
                 self._move(body.recipe, body.saves_before)
         return bodies[0].opening(), bodies[0].replay()
-
-    def _has_many_inputs(self, body: Body) -> bool:
-        """Whether one partial would read better than an attribute for each of a call's inputs."""
-        group, recipe = self.group, body.recipe
-        call = getattr(recipe.steps[0], "value", None) if len(recipe.steps) == 1 else None
-        is_alone = group.is_simple and len(group.members) == 1 and not group.is_relative
-        if not (is_alone and isinstance(call, ast.Call)) or recipe.addressed or recipe.replay:
-            return False
-        given = [*call.args, *(keyword.value for keyword in call.keywords)]
-        # What was not to be saved may not pickle.
-        are_data = all(each in body.saved_as or nodes.is_literal(each) for each in given)
-        is_many = len(set(body.saved_as.values())) > _INPUTS_SAVED_APART
-        return is_many and are_data and not self._by_node and _is_plain_call(recipe, call)
 
     def _choose_switch(self, body: Body, stays: bool) -> None:
         """The saved path says whether there is anything to open, if the steps test nothing else."""
@@ -246,19 +229,14 @@ class Conversion:
             if (
                 not (is_alone and isinstance(call, ast.Call))
                 or group.is_relative
-                or not _is_plain_call(recipe, call)
+                or not is_plain_call(recipe, call)
             ):
                 raise Refused(
                     f"it is opened in several different ways ({recipe.site.where})",
                     "move the choice into one function that returns the handle",
                 )
-            given: list[Code] = [Excerpt(call.func), *map(Excerpt, call.args)]
-            given += [
-                (f"{each.arg}=" if each.arg else "**", Excerpt(each.value))
-                for each in call.keywords
-            ]
-            start = f"{recipe.method.self_name}.{opener} = {ref('functools.partial')}("
-            self._move(recipe, [(step, (start, joined(given, ", "), ")"))])
+            saving = f"{recipe.method.self_name}.{opener} = ", as_partial(call)
+            self._move(recipe, [(step, saving)])
         return (f"self.{self.handles.backing[0]} = self.{opener}()",)
 
     def _convert_fillings(self) -> tuple[Code, ...]:
@@ -316,15 +294,3 @@ class Conversion:
             change.set_default(handles.position, "0")
         change.old_slots += (member.name for member in group.members)
         change.new_slots += [*handles.transient, *self._saved.by_role.values()]
-
-
-def _is_plain_call(recipe: Recipe, call: ast.Call) -> bool:
-    """Whether a call opens a handle from plain data, so that a partial can stand for it."""
-    root, site = recipe.members[0], recipe.file.site(call)
-    inner = (node for node in nodes.descendants(call)[1:] if isinstance(node, ast.expr))
-    is_limited = any(entry.once_per_process for entry in root.kinds)
-    return not (
-        is_limited
-        or recipe.method.attribute(call.func)
-        or any(root.carries(site.at(n)) for n in inner)
-    )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from dataclasses import replace
 
-from safeify.rewrite.edits import ReplaceStatement, ref
+from safeify.rewrite.edits import InsertBefore, ReplaceExpression, ReplaceStatement, ref
 from safeify.rewrite.edits.code import Code, Suite, joined
 from safeify.rewrite.edits.methods import names_tuple
 from safeify.rewrite.edits.reopening import AddOpener, WriteCode
@@ -14,7 +14,7 @@ from safeify.rules.handles import closing, wording
 from safeify.rules.handles.attributes import HandleAttribute
 from safeify.rules.handles.change import ClassChange
 from safeify.rules.handles.eager import addresses
-from safeify.rules.handles.eager.body import Body, SavedNames
+from safeify.rules.handles.eager.body import Body, SavedNames, as_partial
 from safeify.rules.handles.eager.group import Group
 from safeify.semantic import nodes
 
@@ -93,15 +93,18 @@ def make_edits(change: ClassChange, group: Group) -> None:
         return
     [recipe], saved = group.recipes, SavedNames(change)
     body = Body(group, recipe, saved, {each.key: each.name for each in group.members}, {})
-    change.new_slots += saved.by_role.values()
     is_long = sum(nodes.end(s)[0] - s.lineno + 1 for s in recipe.steps) > _LINES_WRITTEN_TWICE
     # A type checker takes an attribute's type from where it is first assigned.
     can_move = recipe.is_movable and not (recipe.is_used_too_soon or change.is_typed)
-    if group.policy != "use" or (is_long and can_move):
+    if group.policy == "use" and body.has_many_inputs:
+        saved.forget()
+        opening = _save_as_partial(change, group, saved)
+    elif group.policy != "use" or (is_long and can_move):
         opening = _move_to_method(change, group, body)
     else:
         change.edits += body.saving_in_place()
         opening = [replace(step, comments=False) for step in (*body.opening(), *body.replay())]
+    change.new_slots += saved.by_role.values()
     if not any(member.senders for member in group.members):
         return
     if not group.is_optional:
@@ -111,6 +114,18 @@ def make_edits(change: ClassChange, group: Group) -> None:
     dropped = ", ".join(f'state["{key}"]' for key in group.keys)
     change.adjust.append(f"if self.{group.root.name} is not None:\n    del {dropped}")
     change.restore.append(Suite(f'if "{group.root.key}" not in self.__dict__', tuple(opening)))
+
+
+def _save_as_partial(change: ClassChange, group: Group, saved: SavedNames) -> list[Code]:
+    """Has the one call kept whole. Returns the statement that makes it again."""
+    [recipe], [store] = group.recipes, group.root.stores
+    assert isinstance(store.value, ast.Call)
+    name = saved.name(group.root.stem, "factory")
+    factory, path = f"{recipe.method.self_name}.{name}", recipe.file.path
+    saving = f"{factory} = ", as_partial(store.value)
+    change.edits.append(WriteCode(path, InsertBefore, store.statement, saving, below_comments=True))
+    change.edits.append(ReplaceExpression(path, store.value, f"{factory}()"))
+    return [f"self.{group.root.name} = self.{name}()"]
 
 
 def _move_to_method(change: ClassChange, group: Group, body: Body) -> list[Code]:
