@@ -4,6 +4,7 @@ import pytest
 
 from safeify import pipeline
 from support import make_project, rewrite
+from support.notebooks import notebook
 
 
 def findings(tmp_path, top, reads, sets, pool="mp.Pool(2)", others=None):
@@ -212,3 +213,22 @@ def test_a_closure_that_the_worker_makes_brings_nothing(tmp_path):
     project = make_project(tmp_path, {"main.py": script, "workers.py": library})
     found = pipeline.run(project, check_only=True).findings
     assert [each.symbol for each in found if each.rule == "worker-global"] == ["NAME"]
+
+
+def test_a_notebook_s_stage_does_not_run_in_the_workers_of_a_test(tmp_path):
+    files = {
+        "conf.py": "UNIT = 'm'\ndef unit():\n    return UNIT\n",
+        "stages.py": (
+            "STAGES = []\ndef add(stage):\n    STAGES.append(stage)\n"
+            "def run(row):\n    return [stage() for stage in STAGES]\n"
+        ),
+        "study.ipynb": notebook(
+            "import conf, stages\ndef label():\n    return conf.unit()\nstages.add(label)"
+        ),
+        "test_stages.py": (
+            "import multiprocessing, conf, stages\n"
+            "def test_run():\n    conf.UNIT = 'ft'\n"
+            "    multiprocessing.Pool(1).map(stages.run, [1])\n"
+        ),
+    }
+    assert "UNIT" not in [finding.symbol for finding in rewrite(tmp_path, files).findings]

@@ -427,10 +427,13 @@ class Partition:
                 "set logging up in an initializer that opens the file for appending",
             )
 
-    def _is_only_wrapped(self, function: Definition) -> bool:
-        """Whether the script only calls it, under decorators that do not keep it."""
+    def _is_only_called(self, function: Definition) -> bool:
+        """Whether the script only calls it, and no decorator keeps it."""
         file, node = self._model.site(function)
-        if not (isinstance(node, nodes.Def) and node.decorator_list):
+        is_looked_up = file.scope_readers or any(
+            self._model.globals.references.to_module(file.path)
+        )
+        if is_looked_up or not isinstance(node, nodes.Def):
             return False
         effects = self._model.catalog.effects
         names = (file.resolve(getattr(each, "func", each)).library for each in node.decorator_list)
@@ -450,7 +453,7 @@ class Partition:
             is_method = project.enclosing(code) in sent and code.name != "__init__"
             is_handed = code.kind != "class" and "." not in code.symbol
             is_handed = is_handed and not self._model.calls.callers(code).complete
-            is_handed = is_handed and not self._is_only_wrapped(code)
+            is_handed = is_handed and not self._is_only_called(code)
             if code.kind in ("function", "lambda") and (is_method or is_handed):
                 below = (visit.function for visit in self._model.calls.below(code))
                 for function in (each for each in below if each.place.path == file.path):

@@ -261,7 +261,7 @@ def _note_inherited(
         if isinstance(file.parent(target), ast.AugAssign):
             found.inherited_reads.add(key)
     for call in found.calls:
-        key = state.name, nodes.string(next(iter(call.node.args), None)) if words else None
+        key = state.name, _key(file, next(iter(call.node.args), None)) if words else None
         is_set = not set(state.set_by).isdisjoint(call.names)
         if is_set:
             found.inherited_writes.add(key)
@@ -275,8 +275,19 @@ def _note_inherited(
             node in targets or outer in targets or nodes.method_call(file, node)
         )
         if is_read and set(state.stored_in).intersection(file.resolve(node).library):
-            found.inherited_reads.add((state.name, nodes.string(getattr(outer, "slice", None))))
+            is_asked = isinstance(outer, ast.Compare) and isinstance(
+                outer.ops[0], ast.In | ast.NotIn
+            )
+            key_node = getattr(outer, "left" if is_asked else "slice", None)
+            found.inherited_reads.add((state.name, _key(file, key_node)))
     return targets
+
+
+def _key(file: File, node: ast.expr | None) -> str | None:
+    """The string that it is, also through a variable that has no other value."""
+    return nodes.string(
+        file.only_value(file.variable(node)) if isinstance(node, ast.Name) else node
+    )
 
 
 def _only_stores(call: CallEffects) -> bool:

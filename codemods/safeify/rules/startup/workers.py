@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 
@@ -23,6 +23,7 @@ from safeify.semantic.globals import Access
 from safeify.semantic.references import Global
 from safeify.semantic.uses import Reach
 from safeify.semantic.values import first_key
+from safeify.sources.entry_points import is_notebook
 
 # What pickle and libraries call on an object that travels inside another.
 _CALLED_IN_WORKERS = ("__call__", "__setstate__")
@@ -160,7 +161,7 @@ class Workers:
                 self._context.unexamined(entry.boundary.path, entry.boundary.line, reason)
             found += [
                 Run(entry, visit)
-                for visit in visits
+                for visit in self._without_notebooks(launch, visits.items)
                 if not visit.guessed
                 and (is_test(entry.boundary.path) or not is_test(visit.function.place.path))
                 and not self._brings_its_globals(entry, visit.function)
@@ -190,7 +191,32 @@ class Workers:
         reach = launch.reach
         if self.order.is_cut_short(site, reach=reach):
             self._note_cut(launch, site)
-        return self.order.prelude(site, [self.site(launch), *self.starts(launch)], reach)
+        found = self.order.prelude(site, [self.site(launch), *self.starts(launch)], reach)
+        return None if found and self._is_of_another_test(launch, found.launch.inside) else found
+
+    def _is_of_another_test(self, launch: Launch, code: Definition) -> bool:
+        """Tests and scripts that give loaders to one helper do not start a test's own workers."""
+        site, is_test = self.site(launch), self.project.is_test
+        made, found = (
+            is_test(f.place.path) and f.name.startswith("test") for f in (site.inside, code)
+        )
+        return made and (found or code.kind == "module") and code not in self.order.frames(site)
+
+    def _without_notebooks(self, launch: Launch, visits: Sequence[Visit]) -> Sequence[Visit]:
+        """What a notebook gives to a library's pipeline does not run in a test's workers."""
+        foreign = {visit.function for visit in visits if is_notebook(visit.function.place.path)}
+        if (
+            not (foreign and self.project.is_test(launch.place.path))
+            or visits[0].function in foreign
+        ):
+            return visits
+        receivers = {visit.function: visit.receiver for visit in visits}
+        reached = [visits[0].function]
+        for function in reached:
+            kinds = {None, receivers[function]}
+            callees = {e.callee for each in kinds for e in self.model.calls.callees(function, each)}
+            reached += callees.intersection(receivers).difference(foreign, reached)
+        return [visit for visit in visits if visit.function in reached]
 
     def _passengers(self, launch: Launch) -> Iterator[WorkerEntry]:
         """Callables inside what is sent, which a library's code calls, as it does transforms."""
