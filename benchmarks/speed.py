@@ -7,10 +7,9 @@ copied first. Each figure is the best of several runs. POSIX only.
 from __future__ import annotations
 
 import argparse
-import ast
 import compileall
+import contextlib
 import importlib.util
-import itertools
 import os
 import platform
 import random
@@ -21,12 +20,15 @@ import sys
 import tempfile
 import time
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 import generated
+from edits import edited, statements
 
 import safeify
+from safeify.sources.cache import FOLDER
 
 RUFF = [sys.executable, "-m", "ruff", "check", "--no-cache"]
 SAFEIFY = [sys.executable, "-m", "safeify"]
@@ -43,6 +45,8 @@ if __name__ == "__main__":
     with concurrent.futures.ProcessPoolExecutor() as pool:
         list(pool.map(parse, pathlib.Path().rglob("*.py"), chunksize=16))
 """
+
+Edit = Callable[[str, random.Random], str | None]
 
 
 class Timing(NamedTuple):
@@ -80,37 +84,38 @@ def copy_sources(project: str, into: Path) -> list[Path]:
     return sorted(into.rglob("*.py"))
 
 
-def edit(file: Path, chance: random.Random) -> bool:
-    """Add a statement to one of a file's functions. False if it has none that is in a block."""
-    text = file.read_text(encoding="utf-8")
-    functions = (node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.FunctionDef))
-    lines = text.split("\n")
-    lasts = (function.body[-1] for function in functions)
-    places = [
-        last
-        for last in lasts
-        if lines[last.lineno - 1][: last.col_offset].isspace() and not hasattr(last, "body")
-    ]
-    if places:
-        last = chance.choice(places)
-        lines.insert(last.lineno - 1, f"{' ' * last.col_offset}edited = {chance.random()}")
-        file.write_text("\n".join(lines), encoding="utf-8")
-    return bool(places)
+def with_an_assignment(text: str, chance: random.Random) -> str | None:
+    """The text with a constant assigned to a new variable, in one of its functions."""
+    if not (candidates := statements(text)):
+        return None
+    lines, place = text.split("\n"), chance.choice(candidates)
+    indent = lines[place.lineno - 1][: place.col_offset]
+    if lines[place.lineno - 1].startswith("elif", place.col_offset):
+        return None
+    lines.insert(place.lineno - 1, f"{indent}edited = {chance.random()}")
+    return "\n".join(lines)
 
 
-def after_edits(tree: Path, files: list[Path], count: int) -> Timing:
-    """The median over some seeded edits, each to another file."""
-    chance = random.Random(0)
-    edited = (file for file in chance.sample(files, len(files)) if edit(file, chance))
-    timings = [timed(CHECK, tree) for _ in itertools.islice(edited, count)]
-    return Timing(*map(statistics.median_low, zip(*timings, strict=True)))
+def after_edits(tree: Path, files: list[Path], count: int, edit: Edit) -> list[Timing]:
+    """A check after each of some seeded edits, each to another file of the project as it was."""
+    chance, timings = random.Random(0), []
+    saved = Path(shutil.copytree(tree / FOLDER, tree.with_suffix(".cache"), dirs_exist_ok=True))
+    for file in chance.sample(files, len(files)):
+        old = file.read_bytes()
+        with contextlib.suppress(SyntaxError):
+            if len(timings) < count and (new := edit(old.decode(), chance)):
+                file.write_text(new, encoding="utf-8")
+                timings.append(timed(CHECK, tree))
+                file.write_bytes(old)
+                shutil.copytree(saved, tree / FOLDER, dirs_exist_ok=True)
+    return timings
 
 
 def best(command: list[str], folder: Path, repeats: int, cold: bool = True) -> Timing:
     timings = []
     for _ in range(repeats):
         if cold:
-            shutil.rmtree(folder / ".safeify_cache", ignore_errors=True)
+            shutil.rmtree(folder / FOLDER, ignore_errors=True)
         timings.append(timed(command, folder))
     return Timing(*map(min, zip(*timings, strict=True)))
 
@@ -139,8 +144,13 @@ def measure_checks(project: str, work: Path, repeats: int, edits: int) -> None:
     row("`--diff`, cold", best([*SAFEIFY, "--diff", "."], tree, repeats))
     row("`--check`, cold", best(CHECK, tree, repeats))
     row("`--check`, nothing changed", best(CHECK, tree, repeats, cold=False))
-    if edits:
-        row("`--check`, one file changed", after_edits(tree, files, edits))
+    kinds = {"one assignment added": with_an_assignment, "one statement changed": edited}
+    for label, edit in kinds.items() if edits else ():
+        timings = after_edits(tree, files, edits, edit)
+        row(f"`--check`, {label}", Timing(*map(statistics.median_low, zip(*timings, strict=True))))
+        print(
+            "| each, in CPU seconds | |", *sorted(round(t.cpu_seconds, 1) for t in timings), "| |"
+        )
 
 
 def measure_everywhere(project: str, work: Path, repeats: int) -> None:

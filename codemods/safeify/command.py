@@ -16,10 +16,11 @@ from safeify.baselines import Baselines
 from safeify.findings import SYNTAX_ERROR, Finding, Unexamined
 from safeify.options import Options
 from safeify.report.console import Console
+from safeify.report.edited_results import load_after_edits, save_reads
 from safeify.report.printing import print_report
 from safeify.report.progress import Progress
 from safeify.report.result import Report, Result
-from safeify.report.result_cache import load_result, run_key, save_result
+from safeify.report.result_cache import load_result, run_key, save_result, setting_key
 from safeify.sources.discovery import find_workspaces
 from safeify.sources.ignore_comments import misspelt_rules
 from safeify.sources.snapshot import Snapshot, take_snapshot
@@ -84,21 +85,34 @@ class _Diagnoser:
         workspace = observing.as_the_log_shows(workspace, self._error_log)
         snapshot = take_snapshot(workspace if workspace.targets else replace(workspace, files=()))
         workspace = snapshot.narrowed(workspace)
-        is_repeatable = not (options.no_cache or options.has_evidence or options.interactive)
-        key = run_key(workspace, snapshot, options.check_only, self._baselines.entries(workspace))
-        result = load_result(workspace, key) if is_repeatable else None
-        if result is None:
-            result = self._fresh_result(workspace, snapshot)
-            if is_repeatable and workspace.targets:
-                save_result(result, key)
+        if not workspace.targets:
+            result = self._fresh_result(workspace, snapshot, None)
+        elif options.no_cache or options.has_evidence or options.interactive:
+            result = self._fresh_result(workspace, snapshot, self._load(workspace, snapshot))
+        else:
+            result = self._cached_result(workspace, snapshot)
         return replace(result, sources=snapshot.sources)
 
-    def _fresh_result(self, workspace: Workspace, snapshot: Snapshot) -> Result:
+    def _cached_result(self, workspace: Workspace, snapshot: Snapshot) -> Result:
+        baseline = self._baselines.entries(workspace)
+        setting = setting_key(workspace, snapshot, self._options.check_only, baseline)
+        key = run_key(setting, snapshot)
+        if result := load_result(workspace, key):
+            return result
+        if not (result := load_after_edits(workspace, setting, snapshot)):
+            project = self._load(workspace, snapshot)
+            result = self._fresh_result(workspace, snapshot, project)
+            if reads := project.reads():
+                save_reads(result, setting, snapshot, reads)
+        save_result(result, key)
+        return result
+
+    def _fresh_result(
+        self, workspace: Workspace, snapshot: Snapshot, project: Project | None
+    ) -> Result:
         baseline = self._baselines.matcher(workspace, snapshot.sources)
         is_excused = baseline.take if baseline else lambda finding: False
-        result = Result(workspace)
-        if workspace.targets:
-            result = self._diagnose(self._load(workspace, snapshot), is_excused)
+        result = self._diagnose(project, is_excused) if project else Result(workspace)
         result = _with_unlisted_folders(result, is_excused)
         typos = (
             notice

@@ -69,6 +69,6 @@ def test_only_the_functions_with_a_word_are_parsed():
         """)
     )
     scopes = Scopes(bodies)
-    assert bodies.parsed() == []
+    assert bodies.unparsed() == bodies.functions
     assert [load.lineno for load in scopes.lookup("RATE", scopes.module).loads] == [4]
-    assert [function.name for function in bodies.parsed()] == ["reads"]
+    assert [function.name for function in bodies.unparsed()] == ["other"]

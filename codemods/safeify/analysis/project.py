@@ -15,13 +15,15 @@ from safeify.analysis.found import Found
 from safeify.analysis.index.imports import Imports
 from safeify.analysis.index.modules import is_test_path
 from safeify.analysis.index.program import Program
+from safeify.analysis.index.summary import Summary
 from safeify.analysis.loading import Progress, facts_of, load_facts
 from safeify.analysis.model import Call, Crossings, Definition, Place, Resolved, Sighting
 from safeify.analysis.questions import Questions
+from safeify.analysis.reads import Reads
 from safeify.analysis.routes.search import Search
 from safeify.analysis.routes.sightings import following_calls
 from safeify.analysis.stack import with_deep_stack
-from safeify.analysis.summaries import Summaries, Summary
+from safeify.analysis.summaries import Summaries
 from safeify.analysis.syntax import Syntax
 from safeify.catalog.loading import load_catalog
 from safeify.sources.configs import Target
@@ -88,6 +90,8 @@ class Project:
         self._targets = targets
         self._texts: dict[str, str] = {}
         self._files: dict[str, ParsedFile] = {}
+        self._texts_read: set[str] = set()
+        self._is_copied = False
         self.sightings: Sequence[Sighting] = ()
         self._only_sighted = False
         self._answers: dict[object, object] = {}
@@ -118,7 +122,24 @@ class Project:
     def _copy(self, program: Program) -> Project:
         copy = Project(self.workspace, self._sources, program, self.unreadable, self._targets)
         copy._texts = dict(self._texts)
+        self._is_copied = True
         return copy
+
+    def reads(self) -> Reads | None:
+        """All that has been read of it. None once a copy may have read more."""
+        if self._is_copied:
+            return None
+        reads = self._program.reads()
+        files = reads["files"]
+        for path, file in self._files.items():
+            read = files.setdefault(path, {})
+            read["words"] = [*read.get("words", ()), *file.bodies.asked]
+            read["fragments"] = list(file.searched_for)
+            read["unparsed"] = [function.lineno for function in file.bodies.unparsed()]
+            read["text"] = file.was_text_read
+        for path in self._texts_read:
+            files[path] = {"text": True}
+        return reads
 
     @cached_property
     def crossings(self) -> Crossings:
@@ -130,17 +151,22 @@ class Project:
 
     def raw(self, path: str) -> bytes:
         """The bytes that were read, before any edit."""
+        self._texts_read.add(path)
         return self._sources[path]
 
     def text(self, path: str) -> str:
         """As it is now, without parsing it."""
+        self._texts_read.add(path)
+        return self._text(path)
+
+    def _text(self, path: str) -> str:
         return self._texts[path] if path in self._texts else decode(self._sources[path])
 
     def file(self, path: str) -> ParsedFile:
         if path not in self._files:
             extents = self._program.module(path).extents() if self.has_file(path) else []
             bodies = [extent.body for extent in extents if extent.body]
-            self._files[path] = ParsedFile(path, self.text(path), bodies)
+            self._files[path] = ParsedFile(path, self._text(path), bodies)
         return self._files[path]
 
     def module_name(self, path: str) -> str:
@@ -160,13 +186,18 @@ class Project:
 
     @_searches
     def files_changing(self, word: str) -> frozenset[str]:
-        """The files with a summary that has a word among its `changed`."""
+        """The files that store to or into something of a name, starting from no local."""
         return frozenset(self._program.files("changed", word))
 
     @_searches
     def files_passing(self, word: str) -> frozenset[str]:
-        """The files that give a call something of a name, which is global or imported there."""
+        """The files that give a call something of a name, starting from no local."""
         return frozenset(self._program.files("passed", word))
+
+    @_searches
+    def files_reaching(self, word: str) -> frozenset[str]:
+        """The files that have a word as an attribute of something that they may import."""
+        return frozenset(self._program.files("reached", word))
 
     def names_for(self, path: str, word: str) -> list[str]:
         """A word, and the other names that imports and assignments give it in a file."""
@@ -189,7 +220,7 @@ class Project:
         return self._evaluator.variables.home(path, name)
 
     @_searches
-    def global_kinds(self, path: str) -> dict[str, str]:
+    def global_kinds(self, path: str) -> Mapping[str, str]:
         """What binds each global: an `import`, `function`, `class`, `constant`, an `object` of
         the project's classes, or other `data`. A `late` one is bound by a function, or under
         the main guard."""

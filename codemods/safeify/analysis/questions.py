@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from functools import partial
 
 from safeify import limits
 from safeify.analysis.evaluation import values as v
@@ -13,6 +14,7 @@ from safeify.analysis.evaluation.values import Frame, Values
 from safeify.analysis.facts import forms as f
 from safeify.analysis.found import Found
 from safeify.analysis.index.modules import Module, Scope
+from safeify.analysis.index.watched import Watched
 from safeify.analysis.model import Call, Crossings, Definition, Place, Resolved
 from safeify.analysis.references import is_used_as_value
 from safeify.analysis.routes.modes import Mode
@@ -24,7 +26,7 @@ from safeify.analysis.syntax import Syntax
 from safeify.findings import Step
 
 # A name that is bound in several ways is of the first of their kinds.
-_KINDS_OF_GLOBALS = ("late", "object", "data", "class", "function", "constant", "import")
+_KINDS_OF_GLOBALS = ("object", "data", "class", "function", "constant", "import")
 
 
 class Questions:
@@ -65,20 +67,20 @@ class Questions:
         )
         return sorted(subclass.scope.definition for subclass in below)
 
-    def global_kinds(self, path: str) -> dict[str, str]:
+    def global_kinds(self, path: str) -> Mapping[str, str]:
         module = self._ev.program.module(path)
-        kinds = {}
-        for name, bindings in module.top.names.items():
-            own = [binding for binding in bindings if not binding.adds] or bindings
-            found = {self._kind_of(module, binding.value) for binding in own}
-            if any(b.run_in or self.is_guarded(module, b.block) for b in own):
-                found = {"late"}
-            kinds[name] = next(k for k in _KINDS_OF_GLOBALS if k in found)
-        return kinds
+        return Watched(module.top.names, partial(self._kind_of_global, module))
+
+    def _kind_of_global(self, module: Module, bindings: list[f.Binding]) -> str:
+        own = [binding for binding in bindings if not binding.adds] or bindings
+        if any(binding.run_in or self.is_guarded(module, binding.block) for binding in own):
+            return "late"
+        found = {self._kind_of(module, binding.value) for binding in own}
+        return next(kind for kind in _KINDS_OF_GLOBALS if kind in found)
 
     def _kind_of(self, module: Module, value: f.Expr) -> str:
         if value and value[0] == f.DEF:
-            return "class" if value[1] in module.top.record["classes"] else "function"
+            return "class" if value[1] in module.class_indexes else "function"
         word = module.word(value)
         if word.endswith("()") and self._ev.program.files("class", word[:-2]):
             return "object"

@@ -41,9 +41,10 @@ def _modules_naming(ev: Evaluator, target: Scope, name: str) -> list[Module]:
 
 def _names_in(module: Module, name: str) -> list[str]:
     """The name, and those that the module imports it as."""
+    is_imported = f":{name}" in module.facts.words.get("import", "")
     renamed = (
         alias
-        for scope in module.scopes_mentioning(name)
+        for scope in (module.scopes_mentioning(name) if is_imported else ())
         for alias, bindings in scope.names.items()
         for binding in bindings
         if (value := binding.value) and value[0] == f.FROM and value[2] == name

@@ -17,14 +17,14 @@ _NAME = "results"
 _MOST_RUNS = 16  # the packages of a monorepo share one cache
 
 
-def run_key(
+def setting_key(
     workspace: Workspace, snapshot: Snapshot, check_only: bool, baseline: list[Entry]
 ) -> str:
+    """Stands for all that a result depends on, except what the files hold."""
     inputs = (
         workspace.root.name,
         sorted(workspace.targets),
         replace(workspace.settings, per_file_ignores=()),
-        snapshot.digests,
         {path: error.message for path, error in snapshot.unreadable.items()},
         snapshot.config_targets,
         check_only,
@@ -35,34 +35,40 @@ def run_key(
     return cache.digest(ascii(inputs).encode())
 
 
+def run_key(setting: str, snapshot: Snapshot) -> str:
+    return cache.digest(ascii((setting, snapshot.digests)).encode())
+
+
 def load_result(workspace: Workspace, key: str) -> Result | None:
     try:
-        findings, notices, unexamined, unread, accepted = _runs(workspace)[key]
-        return Result(
-            workspace,
-            tuple(Finding(**f | {"route": tuple(Step(**s) for s in f["route"])}) for f in findings),
-            notices=tuple(Notice(*notice) for notice in notices),
-            unexamined=tuple(Unexamined(*place) for place in unexamined),
-            unread=tuple(Unexamined(*place) for place in unread),
-            accepted=tuple(Entry(*entry) for entry in accepted),
-        )
+        return from_json(workspace, _runs(workspace)[key])
     except (KeyError, TypeError, ValueError):
         return None
 
 
 def save_result(result: Result, key: str) -> None:
     if not (result.changes or result.crashes):
-        runs = _runs(result.workspace)
-        runs[key] = [
-            list(map(asdict, result.findings)),
-            *(
-                list(map(astuple, each))
-                for each in (result.notices, result.unexamined, result.unread)
-            ),
-            result.accepted,
-        ]
+        runs = _runs(result.workspace) | {key: to_json(result)}
         latest = dict(list(runs.items())[-_MOST_RUNS:])
         cache.save(result.workspace.root, _NAME, [json.dumps(latest).encode()])
+
+
+def to_json(result: Result) -> list[Any]:
+    places = (result.notices, result.unexamined, result.unread)
+    rows = (list(map(astuple, each)) for each in places)
+    return [list(map(asdict, result.findings)), *rows, result.accepted]
+
+
+def from_json(workspace: Workspace, stored: list[Any]) -> Result:
+    findings, notices, unexamined, unread, accepted = stored
+    return Result(
+        workspace,
+        tuple(Finding(**f | {"route": tuple(Step(**s) for s in f["route"])}) for f in findings),
+        notices=tuple(Notice(*notice) for notice in notices),
+        unexamined=tuple(Unexamined(*place) for place in unexamined),
+        unread=tuple(Unexamined(*place) for place in unread),
+        accepted=tuple(Entry(*entry) for entry in accepted),
+    )
 
 
 def _runs(workspace: Workspace) -> dict[str, Any]:

@@ -169,6 +169,8 @@ class References:
             paths = self.paths_naming(named)
             complete &= paths.complete
             for path in paths:
+                if not self._may_refer(path, named):
+                    continue
                 file = self._files.get(path)
                 renamed = _imported_as(file, named.name)
                 exported = (Global(path, name) for name in renamed)
@@ -176,6 +178,13 @@ class References:
                 references = (self.at(file.site(n)) for n in _roots(file, named.name, renamed))
                 found += [r for r in references if r and variable in (r.binding, r.origin)]
         return Found(tuple(dict.fromkeys(found)), complete)
+
+    def _may_refer(self, path: str, variable: Global) -> bool:
+        """False for a file that has the name only as an attribute of local objects."""
+        project, (home, name) = self._project, variable
+        if path == home or project.may_import_name(path, name):
+            return True
+        return path in project.files_reaching(name)
 
     def to_module(self, home: str) -> Iterator[Reference]:
         """The places that may hand on a module's own object or dict, or store into it."""

@@ -60,6 +60,7 @@ class Bodies:
         self.tree = parse("\n".join(lines))
         by_line = {node.body[0].lineno: node for node in _outermost_functions(self.tree)}
         self.functions = [by_line[source.line] for source in sources]
+        self.asked: set[str] = set()  # the words that they have been searched for
         self._texts: dict[Def, str] = {}
         for node, source in zip(self.functions, sources, strict=True):
             self._texts[node] = source.text
@@ -76,17 +77,26 @@ class Bodies:
 
     def naming(self, word: str) -> list[Def]:
         """Those whose body has a word."""
-        texts = self._texts.items()
-        return [node for node, text in texts if word in text and _whole(word).search(text)]
+        self.asked.add(word)
+        return [node for node, text in self._texts.items() if word in text and has_word(text, word)]
 
     def may_have(self, function: Def, word: str) -> bool:
         """False only for one of them whose body lacks a word."""
-        text = self._texts.get(function)
-        return text is None or (word in text and bool(_whole(word).search(text)))
+        self.asked.add(word)
+        return function not in self._texts or has_word(self._texts[function], word)
 
-    def parsed(self) -> list[Def]:
-        """Those whose body has been read."""
-        return [node for node in self.functions if not isinstance(node, _Unparsed)]
+    def unparsed(self) -> list[Def]:
+        """Those whose body has not been read."""
+        return [node for node in self.functions if isinstance(node, _Unparsed)]
+
+
+def unparsed_from(node: ast.AST) -> int | None:
+    """For a function whose body has not been read, the line on which that starts."""
+    return node.source.line if isinstance(node, _Unparsed) else None
+
+
+def has_word(text: str, word: str) -> bool:
+    return word in text and _whole(word).search(text) is not None
 
 
 @functools.cache

@@ -8,7 +8,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
-from safeify.sources.bodies import Bodies, Span
+from safeify.sources.bodies import Bodies, Span, unparsed_from
 
 Located = ast.stmt | ast.expr | ast.arg | ast.keyword | ast.alias | ast.excepthandler
 
@@ -19,12 +19,21 @@ class ParsedFile:
     def __init__(self, path: str, text: str, bodies: Sequence[Span] = ()) -> None:
         """`bodies` are those of its functions that are to be parsed only when they are read."""
         self.path = path
-        self.text = text
+        self._text = text
         self.bodies = Bodies(text, bodies)
         self.tree = self.bodies.tree
+        self.searched_for: set[str] = set()
         self._by_line: dict[int, list[ast.stmt | ast.expr]] = {}
         self._parents: dict[ast.AST, ast.AST] = {}
         self._indexed: set[ast.AST] = set()
+
+    @cached_property
+    def text(self) -> str:
+        return self._text
+
+    @property
+    def was_text_read(self) -> bool:
+        return "text" in vars(self)
 
     @cached_property
     def lines(self) -> list[str]:
@@ -78,10 +87,11 @@ class ParsedFile:
 
     def walk_naming(self, *words: str) -> list[ast.AST]:
         """As `ast.walk`, but only through the nodes whose lines have one of the words."""
+        self.searched_for.update(words)
         lines = set()
         for word in words:
             line = 1
-            for before in self.text.split(word)[:-1]:
+            for before in self._text.split(word)[:-1]:
                 line += before.count("\n")
                 lines.add(line)
         return self.walk_lines(sorted(lines))
@@ -103,8 +113,12 @@ class ParsedFile:
             for child in _children_spanning(node, [line]):
                 self._index(child, line)
             return
-        self._indexed.add(node)
         nodes = [node]
+        if line is not None and line < (unparsed_from(node) or 0):
+            nodes = _header(node)
+            self._parents.update(dict.fromkeys(nodes, node))
+        else:
+            self._indexed.add(node)
         for outer in nodes:
             for child in children(outer):
                 self._parents[child] = outer
@@ -123,8 +137,18 @@ def children(node: ast.AST) -> list[ast.AST]:
     return found
 
 
+def _header(function: ast.AST) -> list[ast.AST]:
+    """A function's children, without its body."""
+    parts = (getattr(function, name, None) for name in function._fields if name != "body")
+    listed = (each for part in parts for each in (part if type(part) is list else [part]))
+    return [each for each in listed if isinstance(each, ast.AST)]
+
+
 def _children_spanning(node: ast.AST, lines: list[int]) -> list[ast.AST]:
     """The children that may have a part on one of some sorted lines, without trying each."""
+    body = unparsed_from(node)
+    if body and bisect.bisect_left(lines, body) == bisect.bisect(lines, _last_line(node)):
+        return [child for child in _header(node) if _may_span(child, lines)]
     found: list[ast.AST] = []
     for name in node._fields if lines else ():
         value = getattr(node, name, None)
@@ -159,8 +183,8 @@ def _first_line(statement: ast.stmt) -> int:
     return decorators[0].lineno if decorators else statement.lineno
 
 
-def _last_line(statement: ast.stmt) -> int:
-    return statement.end_lineno or statement.lineno
+def _last_line(statement: ast.AST) -> int:
+    return getattr(statement, "end_lineno", 0)
 
 
 def _may_span(node: ast.AST, lines: list[int]) -> bool:

@@ -189,7 +189,7 @@ def _from_this_branch(values: Values, expr: Expr, method: Scope) -> Values:
     later = [store.clock for store in stores if store.clock > clock]
     if any(
         block.kind == "loop" and any(each <= block.end for each in later)
-        for block in method.module.blocks_near(method)
+        for block in method.blocks
         if here[-1].clock < block.start <= clock
     ):
         return values

@@ -157,9 +157,7 @@ class Heap:
                 is_hidden = method.name in hidden and (owner.scope.name, method.name) not in named
                 for store in () if is_hidden else method.own_stores:
                     layout.setdefault(store.attribute, []).append((owner, method, store))
-            hidden.update(
-                method.name for method in methods if method.name not in method.called_words
-            )
+            hidden.update(m.name for m in methods if all(n != m.name for _, n in m.onward_calls))
             # A subclass may call any overridden method by the name of its base.
             named |= self._called_through_base(owner.scope)
             hidden.difference_update(name for _, name in self._called_through_base(owner.scope))
@@ -168,14 +166,9 @@ class Heap:
     def _called_through_base(self, cls: Scope) -> set[tuple[str, str]]:
         """Each base that it calls a method of, or `super()`, with the method's name."""
         if cls not in self._base_calls:
-            module = cls.module
-            bases = {module.word(base) for base in cls.bases} | {"super()"}
-            callees = (module.calls[i].callee for method in cls.children for i in method.calls)
-            self._base_calls[cls] = {
-                (module.word(c[1]), c[2])
-                for c in callees
-                if c and c[0] == f.ATTR and module.word(c[1]) in bases
-            }
+            bases = {*map(cls.module.word, cls.bases), "super()"}
+            calls = (call for method in cls.children for call in method.onward_calls)
+            self._base_calls[cls] = {call for call in calls if call[0] in bases}
         return self._base_calls[cls]
 
     def kept_as(self, cls: Class, name: str) -> str:

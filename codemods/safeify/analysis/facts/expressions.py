@@ -8,7 +8,7 @@ from typing import Any, Literal
 from safeify import limits
 from safeify.analysis.facts import forms as f
 from safeify.analysis.facts.forms import ATTR, CALL, CONST, NAME, Expr
-from safeify.analysis.facts.summary import LITERAL, OPERATOR_METHODS, Notes
+from safeify.analysis.facts.summary import LITERAL, OPERATOR_METHODS, Notes, words_of
 from safeify.catalog.conventions import built_in
 
 _OPERATORS = {ast.Add: "+", ast.BitOr: "|", ast.Mult: "*", ast.Div: "/", ast.Mod: "%"}
@@ -32,6 +32,8 @@ class ExpressionLowering:
         self.scopes: list[f.ScopeFacts] = []
         self.calls: list[f.Call] = []
         self.mentions: set[str] = set()
+        self.changes: list[tuple[int, list[str]]] = []  # each with its scope
+        self.reached: set[tuple[str, str]] = set()
         self.edits_path = False
         self.scope = 0
         self.clock = 0
@@ -65,6 +67,8 @@ class ExpressionLowering:
                 return [ATTR, None, name]
             if owner[0] == NAME and owner[1] == self.self_name:
                 self.self_attributes.add(name)
+            elif owner[0] <= ATTR:
+                self.reach(owner, name)
             return [ATTR, owner, name]
         if kind is ast.Constant:
             value = node.value
@@ -284,7 +288,7 @@ class ExpressionLowering:
             added = [f.MAPPING, [[self.lower(target.slice), value]]]
             container = self.lower(target.value)
             self.notes.operate("__setitem__", container, target.lineno)
-            self.notes.change(container)
+            self.note_change(container)
             if not _is_plain(value) or _is_count(target, value):
                 self.add_items(container, added, target)
             else:
@@ -303,12 +307,26 @@ class ExpressionLowering:
 
     def store(self, owner: Expr, name: str, value: Expr, node: Any, adds: bool) -> None:
         self.mentions.add(name)
-        self.notes.change([ATTR, owner, name])
+        self.reach(owner, name)
+        self.note_change([ATTR, owner, name])
         if owner and owner[0] == CALL and f.last_word(owner, self.calls) == "type()":
-            self.notes.change([NAME, "__class__"])
+            self.note_change([NAME, "__class__"])
         where = self.clock, self.block, node.lineno, adds, self.scope
         store = f.Store(value, *where, owner, name, span(node))
         self.scopes[self.scope].setdefault("stores", []).append(store)
+
+    def reach(self, owner: Expr, name: str) -> None:
+        """Note an attribute, with the variable from which a chain of them leads to it."""
+        while owner and owner[0] == ATTR:
+            owner = owner[1]
+        if owner and owner[0] == NAME:
+            self.reached.add((owner[1], name))
+
+    def note_change(self, target: Expr) -> None:
+        """Note that code stores into, or deletes from, what an expression names."""
+        words = words_of(target)
+        self.notes.changed.update(words)
+        self.changes.append((self.scope, words))
 
     def leave(self, how: Literal["returns", "yields", "raises"], value: Expr, node: Any) -> None:
         record = _new(f.Exit, (value, node.lineno, self.clock, self.block))

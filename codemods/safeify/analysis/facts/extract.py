@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from safeify.analysis.facts import forms as f
 from safeify.analysis.facts import parts
-from safeify.analysis.facts.forms import Expr, last_word
+from safeify.analysis.facts.forms import TYPE_TESTS, Expr, last_word
 from safeify.analysis.facts.statements import Lowering
 from safeify.analysis.facts.summary import words_of
 
@@ -36,8 +36,9 @@ def extract(tree: ast.Module) -> Facts:
         "call": called,
         "handed": {word for call in calls for word in handed_words(call, calls)},
         "method": methods,
-        "changed": _changed(scopes, calls),
-        "passed": _passed(scopes, calls),
+        # The attributes of what it imports, however deep.
+        "reached": {name for start, name in lowering.reached if start in lowering.imported_names},
+        **_changed_and_passed(lowering),
         "alias": aliases,
         "import": set(lowering.imports),
         "library": {name.partition(":")[0].partition(".")[0] for name in lowering.imports},
@@ -79,28 +80,31 @@ def _called(calls: list[f.Call]) -> tuple[set[str], set[str]]:
     return called, methods
 
 
-def _changed(scopes: list[f.ScopeFacts], calls: list[f.Call]) -> set[str]:
-    """All that the summaries of a file's code have as `changed`."""
-    words = set(" ".join(scope["summary"][2] for scope in scopes).split())
-    for call in calls:
-        if (callee := call.callee) and callee[0] != f.NAME:
-            words.update(words_of(callee)[:-2])
-    return words
+def _changed_and_passed(lowering: Lowering) -> dict[str, set[str]]:
+    """The words of what code stores into, and the last words of what it gives to calls.
 
+    Only what starts with a global, an imported name or `cls` counts.
+    """
+    scopes, changes, given = lowering.scopes, list(lowering.changes), []
+    for callee, arguments, keywords, _, scope, *_ in lowering.calls:
+        if callee and callee[0] != f.NAME:
+            changes.append((scope, words_of(callee)[:-2]))
+        elif callee and callee[1] in TYPE_TESTS:
+            continue
+        for value in arguments + [value for _, value in keywords] if keywords else arguments:
+            if value and value[0] in (f.NAME, f.ATTR, f.ITEM):
+                given.append((scope, words_of(value)))
 
-def _passed(scopes: list[f.ScopeFacts], calls: list[f.Call]) -> set[str]:
-    """The last words of the arguments that start with a global or an imported name."""
-    known = {
-        name
-        for scope in scopes
-        for name, bindings in scope["names"].items()
-        if scope is scopes[0] or ((value := bindings[0].value) and value[0] in (f.IMPORT, f.FROM))
-    }
-    given = [value for call in calls for value in call.arguments]
-    given += [value for call in calls for _, value in call.keywords]
-    chains = (words_of(value) for value in given if value and value[0] in (f.ATTR, f.ITEM))
-    names = known.intersection([value[1] for value in given if value and value[0] == f.NAME])
-    return names | {words[-1] for words in chains if words and words[0] in known}
+    def outer(chains: list[tuple[int, list[str]]]) -> Iterator[list[str]]:
+        for scope, words in chains:
+            bound = words and scope and scopes[scope]["names"].get(words[0])
+            is_local = bound and not ((value := bound[0].value) and value[0] in (f.IMPORT, f.FROM))
+            if words and (not is_local or words[0] == "cls"):
+                yield words
+
+    changed = {word for words in outer(changes) for word in words}
+    changed.update("__class__" for _, words in changes if "__class__" in words)
+    return {"changed": changed, "passed": {words[-1] for words in outer(given)}}
 
 
 def handed_words(call: f.Call, calls: f.Calls) -> list[str]:

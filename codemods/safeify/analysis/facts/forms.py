@@ -44,6 +44,7 @@ POSITIONAL, KEYWORD_ONLY, REST, REST_KEYWORDS = range(4)  # the kinds of paramet
 # An annotation of mere data is one of these, as a constant.
 SCALAR, NUMERIC = "scalar", "numeric"
 
+TYPE_TESTS = frozenset({"isinstance", "issubclass", "super"})  # they only look at a class
 PICKLING_METHODS = frozenset({"__getstate__", "__reduce__", "__reduce_ex__"})
 CLASS_FACTORIES = frozenset(
     {"namedtuple", "NamedTuple", "Enum", "IntEnum", "StrEnum", "Flag", "IntFlag"}

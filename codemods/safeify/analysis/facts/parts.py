@@ -94,6 +94,7 @@ class Parts:
     def __init__(self, body: bytes | memoryview) -> None:
         contents, self._outline, self._text = bytes(body).split(b"\n", 2)
         self._starts, self._ends, self.sizes, self._lines, self._offsets = _decode(contents)
+        self.asked: set[str] = set()  # the words that it has been searched for
         self._indexes: dict[int, list[Any]] = {}
         self.scopes: Records[ScopeFacts] = Records(self._loader(SCOPES))
         self.calls: Records[Call] = Records(self._loader(CALLS))
@@ -120,6 +121,7 @@ class Parts:
         return bisect.bisect_right(self._lines, line)
 
     def mentioning(self, word: str) -> list[int]:
+        self.asked.add(word)
         quoted, offsets = _encode(word.partition("(")[0].partition("[")[0]), self._offsets
         found: list[int] = []
         position = 0

@@ -41,6 +41,7 @@ class Lowering(ExpressionLowering):
         self.in_function = False
         self.flags: dict[tuple[int, str], tuple[ast.expr, int]] = {}  # with their clocks
         self.imports: list[str] = []
+        self.imported_names: set[str] = set()
         self.star_imports: list[str] = []
 
     def lower_module(self, tree: ast.Module) -> None:
@@ -120,7 +121,7 @@ class Lowering(ExpressionLowering):
                     self.assign(target, [f.CONST, None])
                 elif type(target) is ast.Subscript:
                     item = self.lower(target)
-                    self.notes.change(item)
+                    self.note_change(item)
                     self.change_items(item and item[1], target)
         elif kind is ast.Match:
             self.lower(node.subject)
@@ -232,6 +233,7 @@ class Lowering(ExpressionLowering):
 
     def _import(self, node: Any) -> None:
         for alias in node.names:
+            self.imported_names.add(alias.asname or alias.name.partition(".")[0])
             if type(node) is ast.Import:
                 self.imports.append(alias.name)
                 module = alias.name if alias.asname else alias.name.partition(".")[0]
@@ -264,7 +266,7 @@ class Lowering(ExpressionLowering):
     def _augmented(self, node: ast.AugAssign) -> None:
         value = self.lower(node.value)
         target = self.lower(node.target)
-        self.notes.change(target)
+        self.note_change(target)
         if type(node.op) in (ast.Add, ast.BitOr) and value and value[0] != f.CONST:
             self.add_items(target, [f.JOIN, value, None, "+"], node.target)
         if type(node.target) is ast.Name:

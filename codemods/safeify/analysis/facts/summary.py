@@ -31,7 +31,7 @@ class Notes:
     def __init__(self) -> None:
         self.attributes: set[str] = set()
         self.identities: set[str] = set()
-        self._changed: set[str] = set()
+        self.changed: set[str] = set()
         self._operands: dict[tuple[str, object], list[Any]] = {}
 
     def operate(self, method: str, operand: Expr, line: int) -> None:
@@ -43,13 +43,9 @@ class Notes:
             else:
                 self._operands[key] = [method, operand, [line]]
 
-    def change(self, target: Expr) -> None:
-        """Note that code stores into, or deletes from, what an expression names."""
-        self._changed.update(words_of(target))
-
     def record(self, names: set[str]) -> list[Any]:
         """`[names, attributes, changed words, operands, identities]`."""
-        words = (names, self.attributes, self._changed)
+        words = (names, self.attributes, self.changed)
         joined = [" ".join(sorted(each)) for each in words]
         return [*joined, list(self._operands.values()), " ".join(sorted(self.identities))]
 

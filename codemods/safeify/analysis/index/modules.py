@@ -6,19 +6,23 @@ import functools
 import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from safeify.analysis.facts import forms as f
 from safeify.analysis.facts.extract import Facts, handed_words
 from safeify.analysis.facts.forms import Expr, last_word
 from safeify.analysis.facts.parts import BLOCKS, CALLS, SCOPES, TOP, Extent, Parts, typed
+from safeify.analysis.index.summary import Summary, summarise
+from safeify.analysis.index.watched import Watched
 from safeify.analysis.model import Definition, Place
 
 K = TypeVar("K")
 T = TypeVar("T")
 
 _TEST_PATH = re.compile(r"(^|/)(tests?|testing)/|(^|/)(test_[^/]*|[^/]*_test|conftest)\.py$")
-_TYPE_TESTS = frozenset({"isinstance", "issubclass", "super"})
+# The facts that statements add to. Each must be known to `analysis/impact.py`.
+_ON_DEMAND = {"stores", "returns", "yields", "raises", "tests", "type_tests", "operands", "blocks"}
+_ON_DEMAND |= {"calls", "summary", "onward_calls"}
 
 
 class Scope:
@@ -28,7 +32,7 @@ class Scope:
         record = module.records[index]
         self.module = module
         self.index = index
-        self.record = record
+        self._record = record
         self.kind = record["kind"]
         self.name = record["name"]
         self.span = record["span"]
@@ -39,15 +43,9 @@ class Scope:
             self.kind == "function" and self.parent and self.parent.kind == "class"
         )
         self.parameters = typed(f.Parameter, record.get("parameters"))
-        self.stores = typed(f.Store, record.get("stores"))
-        self.returns = typed(f.Exit, record.get("returns"))
-        self.yields = typed(f.Exit, record.get("yields"))
-        self.tests = typed(f.Test, record.get("tests"))
-        self.type_tests = {n: typed(f.TypeTest, t) for n, t in record.get("type_tests", {}).items()}
+        self.names = Watched(record["names"], _bindings)
         self.decorators = record.get("decorators", [])  # the calls that apply them, innermost first
-        self.free = record.get(
-            "free", []
-        )  # the names that it reads and does not bind, if it is local
+        self.free = record.get("free", [])  # if it is local, what it reads and does not bind
         self.declared = record.get("declared", {})  # True for `global`, False for `nonlocal`
         self.gives = record.get("gives", "")  # `SCALAR` or `NUMERIC`, if its result is annotated so
         self.pickling = record.get("pickling")
@@ -58,13 +56,59 @@ class Scope:
     def __repr__(self) -> str:
         return f"<{self.module.path}:{self.line} {self.symbol}>"
 
+    def reads(self) -> list[str]:
+        """Which facts of its statements have been read, and after a `=`, which of its names."""
+        return [*vars(self).keys() & _ON_DEMAND, *(f"={name}" for name in self.names.asked)]
+
     @cached_property
-    def names(self) -> dict[str, list[f.Binding]]:
-        return {name: typed(f.Binding, bound) for name, bound in self.record["names"].items()}
+    def stores(self) -> list[f.Store]:
+        return typed(f.Store, self._record.get("stores"))
+
+    @cached_property
+    def returns(self) -> list[f.Exit]:
+        return typed(f.Exit, self._record.get("returns"))
+
+    @cached_property
+    def yields(self) -> list[f.Exit]:
+        return typed(f.Exit, self._record.get("yields"))
+
+    @cached_property
+    def tests(self) -> list[f.Test]:
+        return typed(f.Test, self._record.get("tests"))
+
+    @cached_property
+    def type_tests(self) -> dict[str, list[f.TypeTest]]:
+        return {n: typed(f.TypeTest, t) for n, t in self._record.get("type_tests", {}).items()}
+
+    @cached_property
+    def operands(self) -> list[list[Any]]:
+        """`[special method, object, lines]`, for each that its syntax runs."""
+        return list(self._record["summary"][3])
+
+    @cached_property
+    def blocks(self) -> list[f.Block]:
+        """Those of the outermost function that it is in."""
+        return self.module._blocks_near(self.index)
+
+    @cached_property
+    def summary(self) -> Summary:
+        calls = self.module.calls
+        return summarise(self._record, (calls[i] for i in self.module._calls_of(self.index)))
+
+    @cached_property
+    def onward_calls(self) -> set[tuple[str, str]]:
+        """The object and name of its calls through a base, and of those with its own name."""
+        module, found = self.module, set()
+        bases = {"super()", *map(module.word, self.parent.bases if self.parent else ())}
+        for callee in (module.calls[index].callee for index in module._calls_of(self.index)):
+            owner = module.word(callee[1]) if callee and callee[0] == f.ATTR else ""
+            if (owner and owner in bases) or module.word(callee) == self.name:
+                found.add((owner, module.word(callee)))
+        return found
 
     @cached_property
     def raises(self) -> list[f.Exit]:
-        return typed(f.Exit, self.record.get("raises"))
+        return typed(f.Exit, self._record.get("raises"))
 
     @cached_property
     def symbol(self) -> str:
@@ -137,7 +181,7 @@ class Scope:
 
     @cached_property
     def children(self) -> list[Scope]:
-        return [self.module.scope(index) for index in self.record.get("children", ())]
+        return [self.module.scope(index) for index in self._record.get("children", ())]
 
     def children_named(self, name: str) -> list[Scope]:
         """The `def` and `class` statements that bind a (mangled) name. No other is loaded."""
@@ -147,7 +191,7 @@ class Scope:
 
     @cached_property
     def calls(self) -> list[int]:
-        return self.module.calls_of(self.index)
+        return self.module._calls_of(self.index)
 
     @cached_property
     def called_words(self) -> list[str]:
@@ -158,9 +202,9 @@ class Scope:
     def members(self) -> set[str]:
         """What a class binds in its body, declares as a field, or stores into `self`."""
         return {
-            *self.record["names"],
+            *self._record["names"],
             *(field.name for field in self.fields),
-            *self.record.get("stored", ()),
+            *self._record.get("stored", ()),
         }
 
     def assigned(self) -> list[Expr]:
@@ -181,7 +225,7 @@ class Scope:
             call = self.module.calls[index]
             if call.callee and call.callee[0] not in (f.NAME, f.ATTR):
                 pending.append(call.callee)
-            if word not in _TYPE_TESTS:
+            if word not in f.TYPE_TESTS:
                 pending += [*call.arguments, *(value for _, value in call.keywords)]
         pending += self.assigned()
         for expr in pending:
@@ -250,7 +294,8 @@ class Module:
         self._calls_by_span: dict[int, dict[tuple[int, ...], int]] = {}  # by part
         self._scopes_by_start: dict[int, dict[tuple[int, ...], int]] = {}
         self.top = self.scope(0)
-        self.star_imports = self.top.record["stars"]
+        self.star_imports = self.records[0]["stars"]
+        self.class_indexes = self.records[0]["classes"]
         self.calls_by_word = ByWord(parts, self._called)
         self.calls_by_handed_word = ByWord(parts, self._handed)
         # By attribute, the stores of more than a constant into anything but `self`.
@@ -278,11 +323,17 @@ class Module:
         return self._parts.extents()
 
     def all_calls(self) -> Iterator[tuple[int, f.Call]]:
-        return ((index, self.calls[index]) for index in range(self._parts.sizes[CALLS]))
+        indexes = sorted(index for scope in self.scopes() for index in scope.calls)
+        return ((index, self.calls[index]) for index in indexes)
+
+    def reads(self) -> tuple[set[str], dict[str, list[str]]]:
+        """The words that it has been searched for, and by index, what was read of each scope."""
+        scopes = ((str(index), scope.reads()) for index, scope in self._scopes.items())
+        return self._parts.asked, {index: read for index, read in scopes if read}
 
     @cached_property
     def classes(self) -> list[Scope]:
-        return [self.scope(index) for index in self.top.record["classes"]]
+        return [self.scope(index) for index in self.class_indexes]
 
     def classes_named(self, name: str) -> list[Scope]:
         return [cls for cls in self.classes if cls.name == name]
@@ -319,7 +370,7 @@ class Module:
     def chained_calls(self, index: int) -> list[f.Call]:
         """A call, and those of the methods that are chained to it: `a().b().c()`."""
         chain, links = [self.calls[index]], [[f.CALL, index]]
-        for later in self.calls_of(chain[0].scope):
+        for later in self.scope(chain[0].scope).calls:
             callee = self.calls[later].callee
             if later > index and callee and callee[0] == f.ATTR and callee[1] == links[-1]:
                 chain.append(self.calls[later])
@@ -363,9 +414,8 @@ class Module:
     def is_in_a_branch(self, block: int) -> bool:
         return any(outer.kind == "branch" for outer in self.enclosing_blocks(block))
 
-    def blocks_near(self, scope: Scope) -> list[f.Block]:
-        """The blocks of the outermost function that a scope is in."""
-        indexes = self._parts.indexes(self._parts.holding(SCOPES, scope.index))[BLOCKS]
+    def _blocks_near(self, scope: int) -> list[f.Block]:
+        indexes = self._parts.indexes(self._parts.holding(SCOPES, scope))[BLOCKS]
         return [self.blocks[index] for index in indexes]
 
     def makes_class(self, index: int) -> bool:
@@ -374,7 +424,7 @@ class Module:
         count = len(call.arguments) + len(call.keywords)
         return word in f.CLASS_FACTORIES and count >= (3 if word == "type" else 2)
 
-    def calls_of(self, scope: int) -> list[int]:
+    def _calls_of(self, scope: int) -> list[int]:
         part = self._parts.holding(SCOPES, scope)
         if part not in self._calls:
             indexes = self._parts.indexes(part)[CALLS]
@@ -396,6 +446,10 @@ class Module:
             for store in self.scope(index).other_stores if "stores" in self.records[index] else ():
                 if store.value and store.value[0] != f.CONST:
                     yield store.attribute, store
+
+
+def _bindings(records: list[f.Binding]) -> list[f.Binding]:
+    return typed(f.Binding, records)
 
 
 def _grouped(pairs: Iterable[tuple[K, T]]) -> dict[K, list[T]]:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 
 from safeify.analysis.facts.extract import Facts
 from safeify.analysis.index.modules import Module, Scope
+from safeify.analysis.index.watched import EVERY, Watched
+from safeify.analysis.reads import FileReads, Reads
 
 # An index of every word costs about as much as this many scans.
 _MOST_SCANS = 40
@@ -15,7 +18,9 @@ _MOST_SCANS = 40
 class Program:
     def __init__(self, facts: Mapping[str, Facts], earlier: Program | None = None) -> None:
         self.facts = facts
-        self._indexes: dict[str, dict[str, list[str]]] = {}
+        self._indexes: dict[str, Watched[list[str]]] = {}
+        self._scanned: dict[str, set[str]] = defaultdict(set)  # by kind, without its index
+        self._listed: dict[str, set[str]] = defaultdict(set)  # by file, the kinds of its words
         self._scans = 0
         self._names: dict[str, list[tuple[str, str | None]]] = {}
         self._modules: dict[str, Module] = {
@@ -31,20 +36,32 @@ class Program:
         return module
 
     def words(self, path: str, kind: str) -> list[str]:
+        self._listed[path].add(kind)
         return self.facts[path].words.get(kind, "").split()
 
-    def index(self, kind: str) -> dict[str, list[str]]:
+    def reads(self) -> Reads:
+        """What has been read of the facts. Any file's imports may have been, too."""
+        index = {kind: set(words) for kind, words in self._scanned.items()}
+        for kind, watched in self._indexes.items():
+            index.setdefault(kind, set()).update(watched.asked)
+        files: dict[str, FileReads] = {p: {"kinds": list(k)} for p, k in self._listed.items()}
+        for path, module in self._modules.items():
+            words, scopes = module.reads()
+            files.setdefault(path, {}).update({"words": list(words), "scopes": scopes})
+        return {"index": {kind: list(words) for kind, words in index.items()}, "files": files}
+
+    def index(self, kind: str) -> Mapping[str, list[str]]:
         """For each word of one kind, the files that have it."""
-        index = self._indexes.get(kind)
-        if index is None:
-            index = self._indexes[kind] = {}
-            for path in self.facts:
-                for word in self.words(path, kind):
+        if kind not in self._indexes:
+            index: dict[str, list[str]] = {}
+            for path, facts in self.facts.items():
+                for word in facts.words.get(kind, "").split():
                     if word in index:
                         index[word].append(path)
                     else:
                         index[word] = [path]
-        return index
+            self._indexes[kind] = Watched(index, list)
+        return self._indexes[kind]
 
     def files(self, kind: str, word: str) -> list[str]:
         return self.index(kind).get(word, [])
@@ -57,6 +74,7 @@ class Program:
         self._scans += 1
         if self._scans > _MOST_SCANS:
             return self.files("mention", word)
+        self._scanned["mention"].add(word)
         padded = f" {word} "
         return [
             path
@@ -71,6 +89,7 @@ class Program:
 
     def may_import(self, path: str, name: str) -> bool:
         """Whether a file imports a name, or all names, or reads an attribute of that name."""
+        self._scanned["mention"].add(name)
         words = self.facts[path].words
         return f" {name} " in f" {words.get('mention', '')} " or ":*" in words.get("import", "")
 
@@ -91,14 +110,16 @@ class Program:
     @cached_property
     def _aliases(self) -> dict[str, list[tuple[str, str, str]]]:
         found: dict[str, list[tuple[str, str, str]]] = {}
-        for path in self.facts:
-            for entry in self.words(path, "alias"):
+        self._scanned["alias"].add(EVERY)
+        for path, facts in self.facts.items():
+            for entry in facts.words.get("alias", "").split():
                 word, alias, reach = entry.split(":")
                 found.setdefault(word, []).append((path, alias, reach))
         return found
 
     def receivers(self, path: str, method: str) -> list[str]:
         """What a file calls the objects whose method of this name it calls."""
+        self._scanned["method"].add(method)
         text = self.facts[path].words.get("method", "")
         return [after.partition(" ")[0] for after in f" {text}".split(f" {method}:")[1:]]
 

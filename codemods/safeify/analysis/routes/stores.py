@@ -95,5 +95,5 @@ def _puts_back(store: f.Store, scope: Scope) -> bool:
         callee = module.calls[value[1]].callee
         return module.word(callee) == "result" and module.word(callee[1]) == store.attribute
     bindings = scope.names.get(value[1], ()) if value and value[0] == f.NAME else ()
-    saved = bindings[0].value if len(bindings) == 1 else None
+    saved = next((binding.value for binding in bindings if len(bindings) == 1), None)
     return bool(saved and saved[0] == f.ATTR and saved[2] == store.attribute)
