@@ -9,8 +9,9 @@ import ast
 from dataclasses import dataclass
 
 from safeify.analysis.model import Resource
-from safeify.rewrite.edits import AddElement, Edit, ReplaceExpression, ref
+from safeify.rewrite.edits import AddElement, Edit, InsertBefore, ReplaceExpression, ref
 from safeify.rewrite.edits.methods import AddFunction, NewMethod
+from safeify.rewrite.text import starts_line
 from safeify.rules.context import Context
 from safeify.rules.diagnosis import Fix
 from safeify.semantic import nodes
@@ -18,6 +19,8 @@ from safeify.semantic.arguments import argument
 from safeify.semantic.files import Site
 from safeify.semantic.model import Model
 from safeify.semantic.references import Global
+
+_OPENED_TWICE = "# The worker opens its own; this open makes a bad path fail here."
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,8 @@ def pass_by_name(context: Context, resource: Resource) -> Fix | None:
         mode = mode if is_alone and not writes else mode.replace("w", "a")
     opening = ", ".join([f'"{mode}"', *map(ast.unparse, options)])
     edits = tuple(edit for send in sends for edit in _edits(context, send, opening))
+    if not writes and starts_line(file.parsed, opened.statement):
+        edits += (InsertBefore(opened.path, opened.statement, _OPENED_TWICE, below_comments=True),)
     doubts = (_doubt(model, send, call, appends="a" in mode) for send in sends)
     summary = "Send the file's name, and open it again in the worker."
     return Fix(summary, edits, doubt=next(filter(None, doubts), None))
