@@ -135,7 +135,6 @@ def _from_lambda(edit: CopyFunction, node: ast.Lambda, editor: FileEditor) -> st
         return code
     above = file.lines[first_line(file, statement) - 1 : statement.lineno - 1]
     beside = comments_in(file.text[file.end(statement) : file.offset(last_line(statement) + 1)])
-    beside = [comment for comment in beside if comment != edit.spent]
     return "\n".join([*(line.strip() for line in above), *beside, code])
 
 

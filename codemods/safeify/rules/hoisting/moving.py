@@ -47,7 +47,7 @@ from safeify.semantic.nodes import (
 from safeify.semantic.scopes import Variable
 
 _FUNCTIONS_FOR_A_HABIT = 3
-_NOQA = re.compile(r"#\s*(?i:noqa)(?::\s*(\w+))?")
+_NOQA = re.compile(r"#\s*(?i:noqa)(:\s*F811)?")
 _LAUNCH = re.compile(
     r"#\W*(we |now )?(create|launch|start|spawn|fork)\b.*\b(sub)?(process|worker|pool)", re.I
 )
@@ -111,7 +111,7 @@ class Mover:
             drops_result=drops_result,
             leaves_heading=isinstance(node, Def) and _heads_a_launch(source, node),
             docstring=self._docstring() if above else "",
-            spent=_spent_pragma(source, member) if is_gone or isinstance(node, Def) else "",
+            spent=_spent_pragma(source, member),
             old_name=member.old_name if member.is_function else None,
         )
         return [copy, *deletions]
@@ -278,16 +278,13 @@ class Mover:
 
 
 def _spent_pragma(source: Source, member: Member) -> str:
-    """A `noqa` that excused assigning a lambda, or defining a name again, as the hoist ends."""
+    """A `noqa` that excused a `def` of a name that was bound already, as a hoisted one is not."""
     node, variable = member.node, member.closure.variable
     line = source.parsed.lines[node.lineno - 1]
     comment = next(iter(comments_in(line)), "")
-    if not variable or not (match := _NOQA.fullmatch(comment)):
-        return ""
-    if isinstance(node, ast.Lambda):
-        return comment if match[1] == "E731" else ""
-    is_excused = not variable.only_binding and match[1] in (None, "F811")
-    return comment if is_excused and line.removesuffix(comment).rstrip().endswith(":") else ""
+    is_redefined = isinstance(node, Def) and variable and not variable.only_binding
+    is_on_header = line.removesuffix(comment).rstrip().endswith(":")
+    return comment if is_redefined and is_on_header and _NOQA.fullmatch(comment) else ""
 
 
 def _heads_a_launch(source: Source, node: Def) -> bool:

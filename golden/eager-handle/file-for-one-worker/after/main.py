@@ -14,6 +14,7 @@ def _write_with_file(words, path):
 
 
 def main():
+    # The worker opens its own; this open makes a bad path fail here.
     out = open("words", "w")
     worker = Process(target=_write_with_file, args=("ab", out.name))
     worker.start()
