@@ -52,6 +52,13 @@ CALLEES = 120
 MUTATING_CALLEES = 3
 # The functions that are followed up or down from one function, to tell when it runs.
 CALL_GRAPH = 150
+# The containers, and library objects that hold others, that are looked into for one attribute.
+# It is halved as the budgets are, down to `VALUES`.
+CONTAINERS_OF_AN_ATTRIBUTE = 300
+# One lock or handle that is found under more names than this, in more classes than this, is taken
+# to have come out of a table by a key that was lost.
+NAMES_OF_A_RESOURCE = 8
+HOLDERS_OF_A_RESOURCE = 3
 # The further routes of a value that are used to tell which code runs before it is sent.
 OTHER_ROUTES = 8
 

@@ -263,3 +263,39 @@ def main(name, deep):
     crossings = make_project(tmp_path, source).crossings
     assert not crossings.definitions
     assert len(crossings.unexamined) == listed
+
+
+def test_many_containers_that_hold_one_another_are_searched_to_an_end(tmp_path):
+    source = "import multiprocessing\nclass Job:\n    def __init__(self, x): self.x = x\n"
+    source += "def pick(n):\n" + "    if n: return [ALL, n]\n" * 3 * limits.VALUES
+    source += "    return [lambda: 1]\nALL = pick(input())\n"
+    source += "multiprocessing.Process(args=(Job(ALL),))\n"
+    crossings = make_project(tmp_path, source).crossings
+    assert (len(crossings.definitions), crossings.unexamined) == (1, [])
+
+
+def test_an_attribute_with_too_many_containers_is_listed(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "CONTAINERS_OF_AN_ATTRIBUTE", limits.VALUES)
+    nested = "[" * 2 * limits.VALUES + "lambda: 1" + "]" * 2 * limits.VALUES
+    source = f"import multiprocessing\nclass Job:\n    def __init__(self): self.x = {nested}\n"
+    source += "multiprocessing.Process(args=(Job(),))\n"
+    [gap] = make_project(tmp_path, source).crossings.unexamined
+    assert "inside `Job.x`" in gap.reason
+
+
+@pytest.mark.parametrize(("key", "held", "listed"), [("part{}", 1, 1), ("lock", 11, 0)])
+def test_one_lock_under_very_many_names_is_a_lost_key(tmp_path, key, held, listed):
+    count = 10
+    assert count > limits.NAMES_OF_A_RESOURCE
+    source = "import multiprocessing, threading\nclass Config:\n"
+    source += "    def __init__(self, items): self.lock = items\n"
+    source += "    def __getitem__(self, key): return self.lock[key]\n"
+    for n in range(count):
+        source += f"class Part{n}:\n    def __init__(self, c): self.{key.format(n)} = c['{n}']\n"
+    source += "c = Config({input(): threading.Lock()})\n"
+    parts = ", ".join(f"Part{n}(c)" for n in range(count))
+    crossings = make_project(
+        tmp_path, f"{source}multiprocessing.Process(args=(c, {parts}))"
+    ).crossings
+    assert sum(len(cls.holdings) for cls in crossings.classes) == held
+    assert len(crossings.unexamined) == listed

@@ -218,7 +218,7 @@ def _thinned(values: Values) -> Values:
             origin = found.pop(box)
             key = box.kind, v.doubt_of(origin), origin and origin.path
             if not box.is_plain:
-                union = merged.setdefault(key, v.Box(box.kind, []))
+                union = merged.setdefault(key, v.Box(box.kind, [], is_merged=True))
                 union.parts += box.parts
                 union.keeps += box.keeps
                 found.setdefault(union, origin)

@@ -121,7 +121,8 @@ class Guesses:
         for module in self._ev.program.modules("member", name):
             if module is user.module or not module.is_test:
                 for scope in module.classes_with_member(name):
-                    if not scope.is_local or module is user.module:
+                    is_enum = any(module.word(base).endswith("Enum") for base in scope.bases)
+                    if module is user.module or not (scope.is_local or is_enum):
                         yield self._ev.hierarchy.class_of(scope)
 
     def _fit(self, cls: Class, word: str, used: frozenset[str], user: Scope) -> Fit | None:

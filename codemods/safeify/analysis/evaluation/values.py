@@ -233,6 +233,7 @@ class Box(Value):
     made_at: Place | None = None
     made_in: Scope | None = None
     maker: str = ""  # the call that made it, if the catalog says that its result does not pickle
+    is_merged: bool = False  # it stands for many others
 
     @property
     def is_plain(self) -> bool:

@@ -51,6 +51,12 @@ class Boundaries:
         for (module, index), is_likely in ev.libraries.possible_calls(names).items():
             if not (is_meant_to_fail(module, index) or _is_own_pickler(module, index)):
                 found += self._at_call(module, index, is_likely)
+        # A pool that is used may have been made under any name, as by `pick_class()(...)`.
+        seen = {call.arguments.place for call in found}
+        for place in sorted({place for call in found for place in call.made_at} - seen):
+            module = ev.program.module(place.path)
+            if (made := module.call_at(place)) is not None and not is_meant_to_fail(module, made):
+                found += self._at_call(module, made, is_likely=True)
         for name in names:
             for cls in ev.libraries.subclasses(name):
                 ev.budget.renew(limits.BOUNDARY)

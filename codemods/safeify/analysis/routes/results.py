@@ -7,6 +7,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from safeify import limits
 from safeify.analysis.evaluation import values as v
 from safeify.analysis.evaluation.heap import Stored
 from safeify.analysis.index.modules import Scope
@@ -116,6 +117,31 @@ class Results:
         self._enter(
             "resources", (made_at, id(entry), where), route, None, (entry, made_at, made_in, owner)
         )
+
+    def drop_scattered(self) -> list[tuple[Place, CandidateRoute]]:
+        """Where one resource turns up under very many names, keep only the nearest name.
+
+        It was in a table whose keys were lost, and is taken for each item. Returns where each
+        such resource is made, with one of the routes that were dropped.
+        """
+        table = self._tables["resources"]
+        holders: dict[Place, dict[Hashable, Owner]] = defaultdict(dict)
+        for key, entry in sorted(table.items(), key=lambda pair: _rank(pair[1].route)):
+            handle, made_at, made_in, owner = entry.about
+            is_given = owner and owner.stored and owner.stored.scope is not made_in
+            if is_given and handle.kind != "derived":
+                holders[made_at][key] = owner
+        dropped = []
+        for made_at, owners in holders.items():
+            names = list(dict.fromkeys(owner.name for owner in owners.values()))
+            classes = {owner.scope for owner in owners.values()}
+            if (
+                len(names) > limits.NAMES_OF_A_RESOURCE
+                and len(classes) > limits.HOLDERS_OF_A_RESOURCE
+            ):
+                entries = [table.pop(key) for key, o in owners.items() if o.name != names[0]]
+                dropped.append((made_at, entries[0].route))
+        return dropped
 
     def definitions(self) -> set[Definition]:
         tables = ("definitions", "replaced", "classes", "methods")

@@ -64,6 +64,10 @@ class Search:
         items = [root for root in roots if self._is_made_in_workers(root)]
         sent = [root for root in roots if root not in items]
         results = self._sender(self._gaps).send(sent, looks_again=True)
+        for made_at, route in () if self._ev.settings.everywhere else results.drop_scattered():
+            where = f"{route.start().path}:{route.start().line}"
+            reason = f"what is made here may be in too many of the objects that {where} sends"
+            self._gaps.add(made_at, reason)
         found = results.crossings()
         found.workers = _worker_entries(roots)
         found.starts = _worker_starts(active + self._starting_loaders(asking, active))

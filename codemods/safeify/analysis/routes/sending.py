@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import heapq
 import itertools
+from collections import Counter
 from collections.abc import Callable, Collection
 from functools import partial
 from typing import NamedTuple
@@ -63,6 +64,8 @@ class Sender:
         self._gaps = gaps or Gaps()
         self._sending_scopes = sending_scopes
         self._cuts: list[_Cut] = []
+        self._containers: Counter[object] = Counter()
+        self._merged_parts: dict[object, set[tuple[int, Frame]]] = {}
         self._holdings = Holdings(evaluator, workers, sending_scopes)
         self._wrappers = Wrappers(evaluator)
         self._pending: list[tuple[tuple[int, ...], Value, CandidateRoute, Owner | None]] = []
@@ -91,13 +94,28 @@ class Sender:
     def _follow_pending(self) -> None:
         while self._pending:
             _, value, route, owner = heapq.heappop(self._pending)
-            if self._queued[self._key(value, route.mode, owner)] is route:
+            is_best = self._queued[self._key(value, route.mode, owner)] is route
+            if is_best and not self._is_one_too_many(value, route, owner):
                 self.reached.setdefault(value, route)
                 self._renew(route.budget)
                 self._visit(value, route, owner)
                 is_box = type(value) is v.Box
                 if self._was_cut(route) and not (is_box and is_data(self._ev, {value: None})):
                     self._note_cut(route, owner, partial(self._visit, value, route, owner))
+
+    def _is_one_too_many(self, value: Value, route: CandidateRoute, owner: Owner | None) -> bool:
+        """Whether an attribute has had its share of containers, as one that holds its like has."""
+        is_holder = type(value) is v.Library and not self._ev.libraries.resource(value)
+        if owner is None or not (is_holder or type(value) is v.Box):
+            return False
+        key = owner.scope, owner.name, route.mode
+        self._containers[key] += 1
+        most = limits.CONTAINERS_OF_AN_ATTRIBUTE >> (max(0, route.depth - 1) + route.guesses)
+        is_past = self._containers[key] > max(most, limits.VALUES)
+        self._ev.budget.cuts += is_past
+        if is_past and route.mode.for_workers and not route.mode.is_result:
+            self._gaps.left_inside(route, f"{owner.scope.name}.{owner.name}")
+        return is_past
 
     def _look_again(self) -> None:
         """Where only a few searches were cut, finish them on a larger budget, until one fails."""
@@ -283,7 +301,7 @@ class Sender:
                     None,
                     route.mode._replace(definitions_only=True),
                 )
-        elif type(value) is v.Box:
+        elif type(value) is v.Box and not self._is_seen(value, route, owner):
             if entry := ev.catalog.handles.get(value.maker):
                 self._resource(entry, value.made_at, value.made_in, route, owner)
             self._follow(ev.containers.contents(value), route, inside)
@@ -292,6 +310,15 @@ class Sender:
             self._library(value, route, owner)
         elif type(value) is v.Package:
             self._resource(ev.catalog.handles.get("<module>"), None, None, route, owner)
+
+    def _is_seen(self, box: v.Box, route: CandidateRoute, owner: Owner | None) -> bool:
+        """Each look into a merged container can merge another, so those go by their parts."""
+        if not box.is_merged:
+            return False
+        seen = self._merged_parts.setdefault(self._key(v.PLAIN, route.mode, owner), set())
+        count = len(seen)
+        seen.update((id(expr), frame) for _, expr, frame in (*box.parts, *box.keeps))
+        return len(seen) == count
 
     def _library(self, value: v.Library, route: CandidateRoute, owner: Owner | None) -> None:
         ev, made = self._ev, value.arguments
