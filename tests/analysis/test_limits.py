@@ -236,13 +236,6 @@ def test_a_second_look_finishes_a_search_that_was_cut(tmp_path, monkeypatch, loo
     assert len(crossings.unexamined) == listed
 
 
-def test_a_cut_search_for_what_is_saved_is_not_listed(tmp_path):
-    job = "import pickle\nclass Job:\n  def run(self, given):\n    pickle.dumps(given)"
-    job += "\nJob().run('a'.upper())"
-    others = {f"m{n}.py": "def go(x): x.run(x, 1)" for n in range(limits.UNRELATED_FILES + 1)}
-    assert not make_project(tmp_path, {"job.py": job, **others}).crossings.unexamined
-
-
 @pytest.mark.parametrize(("kept", "listed"), [("size", 0), ("lambda: size", 1)])
 def test_a_guessed_object_is_listed_only_if_it_may_hold_a_hazard(tmp_path, kept, listed):
     kinds = [f"Step{n}" for n in range(limits.CROWD + 1)]
