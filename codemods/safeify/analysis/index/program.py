@@ -1,4 +1,4 @@
-"""The project's files, found by the words that they use."""
+"""The project's files, found by the words that they use. It notes which words it is asked for."""
 
 from __future__ import annotations
 
