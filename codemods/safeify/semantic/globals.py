@@ -14,6 +14,7 @@ from safeify.analysis.model import Definition
 from safeify.semantic import nodes
 from safeify.semantic.arguments import bind
 from safeify.semantic.files import Files, Site
+from safeify.semantic.global_values import GlobalValues
 from safeify.semantic.mentions import Mentions
 from safeify.semantic.references import Global, Reference, References
 from safeify.semantic.uses import Reach, Uses
@@ -72,23 +73,13 @@ class Globals:
         self.may_be_written = cache(self._may_be_written)
         self.reads_written = cache(self._reads_written)
         self.named_by = cache(self._find_named_by)
-        self.root = cache(self._root)
-        self._is_scalar = cache(self._find_scalar)
-        self._fixed_members = cache(self._find_fixed_members)
+        self._values = values = GlobalValues(files, references)
+        self.kind, self.binders = values.kind, values.binders
+        self.root, self.is_immutable = values.root, values.is_immutable
         self.computed_stores = cache(self._find_computed_stores)
         self._mentions = Mentions(
             files.project, references, lambda path: bool(self.computed_stores(path))
         )
-
-    def kind(self, variable: Global) -> str | None:
-        """What binds it: see `Project.global_kinds`. Nothing is parsed."""
-        return self._project.global_kinds(variable.path).get(variable.name)
-
-    def binders(self, variable: Global) -> list[ast.AST]:
-        """What binds a variable in its module's own code, and not in a function."""
-        file = self._files.get(variable.path)
-        bindings = file.global_named(variable.name).bindings
-        return [node for node in bindings if file.scopes.around(node).code.kind == "module"]
 
     # --- What some code does
 
@@ -135,18 +126,10 @@ class Globals:
             yield Access("bind", binding, origin, WHOLE, site)
         elif reference.kind == "module":
             yield from self._of_namespace(reference)
-        elif self.kind(origin) in (None, "constant") or self._is_sentinel(origin):
+        elif self.kind(origin) is None or self._values.is_inert(origin):
             yield Access("read", binding, origin, WHOLE, site)
         else:
             yield from self._of_object(reference, self._uses.of(site, "here"))
-
-    def _is_sentinel(self, variable: Global) -> bool:
-        """Whether it is a bare `object()`, which nothing can change."""
-        if self.kind(variable) not in ("object", "data"):
-            return False
-        file = self._files.get(variable.path)
-        value = file.only_value(file.global_named(variable.name))
-        return isinstance(value, ast.Call) and file.is_builtin(value.func, "object")
 
     def _of_namespace(self, reference: Reference) -> Iterator[Access]:
         for use in self._uses.of(reference.site, "here"):
@@ -160,7 +143,7 @@ class Globals:
     def _of_object(self, reference: Reference, uses: Found[Use]) -> Iterator[Access]:
         site, binding = reference.site, reference.binding
         root, prefix = self.root(reference.origin)
-        is_definition = self._is_definition(reference.origin)
+        is_definition = self._values.is_definition(reference.origin)
         is_foreign = self.kind(reference.origin) == "import"
         yield Access("read", binding, root, NAME_ONLY, site)
         if uses.met_limit:
@@ -188,63 +171,11 @@ class Globals:
                 site,
             )
 
-    def _is_definition(self, variable: Global) -> bool:
-        kind = self.kind(variable)
-        binders = self.binders(variable) if kind == "late" else []
-        return kind in ("function", "class") or any(
-            isinstance(node, nodes.Def | ast.ClassDef) for node in binders
-        )
-
     def _may_be_changed(self, variable: Global, use: Use) -> bool:
         """A part that is only handed on is taken for a number or a string."""
         if use.kind == "method":
             return use.name != "__iadd__" or not (use.part or self.is_immutable(variable))
-        return not (use.part or self._is_definition(variable) or self.is_immutable(variable))
-
-    def is_immutable(self, variable: Global) -> bool:
-        """Whether it is plainly a number, a string, a tuple or a path."""
-        file, effects = self._files.get(variable.path), self._project.catalog.effects
-        values = [nodes.assigned_value(file, node) for node in self.binders(variable)]
-        return bool(values) and all(
-            effects.method("makes-immutable", nodes.called_name(value))
-            or isinstance(value, ast.Constant | ast.JoinedStr | ast.BinOp | ast.Tuple)
-            for value in values
-        )
-
-    def _root(self, variable: Global) -> tuple[Global, Part]:
-        """The variable that its object was first bound to, and which part of that it is."""
-        part: Part = WHOLE
-        seen = {variable}
-        while self.kind(variable) in ("data", "object") and (source := self._alias_of(variable)):
-            if source[0] in seen or self.kind(source[0]) in (
-                None,
-                "import",
-                "constant",
-                "function",
-            ):
-                break
-            variable, part = source[0], (*source[1], *part)
-            seen.add(variable)
-        return variable, part
-
-    def _alias_of(self, variable: Global) -> tuple[Global, Part] | None:
-        """For `rate = cfg.train["rate"]`, `cfg` and those keys."""
-        file = self._files.get(variable.path)
-        binding = file.global_named(variable.name).only_binding
-        value = nodes.assigned_value(file, binding) if binding else None
-        first = getattr(file.parent(binding), "targets", [binding])[0] if binding else None
-        if isinstance(first, ast.Name) and first is not binding:  # `cfg = __C = Config()`
-            return Global(variable.path, first.id), WHOLE
-        steps = list(nodes.chain(value))[::-1] if value else []
-        reference = self.references.at(file.site(steps[0])) if steps else None
-        if not reference or reference.kind != "load" or ast.Call in map(type, steps):
-            return None
-        rest = steps[steps.index(reference.site.node) + 1 :]  # type: ignore[arg-type]
-        keys = (
-            getattr(step, "attr", None) or nodes.string(getattr(step, "slice", None))
-            for step in rest
-        )
-        return reference.origin, tuple(keys)
+        return not (use.part or self._values.is_definition(variable) or self.is_immutable(variable))
 
     # --- What the project does to one variable
 
@@ -274,7 +205,7 @@ class Globals:
                 is_sure &= len(sure) == len(in_parent)
                 found += self._of_object(reference, Found(sure))
         found += self._through_instances.get(variable, ())
-        for twin in self._bound_with(variable):
+        for twin in self._values.bound_with(variable):
             found += [write for write in self.writes(twin, reach) if write.kind != "bind"]
         writes = (access for access in found if access.kind not in ("read", "doubt"))
         return Found(tuple(dict.fromkeys(writes)), complete and is_sure)
@@ -305,38 +236,16 @@ class Globals:
                         variable = Global(base.place.path, base.symbol)
                         yield Access("change", variable, variable, (name,), site.at(cls))
 
-    def _bound_with(self, variable: Global) -> list[Global]:
-        """`_C`, for the `cfg` of `cfg = _C = Config()`."""
-        file = self._files.get(variable.path)
-        binding = file.global_named(variable.name).only_binding
-        first, *others = getattr(binding and file.parent(binding), "targets", [None])
-        names = (node.id for node in others if isinstance(node, ast.Name) and first is binding)
-        return [Global(variable.path, name) for name in names]
-
     def _may_lead_to_a_change(self, reference: Reference) -> bool:
-        if self._is_sentinel(reference.origin):
-            return False
         outer = reference.site.parent
-        if not self._is_definition(reference.origin):
-            return self.kind(reference.origin) != "constant" and not self._is_scalar(
-                reference.origin
-            )
+        if not self._values.is_definition(reference.origin):
+            return not self._values.is_inert(reference.origin)
         if isinstance(outer, ast.Attribute):
             is_read = isinstance(outer.ctx, ast.Load)
-            return not (is_read and outer.attr in self._fixed_members(reference.origin))
+            return not (is_read and outer.attr in self._values.inert_members(reference.origin))
         return nodes.called_name(outer) in ("setattr", "vars") or self._is_given_to_setter(
             reference
         )
-
-    def _find_scalar(self, variable: Global) -> bool:
-        """Whether its module binds it to nothing but numbers, text and tuples of them."""
-        if self.kind(variable) != "data":
-            return False
-        file = self._files.get(variable.path)
-        values = [nodes.assigned_value(file, node) for node in self.binders(variable)]
-        parts = (part for value in values if value for part in nodes.descendants(value))
-        is_flat = not any(isinstance(part, ast.List | ast.Set | ast.Dict) for part in parts)
-        return bool(values) and all(map(nodes.is_literal, values)) and is_flat
 
     def _is_given_to_setter(self, reference: Reference) -> bool:
         """Whether a class is the argument of a function that stores into that parameter."""
@@ -350,21 +259,6 @@ class Globals:
             if self._project.summary(function).changed
             for name, given in bind(site.at(call), self._files.site(function)).given.items()
         )
-
-    def _find_fixed_members(self, variable: Global) -> set[str]:
-        """The attributes of a class that hold a plain value, and that no code stores into."""
-        file = self._files.get(variable.path)
-        cls = file.global_named(variable.name).only_binding
-        if not isinstance(cls, ast.ClassDef):
-            return set()
-        members = file.scopes.opened_by(cls).variables.items()
-        plain = {
-            name
-            for name, each in members
-            if isinstance(file.only_value(each), ast.Constant)
-            or nodes.called_name(file.only_value(each)) == "auto"
-        }
-        return plain - self.references.stored_on(*variable)
 
     def _computed_writes(self, variable: Global) -> Iterator[Access]:
         """`globals().update(...)`, `globals()[key] = ...` and `setattr(module, key, ...)`."""
