@@ -215,3 +215,24 @@ def test_an_import_goes_beside_those_of_its_package(wanted, below):
     editor.replace(find(editor, ast.Constant), "rows")
     editor.add(Import(editor.file.path, *wanted))
     assert f"{below}\nfrom {wanted[0]} import rows\n" in result(editor)
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (
+            "for x in zip(\n    list(None), b\n):\n    pass\n",
+            "for x in zip(\n    list(max(100000, 200000)),\n    b\n):\n    pass\n",
+        ),
+        (
+            "x = dict(a=1,\n         b=None)\n",
+            "x = dict(a=1,\n         b=max(100000,\n               200000))\n",
+        ),
+    ],
+    ids=["hanging", "aligned"],
+)
+def test_the_other_lines_of_a_broken_call_stay(before, after):
+    editor = editor_for(before)
+    none = next(n for n in ast.walk(editor.file.tree) if getattr(n, "value", 0) is None)
+    editor.replace(none, "max(100000, 200000)")
+    assert result(editor, line_length=30) == after

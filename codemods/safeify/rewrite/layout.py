@@ -27,21 +27,23 @@ class Layout(NamedTuple):
 def layout_of(file: ParsedFile, settings: Settings) -> Layout:
     """Where the project states no line length, the file's own lines show it."""
     unit, limit = indent_unit(file), settings.line_length
-    is_by_hand = _is_broken_by_hand(file)
-    is_aligned = is_by_hand and "\t" not in unit
+    balance, has_spaces = _broken_by_hand(file), "\t" not in unit
+    is_by_hand = balance > 0
+    is_aligned = is_by_hand and has_spaces
     if settings.states_line_length or limit != Settings.line_length:
         return Layout(limit, unit, is_aligned, not is_by_hand)
     long = _code_past(file, limit)
     if sum(map(_could_break, long)) >= _LONG_LINES_FOR_A_HABIT:
-        return Layout(min(max(map(width, long)), _WIDEST), unit, is_aligned, False)
+        limit = min(max(map(width, long)), _WIDEST)
+        return Layout(limit, unit, balance >= 0 and has_spaces, False)
     if is_by_hand and not _code_past(file, _PEP_8):
         limit = _PEP_8
     return Layout(limit, unit, is_aligned, not is_by_hand)
 
 
 @lru_cache(maxsize=64)
-def _is_broken_by_hand(file: ParsedFile) -> bool:
-    """Whether most of its broken calls close right after the last argument, as black's never do."""
+def _broken_by_hand(file: ParsedFile) -> int:
+    """How many more of its broken calls close right after an argument than as black's do."""
     balance = 0
     for call in (node for node in ast.walk(file.tree) if isinstance(node, ast.Call)):
         given: list[ast.expr | ast.keyword] = [*call.args, *call.keywords]
@@ -52,7 +54,7 @@ def _is_broken_by_hand(file: ParsedFile) -> bool:
         if last.lineno != call.func.end_lineno and not is_generator:
             closing = file.lines[(call.end_lineno or 0) - 1].lstrip()
             balance += -1 if closing.startswith(")") else 1
-    return balance > 0
+    return balance
 
 
 @lru_cache(maxsize=64)

@@ -51,13 +51,13 @@ def wrap_lines(file: ParsedFile, too_long: set[str], layout: Layout) -> str:
             first, last, text = found
             relaid[first, last] = text
             continue
-        text = broken or _hang_arguments(file, number, here, layout)
+        text = broken or _explode(file, number, here, layout)
+        text = text or _hang_arguments(file, number, here, layout)
         if here and _is_short(file, statement := file.statement(here[0])):
             # A call that hangs from a filled first line would be out of line with what follows.
             is_askew = number == statement.lineno and not broken
             if is_askew or not text or _hangs(file, statement):
                 rewrapped.add(statement)
-        text = text or _explode(file, number, here, layout)
         lines[number - 1] = text or lines[number - 1]
     for statement in rewrapped:
         indent = file.indent(statement)
@@ -81,11 +81,11 @@ def _align(
     mask = masked(file.text)
     own = mask[origin : origin + len(line)]
     is_whole = STRING_BREAK not in mask[max(origin - 1, 0) : origin + len(line) + 1]
-    is_balanced = sum(map(own.count, "([{")) == sum(map(own.count, ")]}"))
+    opens_nothing = sum(map(own.count, "([{")) <= sum(map(own.count, ")]}"))
     is_hanging = file.lines[last - 1].lstrip().startswith((")", "]", "}"))
     alone = aligned(line, layout) if is_whole else None
     is_few = last - first < _FEW_LINES and not is_hanging
-    if is_few and not (alone and is_balanced) and (text := aligned(file.text[start:end], layout)):
+    if is_few and not (alone and opens_nothing) and (text := aligned(file.text[start:end], layout)):
         return first, last, text
     return (number, number, alone) if alone else None
 
