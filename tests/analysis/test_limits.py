@@ -292,3 +292,20 @@ def test_one_lock_under_very_many_names_is_a_lost_key(tmp_path, key, held, liste
     ).crossings
     assert sum(len(cls.holdings) for cls in crossings.classes) == held
     assert len(crossings.unexamined) == listed
+
+
+@pytest.mark.parametrize(("table", "listed"), [("{'size': 1}", 0), ("dict(input())", 1)])
+def test_a_setting_that_may_be_changed_far_away_is_listed(tmp_path, table, listed):
+    source = f"""
+        import multiprocessing
+        SETTINGS = {table}
+        class Table:
+            def __init__(self, cells): self.cells = cells
+            def clear(self): self.cells[0] = 0
+        def work(): return SETTINGS["size"]
+        def main():
+            Table(SETTINGS["size"]).clear()
+            multiprocessing.Process(target=work).start()
+    """
+    outcome = pipeline.run(make_project(tmp_path, source), check_only=True)
+    assert (len(outcome.findings), len(outcome.unexamined)) == (0, listed)

@@ -202,7 +202,7 @@ class Globals:
                 complete &= not (uses.met_limit or (reach == "here" and any(map(_leaves, uses))))
                 in_parent = [use for use in uses if not use.value.in_worker]
                 sure = tuple(use for use in in_parent if not _is_far_fetched(reference, use))
-                is_sure &= len(sure) == len(in_parent)
+                is_sure &= len(sure) == len(in_parent) or _is_constant(_part_at(reference))
                 found += self._of_object(reference, Found(sure))
         found += self._through_instances.get(variable, ())
         for twin in self._values.bound_with(variable):
@@ -323,16 +323,27 @@ def _is_far_fetched(reference: Reference, use: Use) -> bool:
     more than a number or a string."""
     if not (use.changes and use.value.detached):
         return False
-    part = reference.site
-    while isinstance(outer := part.parent, ast.Attribute | ast.Subscript):
-        if outer.value is not part.node or nodes.call_of(part.file, outer):
-            break
-        part = part.at(outer)
+    part = _part_at(reference)
     if part == reference.site:
         return False
     found = part.resolve()
     is_made = any(name.endswith("()") for name in found.library)
     return not (found.is_container or found.instances or is_made)
+
+
+def _part_at(reference: Reference) -> Site:
+    """`cfg.train["rate"]`, for the `cfg` in it."""
+    part = reference.site
+    while isinstance(outer := part.parent, ast.Attribute | ast.Subscript):
+        if outer.value is not part.node or nodes.call_of(part.file, outer):
+            break
+        part = part.at(outer)
+    return part
+
+
+def _is_constant(site: Site) -> bool:
+    found = site.resolve()
+    return not (found.unknown or found.library or found.classes or found.functions or found.modules)
 
 
 def _leaves(use: Use) -> bool:
