@@ -25,7 +25,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import generated
-from edits import edited, statements
+from edits import edited, is_kept, statements
 
 import safeify
 from safeify.sources.cache import FOLDER
@@ -97,17 +97,16 @@ def with_an_assignment(text: str, chance: random.Random) -> str | None:
 
 
 def after_edits(tree: Path, files: list[Path], count: int, edit: Edit) -> list[Timing]:
-    """A check after each of some seeded edits, each to another file of the project as it was."""
+    """The checks that keep their result after one of some seeded edits, each to another file."""
     chance, timings = random.Random(0), []
-    saved = Path(shutil.copytree(tree / FOLDER, tree.with_suffix(".cache"), dirs_exist_ok=True))
     for file in chance.sample(files, len(files)):
         old = file.read_bytes()
         with contextlib.suppress(SyntaxError):
-            if len(timings) < count and (new := edit(old.decode(), chance)):
+            if count and (new := edit(old.decode(), chance)):
+                count -= 1
                 file.write_text(new, encoding="utf-8")
-                timings.append(timed(CHECK, tree))
+                timings += [timed(CHECK, tree)] if is_kept(tree) else []
                 file.write_bytes(old)
-                shutil.copytree(saved, tree / FOLDER, dirs_exist_ok=True)
     return timings
 
 
@@ -144,13 +143,15 @@ def measure_checks(project: str, work: Path, repeats: int, edits: int) -> None:
     row("`--diff`, cold", best([*SAFEIFY, "--diff", "."], tree, repeats))
     row("`--check`, cold", best(CHECK, tree, repeats))
     row("`--check`, nothing changed", best(CHECK, tree, repeats, cold=False))
-    kinds = {"one assignment added": with_an_assignment, "one statement changed": edited}
-    for label, edit in kinds.items() if edits else ():
-        timings = after_edits(tree, files, edits, edit)
-        row(f"`--check`, {label}", Timing(*map(statistics.median_low, zip(*timings, strict=True))))
-        print(
-            "| each, in CPU seconds | |", *sorted(round(t.cpu_seconds, 1) for t in timings), "| |"
-        )
+    kinds = {"an assignment added": with_an_assignment, "a statement changed": edited}
+    for label, edit in kinds.items():
+        if kept := after_edits(tree, files, edits, edit):
+            median = Timing(*map(statistics.median_low, zip(*kept, strict=True)))
+            row(f"`--check`, {label}: the {len(kept)} of {edits} that keep the result", median)
+    # Any other edit costs the same, so one stands for them all.
+    with max(files, key=lambda file: file.stat().st_size).open("a") as file:
+        file.write("\nimport edited\n")
+    row("`--check`, any other edit", timed(CHECK, tree))
 
 
 def measure_everywhere(project: str, work: Path, repeats: int) -> None:
