@@ -91,6 +91,19 @@ def test_one_edit(tmp_path, check, old, new, is_kept):
     assert check() == (check("--no-cache")[0], not is_kept)
 
 
+def test_a_new_field_is_read(tmp_path, check):
+    job = "import dataclasses\n@dataclasses.dataclass\nclass Job:\n    name: str\n"
+    sender = """
+        import multiprocessing, threading, jobs
+        def send():
+            multiprocessing.Pool().map(print, [jobs.Job("a", threading.Lock())])
+    """
+    write_files(tmp_path, {"setup.py": "", "jobs.py": job, "main.py": sender})
+    assert not check()[0]["findings"]
+    write_files(tmp_path, {"jobs.py": job + "    guard: object\n"})
+    assert check()[0]["findings"]
+
+
 def test_random_edits_to_the_golden_cases(tmp_path, check, monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
     from edits import edited

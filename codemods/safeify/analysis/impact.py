@@ -107,6 +107,7 @@ def _facts_on(scope: Scope, lines: set[int]) -> Iterator[str]:
             yield from (f"={name}", f"={EVERY}")
     places = {
         "stores": [store.line for store in scope.stores],
+        "fields": [field.span[0] for field in scope.fields],
         "returns": [each.line for each in scope.returns],
         "yields": [each.line for each in scope.yields],
         "raises": [each.line for each in scope.raises],

@@ -25,6 +25,7 @@ Role = Literal[
     "config-builder",  # a function that makes what its config names
     "memory-buffer",  # a class whose instances act as files, and are mere memory
     "model-base",  # a base class that gives no items, so a loader cannot read it
+    "plain-decorator",  # leaves the arguments of its function as they are given
     "python-2-module",  # a module of the standard library that Python 3 lacks
     "shape-taker",  # a method whose positional arguments are an array's new shape
     "type-key",  # the key under which a config names a class

@@ -14,6 +14,7 @@ from safeify.findings import Finding
 from safeify.report.result import Result
 from safeify.report.result_cache import from_json, to_json
 from safeify.sources import cache
+from safeify.sources.ignore_comments import ignore_comments
 from safeify.sources.reading import NotebookBytes, UnreadableSource, decode
 from safeify.sources.snapshot import Snapshot
 from safeify.sources.workspace import Workspace
@@ -67,7 +68,7 @@ def _moves(reads: Reads, old: Mapping[str, bytes], new: Mapping[str, bytes]) -> 
     moves = {}
     for path in old if len(old) <= _MOST_EDITED_FILES else ():
         texts = decode(old[path]), decode(new[path])
-        if any("safeify" in text for text in texts):
+        if any(map(ignore_comments, texts)):
             return None  # Its ignore comments are checked, whatever else is read.
         lines = with_deep_stack(partial(unread_edit, reads, path, *texts))
         if lines is None:

@@ -202,12 +202,7 @@ class Attributes:
         paths = sorted(self._paths_with(name), key=lambda path: not self._may_know(path, cls))
         searched, found = nearest(paths, limits.FILES_FOR_AN_ATTRIBUTE), []
         for path in searched:
-            is_far = len(searched) > limits.FILES_AMONG_TOO_MANY and not self._may_know(path, cls)
             for access, owner in self._not_through_self(path, name):
-                if is_far:
-                    if family.intersection(self._project.instances_at_a_glance(path, owner)):
-                        found.append(access)
-                    continue
                 holder = access.file.resolve(owner)
                 if not family.isdisjoint((*holder.instances, *holder.classes)):
                     found.append(access)

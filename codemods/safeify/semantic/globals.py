@@ -243,9 +243,12 @@ class Globals:
         if isinstance(outer, ast.Attribute):
             is_read = isinstance(outer.ctx, ast.Load)
             return not (is_read and outer.attr in self._values.inert_members(reference.origin))
-        return nodes.called_name(outer) in ("setattr", "vars") or self._is_given_to_setter(
-            reference
+        site = reference.site
+        is_renamed = self.kind(reference.origin) == "class" and site.file.assigned_variable(
+            site.node
         )
+        is_opened = nodes.called_name(outer) in ("setattr", "vars")
+        return bool(is_renamed) or is_opened or self._is_given_to_setter(reference)
 
     def _is_given_to_setter(self, reference: Reference) -> bool:
         """Whether a class is the argument of a function that stores into that parameter."""

@@ -40,15 +40,16 @@ class Mentions:
     def _may_give_to_setter(self, path: str, word: str) -> bool:
         """Whether code passes a name to a function that stores into one of its variables."""
         project = self._project
-        origins = (
-            project.global_origin(path, name)
-            for summary in project.summaries_with(path, word)
-            if any(words[-1] == word for words, _ in summary.passed)
-            for name in sorted(summary.names)
+        spellings = project.names_for(path, word)
+        named = (
+            variable
+            for code in project.code_with(path, *spellings)
+            if any(words[-1] in spellings for words, _ in project.summary(code).passed)
+            for variable in self.globals_of(code)
         )
         return any(
             function.kind == "function" and project.summary(function).changed
-            for home, name in filter(None, origins)
+            for home, name in named
             for function in project.children_named(project.module(home), name)
         )
 

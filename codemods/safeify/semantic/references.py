@@ -64,17 +64,29 @@ class References:
         if namespace := _own_namespace(file, node):
             whole = Global(file.path, "")
             return Reference("module", site.at(namespace), whole, whole)
-        if variable.is_import:
+        if variable.is_import or self._may_be_imported(file, variable):
             return self._through_import(site, variable)
         if variable.is_global:
             return Reference("load", site, own, own if variable.bindings else self.origin(own))
         return self._to_own_class(site, variable) if variable.parameter else None
 
+    def _may_be_imported(self, file: File, variable: Variable) -> bool:
+        """Whether it comes by `import *`, by an import with a fallback, or from `m = module`."""
+        if not variable.bindings:
+            return self._project.may_import_name(file.path, "*")
+        if value := file.only_value(variable):
+            start = nodes.root_of(value)
+            is_dotted = isinstance(value, ast.Name | ast.Attribute) and isinstance(start, ast.Name)
+            return (
+                is_dotted and file.variable(start).is_import and bool(file.resolve(value).modules)
+            )
+        return not variable.is_global and isinstance(variable.bindings[0], ast.alias)
+
     def _through_import(self, site: Site, variable: Variable) -> Reference | None:
         file, node, words = site.file, site.node, [variable.name]
         binding = Global(file.path, variable.name) if variable.is_global else None
         while True:
-            if variable.is_global and variable.only_binding:
+            if variable.is_global and len(variable.bindings) < 2:
                 modules = self._project.modules_named(file.path, *words)
             else:
                 modules = file.resolve(node).modules
@@ -150,6 +162,10 @@ class References:
 
     def _can_reach(self, path: str, variable: Global) -> bool:
         """Whether a file imports a module that has the variable, or a package above its own."""
+        project = self._project
+        modules = project.imports(path)
+        if project.may_import_name(path, "*"):
+            modules = [each for module in modules for each in (module, *project.imports(module))]
         return any(
             self.origin(Global(module, variable.name)) == self.origin(variable)
             or module == variable.path
@@ -158,7 +174,7 @@ class References:
                 and variable.path.startswith(posixpath.dirname(module))
                 and not self._project.may_import_name(path, variable.name)
             )
-            for module in self._project.imports(path)
+            for module in modules
         )
 
     def _to(self, variable: Global) -> Found[Reference]:

@@ -98,6 +98,9 @@ def load_settings(
         line_length=_line_length(folder, document) or settings.line_length,
         states_line_length=bool(_line_length(folder, document)) or settings.states_line_length,
         oldest_python=_oldest_python(document) or settings.oldest_python,
+        is_packaged="build-system" in document
+        or (folder / "setup.py").exists()
+        or settings.is_packaged,
         states_python=bool(_oldest_python(document)) or settings.states_python,
         catalog=_merged_catalog(settings.catalog, table),
     )

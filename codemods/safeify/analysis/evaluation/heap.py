@@ -94,7 +94,13 @@ class Heap:
     def _last_word(self, instance: Instance, stores: list[Stored]) -> Stored | None:
         """The store of mere data that its own constructor always makes, after its bases'."""
         init = self._ev.hierarchy.method(instance.cls, "__init__")
-        return next((s for s in stores if init and s.scope is init.scope and _is_final(s)), None)
+        own = [stored for stored in stores if init and stored.scope is init.scope]
+        if not (own and _is_final(own[-1])):
+            return None
+        classes = self._ev.hierarchy.own_classes(instance.cls)
+        others = (m for cls in classes for m in cls.scope.children if m.name != "__init__")
+        is_made_again = any(name == "__init__" for m in others for _, name in m.onward_calls)
+        return None if is_made_again else own[-1]
 
     def once_made(self, instance: Instance, name: str) -> Values:
         """What its constructors leave in an attribute, and what other code puts there."""

@@ -9,7 +9,7 @@ from safeify import limits
 from safeify.analysis.facts import forms as f
 from safeify.analysis.facts.forms import ATTR, CALL, CONST, NAME, Expr
 from safeify.analysis.facts.summary import LITERAL, OPERATOR_METHODS, Notes, words_of
-from safeify.catalog.conventions import built_in
+from safeify.catalog.conventions import built_in, is_named_like_class
 
 _OPERATORS = {ast.Add: "+", ast.BitOr: "|", ast.Mult: "*", ast.Div: "/", ast.Mod: "%"}
 _ADDS_ITEM = built_in("item-adder") | {"append", "add", "appendleft", "insert", "setdefault"}
@@ -325,6 +325,7 @@ class ExpressionLowering:
     def note_change(self, target: Expr) -> None:
         """Note that code stores into, or deletes from, what an expression names."""
         words = words_of(target)
+        words += ["cls"] if words and is_named_like_class(words[0]) else []
         self.notes.changed.update(words)
         self.changes.append((self.scope, words))
 

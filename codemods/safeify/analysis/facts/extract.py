@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from safeify.analysis.facts import forms as f
 from safeify.analysis.facts import parts
-from safeify.analysis.facts.forms import TYPE_TESTS, Expr, last_word
+from safeify.analysis.facts.forms import Expr, last_word
+from safeify.analysis.facts.outer_words import outer_words
 from safeify.analysis.facts.statements import Lowering
-from safeify.analysis.facts.summary import words_of
 
 # The usual keywords for the arguments of a function that is handed over, as to a thread.
 ARGUMENT_TUPLES = frozenset({"args", "initargs"})
@@ -36,9 +36,7 @@ def extract(tree: ast.Module) -> Facts:
         "call": called,
         "handed": {word for call in calls for word in handed_words(call, calls)},
         "method": methods,
-        # The attributes of what it imports, however deep.
-        "reached": {name for start, name in lowering.reached if start in lowering.imported_names},
-        **_changed_and_passed(lowering),
+        **outer_words(lowering),
         "alias": aliases,
         "import": set(lowering.imports),
         "library": {name.partition(":")[0].partition(".")[0] for name in lowering.imports},
@@ -78,33 +76,6 @@ def _called(calls: list[f.Call]) -> tuple[set[str], set[str]]:
         else:
             called.add(last_word(callee, calls))
     return called, methods
-
-
-def _changed_and_passed(lowering: Lowering) -> dict[str, set[str]]:
-    """The words of what code stores into, and the last words of what it gives to calls.
-
-    Only what starts with a global, an imported name or `cls` counts.
-    """
-    scopes, changes, given = lowering.scopes, list(lowering.changes), []
-    for callee, arguments, keywords, _, scope, *_ in lowering.calls:
-        if callee and callee[0] != f.NAME:
-            changes.append((scope, words_of(callee)[:-2]))
-        elif callee and callee[1] in TYPE_TESTS:
-            continue
-        for value in arguments + [value for _, value in keywords] if keywords else arguments:
-            if value and value[0] in (f.NAME, f.ATTR, f.ITEM):
-                given.append((scope, words_of(value)))
-
-    def outer(chains: list[tuple[int, list[str]]]) -> Iterator[list[str]]:
-        for scope, words in chains:
-            bound = words and scope and scopes[scope]["names"].get(words[0])
-            is_local = bound and not ((value := bound[0].value) and value[0] in (f.IMPORT, f.FROM))
-            if words and (not is_local or words[0] == "cls"):
-                yield words
-
-    changed = {word for words in outer(changes) for word in words}
-    changed.update("__class__" for _, words in changes if "__class__" in words)
-    return {"changed": changed, "passed": {words[-1] for words in outer(given)}}
 
 
 def handed_words(call: f.Call, calls: f.Calls) -> list[str]:

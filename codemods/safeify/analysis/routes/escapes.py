@@ -15,7 +15,7 @@ _ONLY_READ = frozenset({"len", "enumerate", "print", "isinstance"})
 def is_of_an_application(ev: Evaluator, cls: Scope) -> bool:
     """Whether a program at the top of the project makes a class, which then has no other users."""
     home = cls.module.path
-    if ev.settings.everywhere or "setup.py" in ev.program.facts:
+    if ev.settings.everywhere or ev.settings.is_packaged:
         return False
     makers = {caller.module.path for caller in ev.callers.of(cls) if not caller.module.is_test}
     scripts = (path for path in ev.program.files("trait", "script") if "/" not in path)

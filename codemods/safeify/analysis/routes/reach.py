@@ -10,8 +10,6 @@ from safeify.analysis.evaluation.evaluator import Evaluator
 from safeify.analysis.evaluation.values import Frame
 from safeify.analysis.index.modules import Scope
 
-_KEEP_ARGUMENTS = frozenset({"staticmethod", "classmethod", "override", "no_grad"})
-
 # For each function, its calls that lead towards the goal; None for code that is not a call.
 # One is marked if it is the goal, or goes on in a way that cannot be followed.
 Ways = Mapping[Scope, Mapping[int | None, bool]]
@@ -45,7 +43,7 @@ def _entered(ev: Evaluator, frame: Frame, index: int) -> list[Frame] | None:
             init = ev.hierarchy.method(callee, "__init__")
             found += [ev.frame(init.scope, init.outer, each) for each in made] if init else []
         elif type(function) is v.Function:
-            if not function.scope.decorator_words <= _KEEP_ARGUMENTS:
+            if not function.scope.decorator_words <= ev.catalog.words["plain-decorator"]:
                 return None  # A decorator, such as click's, may pass what the call leaves out.
             found += ev.calls.frames(callee, arguments)
         elif type(callee) is not v.Constant:
