@@ -28,6 +28,7 @@ Role = Literal[
     "plain-decorator",  # leaves the arguments of its function as they are given
     "python-2-module",  # a module of the standard library that Python 3 lacks
     "shape-taker",  # a method whose positional arguments are an array's new shape
+    "cluster-library",  # a package whose workers may be on other machines
     "type-key",  # the key under which a config names a class
 ]
 

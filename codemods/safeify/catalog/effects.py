@@ -53,6 +53,7 @@ Does = Literal[
     "opens",  # takes a mode, which may be a writer's
     "writes-file",
     "changes-files",  # makes, moves or removes some
+    "copies-file",  # over the file that its second argument names
     "removes",  # takes away the file that it is given
     "temporary",  # makes a file that is removed when its holder ends
     "changes-directory",

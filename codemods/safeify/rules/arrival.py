@@ -120,7 +120,7 @@ class _Arrivals:
         here = [d for d in sent if d.kind != "class" and (d.place.path, d.place.line) == place]
         searches = [model.uses(model.site(each), parts=False) for each in here]
         kinds = {use.kind for uses in searches for use in uses if not use.inside}
-        return bool(kinds) and kinds <= {"send", "call"} and all(u.complete for u in searches)
+        return kinds == {"send"} and all(uses.complete for uses in searches)
 
     @cached_property
     def _tried_pickles(self) -> list[tuple[Site, Found[Definition]]]:

@@ -69,12 +69,41 @@ def add_reduce(home: Class) -> Fix | Refusal:
             "state = {name: value for name, value in fields.items() if value is not None}",
             "return type(self).__new__, (type(self),), {**self.__dict__, **state}",
         ]
+    elif kept := _kept_arguments(home):
+        given = ", ".join(f"self.{home.spell(name)}" for name in kept) + "," * (len(kept) == 1)
+        body = [
+            "# By default pickle calls __init__ with `args`, which is empty.",
+            f"return type(self), ({given}), self.__dict__",
+        ]
     else:
         body.append("return type(self).__new__, (type(self), *self.args), self.__dict__")
     method = NewMethod("__reduce__", tuple(body), returns="tuple[object, ...]")
     edits = (AddMethods(home.path, home.node, (method,)),)
-    summary = f"Give `{home.name}` a `__reduce__` that does not call `__init__` again."
+    summary = f"Give `{home.name}` a `__reduce__` that makes the same exception again."
     return Fix(summary, edits, frozenset({f"__reduce__ of {home.path}:{home.name}"}))
+
+
+def _kept_arguments(home: Class) -> list[str]:
+    """The attributes that hold a constructor's arguments, if it does nothing but keep them."""
+    method = home.own_method("__init__")
+    if not method or len(home.lineage) > 1 or home.has("__setattr__"):
+        return []
+    if any(each.method("__init__") != method for each in home.subclasses):
+        return []
+    kept, empties_args = {}, False
+    for statement in nodes.code_of(method.node):
+        match statement:
+            case ast.Assign([target], ast.Name(parameter)) if key := method.attribute(target):
+                kept[parameter] = key
+            case ast.Expr(ast.Call(ast.Attribute(_, "__init__"), given, [])) if all(
+                nodes.is_name(each, method.self_name) for each in given
+            ):
+                empties_args = True
+            case _:
+                return []
+    parameters = nodes.parameter_names(method.node)[1:]
+    is_plain = empties_args and nodes.all_parameters(method.node) == nodes.positional(method.node)
+    return [kept[name] for name in parameters] if is_plain and set(parameters) <= set(kept) else []
 
 
 def reducer_fault(model: Model, cls: Class, reducer: Method) -> tuple[Fault, Fix | Refusal] | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 import dataclasses
+import posixpath
 from collections import Counter, defaultdict
 from functools import cached_property, lru_cache
 
@@ -34,6 +35,7 @@ from safeify.rules.hoisting.source import Source
 from safeify.rules.hoisting.tasks import is_result_ignored
 from safeify.rules.hoisting.timing import Problem
 from safeify.rules.hoisting.traits import Need
+from safeify.rules.not_importable.doubts import runs_on_a_cluster
 from safeify.semantic.nodes import Def, Function, calls_in, defaults, is_literal, line_of, start
 from safeify.semantic.scopes import Scope, Variable
 from safeify.sources.entry_points import is_notebook
@@ -91,6 +93,8 @@ class Functions:
             if source.context.settings.everywhere and may_wrap_methods(source, node):
                 closure.traits.binds = Need("method", source.file.site(node).where)
             closure.doubts += check_captures(source, closure)
+            if _must_move_on(source):
+                closure.doubts += runs_on_a_cluster(source.file)
             if not passage.inherited:
                 closure.doubts += check_lost_writes(source, closure)
             self._check_classes(closure)
@@ -345,9 +349,14 @@ class Functions:
         source, wanted = self._source, self._names.candidates(node)
         is_shared = may_share and _stands_alone(source, member) and _is_widespread(source, node)
         # It will be imported from another module.
-        if is_shared or is_notebook(source.path) or source.path.endswith("__main__.py"):
+        if is_shared or _must_move_on(source):
             wanted = [*self._names.public(wanted), *wanted]
         return self._names.new(wanted, leaving)
+
+
+def _must_move_on(source: Source) -> bool:
+    """Whether workers cannot import the file, so that what is hoisted then goes to a module."""
+    return is_notebook(source.path) or posixpath.basename(source.path) == "__main__.py"
 
 
 def _is_widespread(source: Source, node: Function) -> bool:

@@ -8,10 +8,12 @@ import posixpath
 import sys
 from collections.abc import Iterator
 
+from safeify.catalog.conventions import built_in
 from safeify.rules.not_importable.imports import as_edit
 from safeify.rules.not_importable.selection import Selection
 from safeify.rules.startup.workers import Workers
 from safeify.semantic import nodes
+from safeify.semantic.files import File
 from safeify.sources.entry_points import is_notebook
 from safeify.sources.notebooks.magics import Effect, magic_effect
 from safeify.sources.notebooks.script import tool_reading, written_files
@@ -23,8 +25,25 @@ def doubts(selection: Selection, workers: Workers, first: ast.stmt) -> Iterator[
     yield from _runs_unseen(selection, workers)
     yield from _computes_on_import(selection)
     yield from _imports_too_early(selection, first)
+    yield from runs_on_a_cluster(selection.file)
     if is_notebook(selection.file.path):
         yield from _relies_on_the_notebook(selection, first)
+        yield from _empties_a_cell(selection)
+
+
+def runs_on_a_cluster(file: File) -> Iterator[str]:
+    """Such a library sends what `__main__` defines by value, and what a module defines by name."""
+    for alias in (node for node in nodes.own_nodes(file.tree) if isinstance(node, ast.alias)):
+        library = as_edit(file, alias, "").module.partition(".")[0]
+        if library in built_in("cluster-library"):
+            yield f"`{library}` may send the code to machines that lack a new module"
+
+
+def _empties_a_cell(selection: Selection) -> Iterator[str]:
+    """A notebook's reader expects to see, and to edit, the objects that it sets up."""
+    for statement in selection.statements:
+        for variable in selection.names_bound_by(statement) if selection.builds(statement) else ():
+            yield f"the notebook would no longer show how `{variable.name}` is set up"
 
 
 def _knows_its_module(selection: Selection) -> Iterator[str]:

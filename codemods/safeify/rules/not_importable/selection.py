@@ -81,6 +81,13 @@ class Selection:
         is_pure = effects.does("computes", "repeats", "declares-field")
         return is_pure and not effects.does(*_DEPENDS_ON_WHEN)
 
+    def builds(self, statement: ast.stmt) -> bool:
+        """Whether it makes an object that goes along, though importing the module needs none."""
+        if isinstance(statement, Definition) or not nodes.calls_in(statement):
+            return False
+        is_class = self.file.resolve(getattr(statement, "value", statement)).classes
+        return not is_class and self._read_early().isdisjoint(self.names_bound_by(statement))
+
     # --- What goes along
 
     def _needed(self) -> list[Variable]:

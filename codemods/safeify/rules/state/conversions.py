@@ -193,8 +193,13 @@ def plan_index(hazard: Hazard, readers: Readers, rebuilder: Rebuilder) -> Plan |
         raise Refused(f"not every instance has {hazard.label}", advice)
     index, key = hazard.code, f"_{hazard.name.strip('_')}_entries"
     box = f"hit.bbox if {index}.interleaved else hit.bounds"
+    calls = (site.node for site in hazard.makers if isinstance(site.node, ast.Call))
+    orders = {getattr(nodes.keyword(call, "interleaved"), "value", None) for call in calls}
+    if orders in ({True}, {False}):
+        box = "hit.bbox" if True in orders else "hit.bounds"
     adjust = (
-        f"if {index}.bounds[0] <= {index}.bounds[-1]:\n"
+        "# An empty index starts at the largest float, and cannot be searched.\n"
+        f"if {index}.bounds[0] < {ref('sys.float_info')}.max:\n"
         f"    hits = {index}.intersection({index}.bounds, objects=True)\n"
         f'    state["{key}"] = [(hit.id, {box}, hit.object) for hit in hits]'
     )

@@ -62,6 +62,7 @@ def release_of(group: Group) -> Literal["", "close", "forget"]:
     if group.policy == "close":
         return "close"
     reuses = any(o.entry.reuses_open for member in group.members for o in member.openings)
+    reuses &= group.policy != "use"
     # Another thread could find the attribute empty, which is worse than a shared descriptor.
     return "forget" if reuses and not has_threads(group.root) else ""
 

@@ -86,6 +86,16 @@ def _reads_any_key(mapping: Site) -> bool:
     return not (is_write or nodes.last_name(call) == "update" or nodes.string(key))
 
 
+def listing_of_attributes(attribute: HandleAttribute) -> Site | None:
+    """Where code goes through all the attributes of an instance, and so would meet new ones."""
+    for site in attribute.instance_dicts:
+        is_picked = isinstance(site.parent, ast.Subscript | ast.Compare)
+        is_picked |= nodes.last_name(site.parent) in ("get", "pop", "setdefault", "update")
+        if site.inside.name not in COPYING_METHODS and not is_picked:
+            return site
+    return None
+
+
 def is_read_by_computed_name(attribute: HandleAttribute) -> bool:
     return needs_plain_attribute(attribute) is not None or any(
         nodes.called_name(call) == "getattr"

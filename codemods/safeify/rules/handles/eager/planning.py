@@ -45,6 +45,12 @@ class Planner:
             if not (attribute.stores and all(attribute.is_own(s.method) for s in attribute.stores)):
                 raise Refused("it is not opened by an assignment in the class", OPEN_IN_WORKER)
             layout.check_layout(attribute)
+            for write in (each for each in attribute.other_writes if each.by_name and each.method):
+                if write.value and attribute.carries(write.site.at(write.value)):
+                    raise Refused(
+                        f"a handle is also set by name ({write.site.where})",
+                        "assign it to the attribute there, then run safeify again",
+                    )
             anchors[attribute] = recipe.anchors_of(attribute, related)
             is_assignable = layout.is_assignable(attribute)
             is_alone = is_assignable or containers.is_filled_in_passing(
@@ -68,6 +74,9 @@ class Planner:
             _prime_headers(group, related)
             if len(groups) == 1 and restoring.is_enough(group):
                 group.is_plain = True
+                saves = any(i.saved or each.addressed for each, i in group.inputs.items())
+                if saves and (site := layout.listing_of_attributes(group.root)):
+                    group.doubts.append(f"{site.where} lists its attributes, and would see more")
             elif not group.is_plain:
                 self._keep_plain_if_needed(group)
         return groups

@@ -15,6 +15,7 @@ from safeify.rules.diagnosis import Refused
 from safeify.rules.handles.openings import Opening, named_for
 from safeify.rules.handles.safety.paths import PathParts
 from safeify.semantic import nodes
+from safeify.semantic.arguments import argument
 from safeify.semantic.calls import Caller
 from safeify.semantic.classes import Class
 from safeify.semantic.files import Site
@@ -108,6 +109,10 @@ class FileEvents:
             if opening.entry.remote or not (path := opening.path):
                 continue
             found += self._rewrites(opening)
+            for call in self.calls_that("copies-file"):
+                target = isinstance(call.node, ast.Call) and argument(call.node, "dst", 1)
+                if target and self._likeness(call.at(target), opening, True) == "same":
+                    found.append(Removal(call, is_sure=False))
             origins = self.model.origins(path)
             for call in (o.site for o in origins if isinstance(o.site.node, ast.Call)):
                 effects = self.model.effects(call)
