@@ -50,6 +50,13 @@ def is_bound(workers: Workers, site: Site, variable: Global) -> bool:
     )
 
 
+def is_deleted_after_import(workers: Workers, variable: Global) -> bool:
+    """Whether a fresh worker may have a value where the parent has none any more."""
+    variables, file = workers.model.globals, workers.model.file(variable.path)
+    is_deleted = any(_is_deletion(write.site) for write in variables.writes(variable))
+    return is_deleted and any(map(file.runs_on_import, variables.binders(variable)))
+
+
 def _is_deletion(write: Site) -> bool:
     return isinstance(getattr(write.node, "ctx", None), ast.Del)
 
@@ -120,7 +127,8 @@ def _would_notice(workers: Workers, read: Site) -> bool:
     else:
         raises = any(read.node is getattr(outer, field, None) for field in ("func", "iter"))
         raises |= isinstance(outer, ast.Attribute | ast.Subscript) and outer.value is read.node
-    return not raises and workers.model.calls.runs_in(read.inside).worker
+    is_seen = not raises or file.flow.may_catch(read.node, "NameError")
+    return is_seen and workers.model.calls.runs_in(read.inside).worker
 
 
 def may_be_none(workers: Workers, variable: Global) -> bool:

@@ -93,6 +93,13 @@ class Planner:
             return doubt_about_call(self._model, launch)
         if any(cls.has("__getstate__", "__reduce__") for cls in run.owner.relatives):
             return f"`{run.owner.name}` chooses what it pickles, and may leave the values out"
+        setters = {site.inside for transfer in transfers for site in transfer.spoilers}
+        for cls in run.owner.subclasses:
+            first = cls.method(run.node.name)
+            if first and first.definition != run.definition:
+                below = self._model.calls.below(first.definition, cls.definition)
+                if any(visit.function in setters - {run.definition} for visit in below):
+                    return f"{first.label} may set a value that {run.label} would then put back"
         return None
 
     # --- The whole

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 import keyword
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 
@@ -75,10 +76,31 @@ def mentions_if_private(workers: Workers, function: Site) -> list[ast.Name] | No
     references = workers.model.globals.references
     found = references.to(Global(file.path, node.name))
     is_seen = found.complete and all(each.site.file is file for each in found)
-    is_looked_up = any(map(nodes.string, file.scopes.with_word(node.name)))
-    if not is_seen or is_looked_up or file.scope_readers or any(references.to_module(file.path)):
+    if not is_seen or file.scope_readers or any(references.to_module(file.path)):
         return None
-    return variable.loads
+    if _is_named_in_a_string(file, node.name) or _is_taken_from_main(workers, file, node.name):
+        return None
+    return None if any(is_echoed(file.parsed, load) for load in variable.loads) else variable.loads
+
+
+def _is_named_in_a_string(file: File, name: str) -> bool:
+    """As it is in `__all__`, in a doctest, or in the code that `timeit` is given."""
+    code = re.compile(rf"\A{name}\Z|\b{name}\(|(>>>|\.\.\.|\bimport) .*\b{name}\b")
+    return any(code.search(nodes.string(node) or "") for node in file.parsed.walk_naming(name))
+
+
+def _is_taken_from_main(workers: Workers, script: File, name: str) -> bool:
+    """Whether other code may reach it through `__main__`, which is the name of no file."""
+    project = workers.project
+    starring = (
+        path for path in workers.imported_by(script.path) if project.may_import_name(path, "*")
+    )
+    for file in map(workers.model.file, {*project.files_using(name), *starring}):
+        for node in file.parsed.walk_naming("__main__"):
+            words = getattr(node, "module", None), getattr(node, "name", None), nodes.string(node)
+            if "__main__" in words and not isinstance(file.parent(node), ast.Compare):
+                return True
+    return False
 
 
 def words_in(function: ast.AST) -> set[str]:

@@ -10,13 +10,15 @@ from safeify.rules.diagnosis import Refused
 from safeify.rules.startup.workers import Launch, Workers
 from safeify.semantic import nodes
 from safeify.semantic.arguments import argument
-from safeify.semantic.files import Site
+from safeify.semantic.files import File, Site
 from safeify.semantic.globals import NAME_ONLY, Access
 from safeify.semantic.model import Model
 from safeify.semantic.references import Global
 from safeify.semantic.values import first_key
 
 _PLAIN_TYPES = ("int", "float", "str", "bool", "Path")
+_OPTIONS = "argparse.ArgumentParser().parse_args()"
+_STREAMS = frozenset({"sys.stdin", "sys.stdout", "sys.stderr"})
 _OPEN_ITS_OWN = "have each worker open its own, in an initializer"
 _MAKE_ITS_OWN = "send what it is made from, and make it again in an initializer"
 
@@ -45,6 +47,8 @@ def check_sendable(
                 _OPEN_ITS_OWN if is_open else _MAKE_ITS_OWN,
             )
     effects, kinds = workers.project.catalog.effects, _library_kinds(workers, variable)
+    if _OPTIONS in kinds and attribute is None:
+        _check_defaults(workers.model.file(variable.path), name)
     if effects.find("views", kinds):
         raise Refused(
             f"`{variable.name}` is a view of shared memory, which pickle turns into a copy",
@@ -53,6 +57,27 @@ def check_sendable(
     is_shared = any(resource.entry.kind == "shared" for resource in resources)
     if not (is_shared or effects.find("shares", kinds)):
         _check_no_results(workers, launch, variable)
+
+
+def _check_defaults(file: File, name: str) -> None:
+    """What a parser is given as a default ends up among the options."""
+    for call in _option_calls(file):
+        for option in call.keywords:
+            if nodes.called_name(call) == "set_defaults" or option.arg in ("default", "const"):
+                is_stream = not _STREAMS.isdisjoint(file.resolve(option.value).library)
+                if is_stream or isinstance(option.value, ast.Lambda):
+                    what = "a standard stream" if is_stream else "a lambda"
+                    raise Refused(
+                        f"`{name}` holds {what} from {file.site(option.value).where}, which "
+                        "cannot be pickled",
+                        "pass the options that workers read as arguments of their task",
+                    )
+
+
+def _option_calls(file: File) -> list[ast.Call]:
+    words = ("add_argument", "set_defaults")
+    calls = (node for node in file.parsed.walk_naming(*words) if isinstance(node, ast.Call))
+    return [call for call in calls if nodes.called_name(call) in words]
 
 
 def _stored_resources(
@@ -142,11 +167,10 @@ def _is_plain(model: Model, site: Site) -> bool:
 
 def _are_plain_options(model: Model, site: Site) -> bool:
     """Whether it is what `argparse` gives, with no option that is a file or a function."""
-    if site.resolve().library != ("argparse.ArgumentParser().parse_args()",):
+    if site.resolve().library != (_OPTIONS,):
         return False
-    file, words = site.file, ("add_argument", "set_defaults")
-    calls = [n for n in file.parsed.walk_naming(*words) if nodes.called_name(n) in words]
-    options = (option for call in calls for option in getattr(call, "keywords", ()))
+    file, calls = site.file, _option_calls(site.file)
+    options = (option for call in calls for option in call.keywords)
     elsewhere = set(model.project.files_using("add_argument")) & {*model.project.imports(file.path)}
     is_whole = all(
         nodes.is_literal(option.value)

@@ -11,10 +11,15 @@ from dataclasses import dataclass, field
 
 from safeify.analysis.model import Definition
 from safeify.catalog.startup import Container
-from safeify.rewrite.edits import InsertAfter
+from safeify.rewrite.edits import InsertAfter, ref
 from safeify.rewrite.edits.startup import COLLECTED, Value, tuple_of
 from safeify.rules.diagnosis import Refused
-from safeify.rules.startup.absence import declaration, is_bound, may_be_none
+from safeify.rules.startup.absence import (
+    declaration,
+    is_bound,
+    is_deleted_after_import,
+    may_be_none,
+)
 from safeify.rules.startup.sendable import check_sendable, copy_doubts, import_doubts, is_plain_data
 from safeify.rules.startup.spelling import Speller, Spelling
 from safeify.rules.startup.workers import Launch, Workers, is_definition
@@ -175,6 +180,10 @@ class Transfers:
                 "globals()" if is_own else f"vars({self.speller.module(variable.path).code})"
             )
             self._assign_if_present(transfer, namespace, target, variable.name)
+            if is_deleted_after_import(self.workers, variable):
+                error = "NameError" if is_own else "AttributeError"
+                quietly = f"with {ref('contextlib.suppress')}({error}):"
+                transfer.body[-1] += f"\nelse:\n    {quietly}\n        del {target}"
 
     def _source(self, transfer: Transfer, variable: Global, binds: list[Site]) -> str | None:
         """The name that `from ... import` gave its object, if the parent never has another."""
