@@ -108,7 +108,8 @@ def declaration(workers: Workers, variable: Global) -> InsertAfter | None:
         if statement in setters or isinstance(statement, nodes.Def | ast.ClassDef):
             break
         last = statement if isinstance(statement, ast.Import | ast.ImportFrom) else last
-    return InsertAfter(file.path, last, f"{variable.name} = None", blank_before=1) if last else None
+    code = f"{variable.name} = None  # Workers may start before it is set."
+    return InsertAfter(file.path, last, code, blank_before=1) if last else None
 
 
 def _would_notice(workers: Workers, read: Site) -> bool:

@@ -1,7 +1,7 @@
 import argparse
 from multiprocessing import Process
 
-total = None
+total = None  # Workers may start before it is set.
 
 
 def weigh(parcels):
