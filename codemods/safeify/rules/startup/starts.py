@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import ast
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 
 from safeify import limits
-from safeify.analysis.model import WorkerStart
+from safeify.analysis.found import Found
+from safeify.analysis.model import Definition, Place, WorkerStart
 from safeify.catalog.startup import Launcher
 from safeify.findings import Step
 from safeify.rules.context import Context
@@ -37,15 +39,49 @@ class Start:
 def starts_on_import(context: Context, workers: Workers) -> dict[str, list[Start]]:
     """For each module, the unguarded places in its own code that start workers."""
     found: dict[str, list[Start]] = defaultdict(list)
+    ways = _Ways(context, workers)
     for boundary in context.project.crossings.starts:
         with context.isolated(f"the workers at {boundary.call.path}:{boundary.call.line}"):
-            for start in _Search(context, workers, boundary).starts():
+            for start in _Search(context, workers, ways, boundary).starts():
                 found[start.caller.path].append(start)
     return dict(sorted(found.items()))
 
 
+class _Ways:
+    """The calls that lead down to each place where workers start."""
+
+    def __init__(self, context: Context, workers: Workers) -> None:
+        self._context = context
+        self._calls = context.model.calls
+        self._order = workers.order
+        self._to = cache(self._find)
+        # The loaders of many scripts are started at one place, as in a trainer.
+        self.climbed: dict[object, Found[Start]] = {}
+
+    def may_lead(self, outer: Caller, inner: Caller) -> bool:
+        """False where the constants and objects that a script passes down choose another way."""
+        if outer.inside == inner.inside or self._context.settings.assume_spawn:
+            return True
+        ways = self._to(inner.site, inner.place)
+        return not ways.complete or self._context.project.may_reach(outer.place, ways.items)
+
+    def _find(self, site: Site, place: Place) -> Found[tuple[Definition, Place, bool]]:
+        calls = self._calls
+        above = calls.above(site, guesses=True, also=self._indirect_callers)
+        edges = (edge for code in {c.inside: 0 for c in above} for edge in calls.edges_to(code))
+        last = {place, *(edge.place for edge in edges if edge.kind != "call")}
+        return Found(tuple((c.inside, c.place, c.place in last) for c in above), above.complete)
+
+    def _indirect_callers(self, caller: Caller) -> Iterable[Caller]:
+        is_handed_on = any(edge.kind == "callback" for edge in self._calls.edges_to(caller.inside))
+        return self._order.indirect_callers(caller) if is_handed_on else ()
+
+
 class _Search:
-    def __init__(self, context: Context, workers: Workers, boundary: WorkerStart) -> None:
+    def __init__(
+        self, context: Context, workers: Workers, ways: _Ways, boundary: WorkerStart
+    ) -> None:
+        self._ways = ways
         self._context = context
         self._model = context.model
         self._workers = workers
@@ -73,12 +109,12 @@ class _Search:
         for site in self._workers.order.starts_of(first.site, launcher) if made else ():
             step = Step(site.path, site.line, "its workers start here")
             caller = replace(self._model.calls.at(site), route=(step,))
-            for start in self._climb(caller):
-                if maker := makers.get(start.caller.path):
-                    is_same = start.site.statement is maker.site.statement
-                    route = (*maker.caller.route, *(() if is_same else start.caller.route))
-                    unsure = start.is_conditional or maker.is_conditional
-                    yield Start(replace(start.caller, route=route), launcher, unsure)
+            for start in self._climb(caller, makers):
+                maker = makers[start.caller.path]
+                is_same = start.site.statement is maker.site.statement
+                route = (*maker.caller.route, *(() if is_same else start.caller.route))
+                unsure = start.is_conditional or maker.is_conditional
+                yield Start(replace(start.caller, route=route), launcher, unsure)
 
     def _list_as_unexamined(self) -> None:
         reason = "too much code leads here to tell whether it runs as a module is imported"
@@ -95,38 +131,37 @@ class _Search:
         is_guarded = is_call and self._context.project.is_under_main_guard(caller.place)
         return caller.inside.kind == "module" and not is_guarded
 
-    def _climb(self, first: Caller) -> Iterator[Start]:
-        """The unguarded places in modules that lead to one, through calls that do not shut it."""
+    def _climb(self, first: Caller, paths: Container[str] | None = None) -> Iterator[Start]:
+        """The unguarded places in modules that lead to one, through calls that do not shut it.
+
+        With `paths`, only those in some modules.
+        """
+        key = first, self._boundary.name, self._above.complete
+        if key not in self._ways.climbed:
+            self._ways.climbed[key] = self._in_modules(first)
+        found = self._ways.climbed[key]
+        if not found.complete:
+            self._list_as_unexamined()
+        wanted = (start for start in found if paths is None or start.caller.path in paths)
+        return (start for start in wanted if self._ways.may_lead(start.caller, first))
+
+    def _in_modules(self, first: Caller) -> Found[Start]:
         pending = deque([Start(first, self._launcher)])
         seen: set[object] = set()
+        found, complete = [], True
         while pending:
             start = pending.popleft()
             caller = start.caller
             if caller.site.file.flow.is_under_process_test(caller.site.node):
                 continue
             if caller.inside.kind == "module":
-                yield from [start] if self._may_get_there(caller, first) else ()
+                found.append(start)
             elif len(seen) >= limits.FUNCTIONS_ABOVE:
-                self._list_as_unexamined()
+                complete = False
             elif not caller.guessed and (caller.inside, start.gates) not in seen:
                 seen.add((caller.inside, start.gates))
                 pending.extend(self._at_callers(start))
-
-    def _may_get_there(self, outer: Caller, inner: Caller) -> bool:
-        """False where the constants and objects that a script passes down choose another way."""
-        calls = self._model.calls
-        if outer.inside == inner.inside or self._context.settings.assume_spawn:
-            return True
-        above = calls.above(inner.site, guesses=True, also=self._indirect_callers)
-        edges = (edge for code in {c.inside: 0 for c in above} for edge in calls.edges_to(code))
-        last = {inner.place, *(edge.place for edge in edges if edge.kind != "call")}
-        ways = tuple((each.inside, each.place, each.place in last) for each in above)
-        return not above.complete or self._context.project.may_reach(outer.place, ways)
-
-    def _indirect_callers(self, caller: Caller) -> Iterable[Caller]:
-        edges = self._model.calls.edges_to(caller.inside)
-        is_handed_on = any(edge.kind == "callback" for edge in edges)
-        return self._workers.order.indirect_callers(caller) if is_handed_on else ()
+        return Found(tuple(found), complete)
 
     def _at_callers(self, start: Start) -> Iterator[Start]:
         calls, site = self._model.calls, start.site

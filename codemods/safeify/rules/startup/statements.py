@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cache
 
 from safeify.analysis.model import Definition
 from safeify.catalog.effects import matches
@@ -99,7 +98,7 @@ class Statements:
         self._file = file
         states = workers.project.catalog.states.values()
         self._inherited = [state for state in states if state.inherited != "never"]
-        self.of_function = cache(self._of_function)
+        self._known = workers.behaviours
 
     def read(self, node: ast.stmt) -> Statement:
         statement = Statement(node=node)
@@ -132,6 +131,11 @@ class Statements:
         """A function that is only put in a table, a partial or a holder does not run yet."""
         is_stored = edge.kind == "callback" and edge.callee.kind != "class"
         return not (is_stored and all(map(_only_stores, own.calls)))
+
+    def of_function(self, function: Definition) -> Behaviour:
+        if function not in self._known:
+            self._known[function] = self._of_function(function)
+        return self._known[function]
 
     def _of_function(self, function: Definition) -> Behaviour:
         site = self._model.site(function)

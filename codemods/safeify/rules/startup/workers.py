@@ -6,6 +6,7 @@ import ast
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
+from typing import TYPE_CHECKING
 
 from safeify import limits
 from safeify.analysis.found import Found
@@ -24,6 +25,9 @@ from safeify.semantic.references import Global
 from safeify.semantic.uses import Reach
 from safeify.semantic.values import first_key
 from safeify.sources.entry_points import is_notebook
+
+if TYPE_CHECKING:
+    from safeify.rules.startup.statements import Behaviour
 
 # What pickle and libraries call on an object that travels inside another.
 _CALLED_IN_WORKERS = ("__call__", "__setstate__")
@@ -79,6 +83,7 @@ class Workers:
         self.model = context.model
         self.project = context.project
         self.order = Order(self.model)
+        self.behaviours: dict[Definition, Behaviour] = {}  # Scripts run many of the same functions.
         self.runs = cache(self._runs)
         self.reads = cache(self._reads)
         self.own_writes = cache(self._own_writes)
