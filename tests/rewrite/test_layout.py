@@ -72,3 +72,12 @@ def test_aligning_never_changes_what_code_means():
             line = before[start:end]
             after = after[:start] + (aligned(line, layout) or line) + after[end:]
         assert ast.dump(ast.parse(after)) == ast.dump(ast.parse(before)), path
+
+
+@pytest.mark.parametrize("limit", [100, 120])
+def test_a_file_that_black_leaves_alone_shows_its_length(tmp_path, limit):
+    call = "print(Pool().map(abs, [1, 2]), {})"
+    filled = call.format("1" * (limit - len(call)))
+    source = f"from multiprocessing import Pool\n\n{filled}\n"
+    after = rewrite(tmp_path, source).texts["main.py"]
+    assert f"    print(\n        {filled[len('print(') : -1]}\n    )\n" in after

@@ -70,3 +70,44 @@ def test_selecting_a_rule_does_not_hide_unreadable_files(settings):
 
 def test_every_catalog_table_is_a_setting():
     assert set(CATALOG_TABLES) == {*ENTRY_TYPES, "aliases", "modules"}
+
+
+_HOOKS = "repos:\n- repo: x\n  hooks:\n  - id: black\n{}  - id: isort\n    args: [-l, '70']\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "length"),
+    [
+        ("Makefile", "lint:\n\tpython -m black --check -l 120 .\n", 120),
+        ("Makefile", "lint:\n\tblack \\\n\t  --line-length=99 .\n", 99),
+        ("Makefile", "lint:\n\tblack . && isort -l 70 .\n\t# black -l 60 .\n", None),
+        (".pre-commit-config.yaml", _HOOKS.format("    args: ['--line-length', '100']\n"), 100),
+        (".pre-commit-config.yaml", _HOOKS.format("    args:\n    - -l\n    - '110'\n"), 110),
+        (".pre-commit-config.yaml", _HOOKS.format(""), None),
+        (".github/workflows/a.yml", "steps:\n  - run: black -l79 --check .\n", 79),
+        (".github/workflows/a.yml", "- uses: psf/black@stable\n  with:\n    options: -l 90\n", 90),
+        (".github/workflows/a.yml", "- run: isort --profile=black -l 70 .\n", None),
+        (".github/workflows/a.yml", "- run: isort --profile black -l 70 .\n", None),
+    ],
+)
+def test_the_length_that_black_is_run_with(settings, name, text, length):
+    found = settings("", **{name: text})
+    assert (found.line_length, found.states_line_length) == (length or 88, bool(length))
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "is_stated"),
+    [
+        ("README.md", "conda create -n demo python=3.6\n", True),
+        ("README.md", "conda create -n demo python=3.10\n", False),
+        ("README.md", "We dropped Python 3.6.\n", False),
+        ("environment.yml", "dependencies:\n  - python=3.6.9\n", True),
+        ("environment.yml", "dependencies:\n  - ipython=3.2\n", False),
+        ("setup.py", "setup(python_requires='>=3.5')\n", True),
+        ("setup.cfg", "[options]\npython_requires = >=3.8\n", False),
+    ],
+)
+def test_a_recipe_shows_that_python_3_6_is_in_use(settings, name, text, is_stated):
+    found = settings("", **{name: text})
+    assert (found.oldest_python, found.states_python) == ((3, 6), is_stated)
+    assert settings("[project]\nrequires-python = '>=3.9'").oldest_python == (3, 9)

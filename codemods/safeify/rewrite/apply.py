@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 
 from safeify.rewrite.checks import Rejected, check, newly_unused_imports
-from safeify.rewrite.formatting import keep_formatted
+from safeify.rewrite.formatting import keep_formatted, layout_to_write
 from safeify.rewrite.imports import add_import, remove_imports
-from safeify.rewrite.layout import Layout, layout_of
+from safeify.rewrite.layout import Layout
 from safeify.rewrite.overlap import span
 from safeify.rewrite.ranges import Block, Edit, Import, Replace
 from safeify.rewrite.splicing import OverlappingEdits, splice
@@ -27,7 +27,7 @@ def apply_edits(
 
     `is_exported` tells which of the module's names other files use, so that their imports stay.
     """
-    layout = layout_of(original, settings or Settings())
+    layout = layout_to_write(original, settings or Settings())
     edits = list(dict.fromkeys(edits))
     takes_moved_code = any(isinstance(edit, Block) and edit.moved for edit in edits)
     try:

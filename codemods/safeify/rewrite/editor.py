@@ -16,8 +16,9 @@ from safeify.rewrite.annotations import (
     with_typing_names,
 )
 from safeify.rewrite.edits import REFERENCE_MARK
+from safeify.rewrite.formatting import layout_to_write
 from safeify.rewrite.indentation import reindent
-from safeify.rewrite.layout import Layout, layout_of
+from safeify.rewrite.layout import Layout
 from safeify.rewrite.ranges import Block, Import, RangeEdit, Replace
 from safeify.rewrite.style import indent_unit, quote_mark
 from safeify.rewrite.text import (
@@ -51,7 +52,7 @@ class FileEditor:
 
     @property
     def layout(self) -> Layout:
-        return layout_of(self.file, self.settings)
+        return layout_to_write(self.file, self.settings)
 
     @property
     def edits(self) -> tuple[RangeEdit, ...]:

@@ -13,10 +13,11 @@ from black.mode import TargetVersion
 
 from safeify.rewrite.aligning import aligned, flattened, logical_lines
 from safeify.rewrite.indentation import reindent
-from safeify.rewrite.layout import Layout
+from safeify.rewrite.layout import Layout, layout_of, wider_limits
 from safeify.rewrite.style import FOUR_SPACES, indent_unit, quote_mark
 from safeify.rewrite.text import closing_line, code_line, is_docstring, starts_line, width
 from safeify.sources.parsed import ParsedFile
+from safeify.sources.settings import Settings
 
 # Left to guess the versions from a snippet, black would leave out the comma after `**kwargs`.
 _VERSIONS = {version for version in TargetVersion if version.value >= 6}
@@ -36,6 +37,19 @@ def _black(
     except Exception:  # Black has no one class for the code that it cannot take.
         return None
     return formatted.split("class _:\n", depth)[-1].strip("\n")
+
+
+def layout_to_write(file: ParsedFile, settings: Settings) -> Layout:
+    """The file's layout. One that black leaves alone only at a greater length has that length."""
+    text = file.text.strip("\n")
+
+    def is_left_alone(limit: int) -> bool:
+        return _black(text, 0, limit, guesses=True) == text
+
+    limit = next(filter(is_left_alone, wider_limits(file, settings)), None)
+    if limit and not is_left_alone(settings.line_length):
+        return Layout(limit, FOUR_SPACES, is_aligned=False, may_be_black=True)
+    return layout_of(file, settings)
 
 
 def format_snippet(code: str, indent: str, layout: Layout) -> str:

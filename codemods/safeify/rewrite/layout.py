@@ -13,6 +13,7 @@ from safeify.sources.settings import Settings
 
 _PEP_8 = 79
 _WIDEST = 120
+_USUAL_LIMITS = (100, _WIDEST)
 _LONG_LINES_FOR_A_HABIT = 2
 _LONG_STRING = 40  # Black leaves a line long for the sake of one.
 
@@ -39,6 +40,16 @@ def layout_of(file: ParsedFile, settings: Settings) -> Layout:
     if is_by_hand and not _code_past(file, _PEP_8):
         limit = _PEP_8
     return Layout(limit, unit, is_aligned, not is_by_hand)
+
+
+def wider_limits(file: ParsedFile, settings: Settings) -> list[int]:
+    """The usual lengths that a formatter may have kept to, where the project states none."""
+    limit = settings.line_length
+    if settings.states_line_length or limit != Settings.line_length:
+        return []
+    if not _code_past(file, limit) or _broken_by_hand(file) > 0:
+        return []
+    return [n for n in _USUAL_LIMITS if not any(map(_could_break, _code_past(file, n)))]
 
 
 @lru_cache(maxsize=64)

@@ -12,6 +12,7 @@ from typing import Any
 
 from safeify.findings import RULE_NAMES, SYNTAX_ERROR
 from safeify.sources.per_file_ignores import PerFileIgnore
+from safeify.sources.recipes import black_line_length, installed_pythons
 from safeify.sources.settings import Settings
 from safeify.sources.usage import UsageProblem, unknown
 
@@ -86,6 +87,8 @@ def load_settings(
     except UsageProblem as problem:
         raise UsageProblem(f"{shown(file)}: [tool.safeify]: {problem}") from None
     baseline = table.get("baseline")
+    line_length = _line_length(folder, document)
+    python = _oldest_python(document) or _old_python_in_use(folder)
     return Settings(
         rules=rules,
         exclude=tuple(table.get("exclude", ())),
@@ -95,13 +98,13 @@ def load_settings(
         everywhere=table.get("everywhere", settings.everywhere),
         unsafe_fixes=table.get("unsafe-fixes", settings.unsafe_fixes),
         keep_first_open=table.get("keep-first-open", settings.keep_first_open),
-        line_length=_line_length(folder, document) or settings.line_length,
-        states_line_length=bool(_line_length(folder, document)) or settings.states_line_length,
-        oldest_python=_oldest_python(document) or settings.oldest_python,
+        line_length=line_length or settings.line_length,
+        states_line_length=bool(line_length) or settings.states_line_length,
+        oldest_python=python or settings.oldest_python,
         is_packaged="build-system" in document
         or (folder / "setup.py").exists()
         or settings.is_packaged,
-        states_python=bool(_oldest_python(document)) or settings.states_python,
+        states_python=bool(python) or settings.states_python,
         catalog=_merged_catalog(settings.catalog, table),
     )
 
@@ -193,6 +196,7 @@ def _line_length(folder: Path, document: dict[str, Any]) -> int | None:
     uses_black &= _lookup(document, "tool", "ruff", "format") is None
     candidates = (
         _lookup(document, "tool", "safeify", "line-length"),
+        black_line_length(folder),  # An option overrides black's table.
         _lookup(document, "tool", "black", "line-length"),
         _lookup(document, "tool", "black", "line_length"),
         Settings().line_length if uses_black else None,
@@ -212,6 +216,12 @@ def _oldest_python(document: dict[str, Any]) -> tuple[int, int] | None:
         return None
     bounds = [(int(major), int(minor or 0)) for major, minor in _LOWER_BOUND.findall(required)]
     return max(min(bounds), Settings.oldest_python) if bounds else None
+
+
+def _old_python_in_use(folder: Path) -> tuple[int, int] | None:
+    """A recipe can show that the oldest version is in use, but not that no older one is."""
+    oldest = Settings.oldest_python
+    return oldest if any(version <= oldest for version in installed_pythons(folder)) else None
 
 
 def _lookup(table: Any, *keys: str) -> Any:

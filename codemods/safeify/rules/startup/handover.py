@@ -63,16 +63,8 @@ class Planner:
 
         `owner` is the module that gets the initializer if workers cannot import the launch's.
         """
-        launcher, settings = launch.launcher, self._context.settings
-        if launcher is None:
+        if launch.launcher is None:
             raise Refused(f"no way is known to set up the workers at {launch.where}", _AS_ARGUMENT)
-        if settings.states_python and settings.oldest_python < launcher.since:
-            needed = ".".join(map(str, launcher.since))
-            raise Refused(
-                f"`{next(iter(launcher.function))}` needs Python {needed}, and the project "
-                "allows an older one",
-                f"require Python {needed}, or {_AS_ARGUMENT}",
-            )
         run = self._run_method(launch)
         home = run.file.path if run else launch.place.path
         if is_unimportable(home):
@@ -119,6 +111,7 @@ class Planner:
         is_direct = not (is_late or run) and file is site.file
         if is_direct and (passed := as_parameters(self._workers, launch, transfers)):
             return HandOver(passed, "", doubt, is_large, launch)
+        self._check_python(launch)
         anchor = run.node if run else site.node
         definition = DefineInitializer(
             file.path,
@@ -147,6 +140,18 @@ class Planner:
             is_large,
             launch,
         )
+
+    def _check_python(self, launch: Launch) -> None:
+        """An initializer must exist in the oldest Python that the project names."""
+        launcher, settings = launch.launcher, self._context.settings
+        assert launcher
+        if settings.states_python and settings.oldest_python < launcher.since:
+            needed = ".".join(map(str, launcher.since))
+            raise Refused(
+                f"`{next(iter(launcher.function))}` needs Python {needed}, and the project "
+                "allows an older one",
+                f"require Python {needed}, or {_AS_ARGUMENT}",
+            )
 
     def _is_late(self, launch: Launch, transfer: Transfer) -> bool:
         """Whether its values must be looked up as each worker starts."""
