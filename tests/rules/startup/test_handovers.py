@@ -23,3 +23,30 @@ def test_an_executor_is_refused_where_the_project_needs_python_3_6(tmp_path):
     (stated,) = rewrite(tmp_path, source, states_python=True).findings
     assert "needs Python 3.7" in stated.message
     assert rewrite(tmp_path, source).summary == ["worker-global X fixed"]
+
+
+def test_python_3_6_allows_values_as_arguments(tmp_path):
+    source = """
+        from concurrent.futures import ProcessPoolExecutor
+        def task(n):
+            return n * size
+        if __name__ == "__main__":
+            size = int(input())
+            ProcessPoolExecutor().submit(task, 1)
+    """
+    result = rewrite(tmp_path, source, states_python=True)
+    assert "submit(task, size, 1)" in result.texts["main.py"]
+
+
+def test_an_interval_tree_is_not_handed_over(tmp_path):
+    source = """
+        from multiprocessing import Pool
+        from deeptoolsintervals import Enrichment
+        def task(n):
+            return regions.findOverlaps("1", [(0, n)])
+        if __name__ == "__main__":
+            regions = Enrichment(["a.bed"])
+            Pool().map(task, [1])
+    """
+    (finding,) = rewrite(tmp_path, source).findings
+    assert "`pyGTFtree` object" in finding.message and not finding.fixed
