@@ -411,3 +411,25 @@ def test_an_rtree_index_arrives_with_its_entries(trial):
     )
     run.assert_cured()
     assert copy.deepcopy(run.load(run.after).Thing([])).use() == []
+
+
+_DEFAULT_MODULE = """
+    import json, marshal
+    class Box:
+        def __init__(self, codec=json):
+            self.codec = codec
+    def make():
+        return Box({})
+    def work(box):
+        return box.codec.dumps(1)
+"""
+
+
+@pytest.mark.parametrize(
+    ("given", "is_packaged", "is_by_name"),
+    [("", False, False), ("marshal", False, True), ("", True, True)],
+)
+def test_a_default_module_needs_no_import_by_name(trial, given, is_packaged, is_by_name):
+    run = trial(_DEFAULT_MODULE.format(given), is_packaged=is_packaged)
+    run.assert_cured()
+    assert ("import_module" in run.after) == is_by_name

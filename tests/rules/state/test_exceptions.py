@@ -119,3 +119,36 @@ def test_a_reduce_that_does_not_match_is_reported(trial):
 def test_slots_are_sent_too(trial):
     source = program("a, b", "super().__init__(a)\nself.b = b", "1, 2", extra="__slots__ = ('b',)")
     trial(source.replace("'code')", "'b')")).assert_cured()
+
+
+_KEEPS = "super().__init__()\nself.a = a\nself.b = b"
+_TEXT = "def __str__(self):\n    return f'{self.a} {self.b}'"
+
+
+def test_arguments_go_to_the_base_where_the_message_stays(trial):
+    run = trial(program("a, b", _KEEPS, "1, b=2", extra=_TEXT))
+    run.assert_cured()
+    assert run.after == run.before.replace("__init__()", "__init__(a, b)")
+
+
+@each(
+    {
+        "no text of its own": program("a, b", _KEEPS, "1, 2"),
+        "the base's text": program(
+            "a, b", _KEEPS, "1, 2", extra="def __str__(self):\n    return super().__str__()"
+        ),
+        "its repr": program(
+            "a, b", _KEEPS, "1, 2", extra="def __str__(self):\n    return repr(self)"
+        ),
+        "args are read": program(
+            "a, b", _KEEPS, "1, 2", extra=f"{_TEXT}\ndef size(self):\n    return len(self.args)"
+        ),
+        "a value is given up": program(
+            "a, b", _KEEPS, "1, 2", extra=f"{_TEXT}\ndef strip(self):\n    self.b = None"
+        ),
+    }
+)
+def test_args_stay_empty_where_that_shows(trial, source):
+    run = trial(source)
+    run.assert_cured()
+    assert "super().__init__()" in run.after

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 
 from safeify.analysis.model import Passage
 from safeify.rules.context import Context
@@ -25,7 +25,7 @@ RULE = "unpicklable-exception"
 
 
 def diagnose(context: Context) -> Iterator[Diagnosis]:
-    remedy_for = cache(add_reduce)
+    remedy_for = cache(partial(add_reduce, context.model))
     reported: set[Method] = set()
     for sent in context.project.crossings.classes:
         if sent.definition.kind != "class" or not sent.passage.pickled:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from safeify.rewrite.edits import AddElement, Edit
+from safeify.rewrite.edits import AddArgument, AddElement, Edit
 from safeify.rewrite.edits.methods import AddMethods, NewMethod, names_tuple
 from safeify.rules.classes.new_methods import slot_names
 from safeify.rules.diagnosis import Fix, Refusal
@@ -34,8 +34,8 @@ _FIELDS: dict[type[BaseException], tuple[str, ...]] = {
 _SIMPLE_TYPES = frozenset({"bool", "int", "float", "str", "Optional", "None"})
 
 
-def add_reduce(home: Class) -> Fix | Refusal:
-    """The fix that has a class and its subclasses rebuilt without `__init__`."""
+def add_reduce(model: Model, home: Class) -> Fix | Refusal:
+    """The fix that has a class and its subclasses rebuilt as they were raised."""
     advice = "write a `__reduce__` that returns the class and its constructor's arguments"
     family = (home, *home.subclasses)
     for cls in family:
@@ -70,6 +70,8 @@ def add_reduce(home: Class) -> Fix | Refusal:
             "return type(self).__new__, (type(self),), {**self.__dict__, **state}",
         ]
     elif kept := _kept_arguments(home):
+        if fix := _pass_to_the_base(model, home, kept):
+            return fix
         given = ", ".join(f"self.{home.spell(name)}" for name in kept) + "," * (len(kept) == 1)
         body = [
             "# By default pickle calls __init__ with `args`, which is empty.",
@@ -104,6 +106,39 @@ def _kept_arguments(home: Class) -> list[str]:
     parameters = nodes.parameter_names(method.node)[1:]
     is_plain = empties_args and nodes.all_parameters(method.node) == nodes.positional(method.node)
     return [kept[name] for name in parameters] if is_plain and set(parameters) <= set(kept) else []
+
+
+def _pass_to_the_base(model: Model, home: Class, kept: list[str]) -> Fix | None:
+    """The fix that fills an empty `args`, if that changes no message and nothing reads it."""
+    method = home.own_method("__init__")
+    assert method
+    calls = [call for call in nodes.calls_in(method.node) if nodes.called_name(call) == "__init__"]
+    match calls:
+        case [ast.Call(ast.Attribute(base), given) as call]:
+            if len(given) != (nodes.called_name(base) != "super"):
+                return None
+        case _:
+            return None
+    family, args = (home, *home.subclasses), model.attribute(home, "args")
+    if not all(map(_has_its_own_message, family)) or args.reads.items or args.writes.items:
+        return None
+    # `args` would go on holding a value that the attribute has given up.
+    stores = (store for name in kept for store in model.attribute(home, name).writes)
+    if not all(store.in_constructor for store in stores):
+        return None
+    names = nodes.parameter_names(method.node)[1:]
+    edits = tuple(AddArgument(home.path, call, name) for name in names)
+    summary = f"Pass {listed_names(names)} to the base of `{home.name}`, which keeps `args`."
+    return Fix(summary, edits, frozenset({f"__reduce__ of {home.path}:{home.name}"}))
+
+
+def _has_its_own_message(cls: Class) -> bool:
+    """Whether its `__str__` uses nothing of the object but attributes other than `args`."""
+    text = cls.method("__str__")
+    if text is None or any(nodes.called_name(c) == "super" for c in nodes.calls_in(text.node)):
+        return False
+    names = (text.attribute(text.file.parent(load) or load) for load in text.self_loads)
+    return all(name and name != "args" and not cls.has(name) for name in names)
 
 
 def reducer_fault(model: Model, cls: Class, reducer: Method) -> tuple[Fault, Fix | Refusal] | None:

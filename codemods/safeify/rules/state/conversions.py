@@ -20,6 +20,7 @@ from safeify.semantic.attributes import AttributeAccess, accesses_in
 from safeify.semantic.references import Global
 
 _USUAL_STREAMS = ("sys.stdout", "sys.stderr")
+_SET_AGAIN = "Leave it out in `__getstate__`, and set it again in `__setstate__`."
 _GIVE_NUMBERS = ("float", "int", "len", "max", "min", "sum")
 
 
@@ -35,17 +36,49 @@ def plan_module(hazard: Hazard, readers: Readers, rebuilder: Rebuilder) -> Plan:
     is_always = hazard.values and not hazard.unseen_store
     if is_always and all(_is_module(hazard, value) for value in hazard.values):
         if len(hazard.values) == 1 and (name := _global_name(hazard, hazard.values[0])):
-            summary = "Leave it out in `__getstate__`, and set it again in `__setstate__`."
-            return converted(hazard, "None", name, summary)
+            return converted(hazard, "None", name, _SET_AGAIN)
         # To a type checker, the attribute is a module still.
         arrived = f"str({held})" if is_annotated(hazard.home.node) else held
         return converted(hazard, f"{held}.__name__", f"{importer}({arrived})", summary)
+    if default := _only_module(hazard):
+        omission = StateChange(
+            adjust=(f'if {held} is {default}:\n    del state["{hazard.name}"]',),
+            restore=(f'self.__dict__.setdefault("{hazard.name}", {default})',),
+            reason="A module cannot be pickled, so `__setstate__` puts it back.",
+        )
+        return Plan(_SET_AGAIN, omission)
     found = (value.store.file.resolve(value.node) for value in hazard.values if value.node)
     if any(isinstance(constant, str) for each in found for constant in each.constants):
         raise Refused(f"{hazard.label} can also hold a string", advice)
     test = f"isinstance({hazard.code_or_none}, {ref('types.ModuleType')})"
     arrived = f"isinstance({hazard.code_or_none}, str)"
     return converted_if(hazard, test, f"{held}.__name__", arrived, f"{importer}({held})", summary)
+
+
+def _only_module(hazard: Hazard) -> str | None:
+    """A parameter's default, if the attribute holds that parameter and no caller gives another."""
+    model, home = hazard.model, hazard.home
+    # Those who install a package may pass any module.
+    if model.project.settings.is_packaged or home.has_slots or home.definer(hazard.name):
+        return None
+    if not hazard.always_set or hazard.unseen_store or len(hazard.values) != 1:
+        return None
+    store, node = hazard.values[0].store, hazard.values[0].node
+    parameter = store.file.variable(node).only_binding if isinstance(node, ast.Name) else None
+    if not (store.method and store.in_constructor and isinstance(parameter, ast.arg)):
+        return None
+    calls, given = model.calls.callers(store.method.definition), set()
+    for call in (model.site(edge.place) for edge in calls):
+        if not isinstance(call.node, ast.Call) or nodes.has_unpacking(call.node):
+            return None
+        binding = model.bind(call, store.method.definition)
+        if parameter.arg in binding.given:
+            return None
+        given.add(binding.value(parameter.arg))
+    if not calls.complete or len(given) != 1:
+        return None
+    default = Value(store, given.pop())
+    return _global_name(hazard, default) if _is_module(hazard, default) else None
 
 
 def _change_in_the_parent(hazard: Hazard, readers: Readers, read: AttributeAccess) -> str | None:
