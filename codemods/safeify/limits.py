@@ -70,6 +70,8 @@ TESTS_IN_A_CHAIN = 4
 CALL_DEPTH = 4
 # The callers of a boundary's function that are kept apart, each with its own number of workers.
 CONTEXTS = 16
+# The same further up, where a helper hands on the flag that picks threads or processes.
+CONTEXTS_OF_A_SWITCH = 64
 # The instances of a class that are told apart by where they are made. One stands for the rest.
 INSTANCES = 24
 # The constants, and the containers, that one answer keeps apart.

@@ -32,6 +32,25 @@ def is_skipped(
     return False
 
 
+def options_taken(ev: Engine, either: f.Expr, frame: Frame) -> list[f.Expr]:
+    """Of `a if test else b`, only the side that the frame takes, where that is known."""
+    options: list[f.Expr] = either[1]
+    is_decided = len(either) > 2 and frame.is_one_call
+    holds = _decide(ev, either[2], frame, False, ()) if is_decided else None
+    return options if holds is None else [options[not holds]]
+
+
+def tested_parameters(scope: Scope) -> set[str]:
+    """Those that a function's `if` statements test, or that choose a variable or a callee."""
+    values = [binding.value for bound in scope.names.values() for binding in bound]
+    values += (scope.module.calls[index].callee for index in scope.calls)
+    pending = [value[2] for value in values if value and value[0] == f.EITHER and len(value) > 2]
+    pending += (test.condition for test in scope.tests)
+    for test in pending:
+        pending += test[2] if test and test[0] is None else ()
+    return {test[0][1] for test in pending if test and test[0] and test[0][0] == f.NAME}
+
+
 def _decide(
     ev: Engine, test: f.Condition | None, frame: Frame, on_self: bool, counts: Counts
 ) -> bool | None:

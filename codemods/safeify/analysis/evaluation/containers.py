@@ -30,6 +30,8 @@ class Containers:
         ev, tag = self._ev, expr[0]
         if tag == f.SEQUENCE:
             return {Box("sequence", sequence_parts(expr[1], frame, expr[2])): None}
+        if tag == f.MAPPING and len(expr) > 2:
+            return {self._copy(expr[2], expr[1][0][1], frame): None}
         if tag == f.MAPPING:
             return {Box("mapping", [(_key(key), value, frame) for key, value in expr[1]]): None}
         if tag == f.GENERATOR:
@@ -51,6 +53,19 @@ class Containers:
                 return imported
             return self.each(ev.evaluate(expr[1], frame), frozenset([expr[2]]))
         return self.each(ev.evaluate(expr[1], frame))
+
+    def _copy(self, source: Expr, item: Expr, frame: Frame) -> Box:
+        """A dict that is copied item by item keeps its keys. Other objects may give any."""
+        ev = self._ev
+
+        def dicts() -> Values:
+            return {x: origin for x, origin in ev.evaluate(source, frame).items() if _is_dict(x)}
+
+        def others() -> Values:
+            return ev.evaluate(item, frame) if dicts() != ev.evaluate(source, frame) else v.NOTHING
+
+        keyed = (v.Unpacked(None, mapping=True), v.lazy(dicts), frame)
+        return Box("mapping", [keyed, (v.ANY_KEY, v.lazy(others), frame)])
 
     def subscript(self, containers: Values, key: Expr, frame: Frame) -> Values:
         if not any(value.traced for value in containers):
@@ -247,6 +262,15 @@ class Containers:
         key = ("holding", kind, tag, arguments)
         parts: list[Part] = [(v.ANY_KEY, v.lazy(items), arguments.frame)]
         return arguments.frame.memo.setdefault(key, Box(kind, parts))  # type: ignore[no-any-return]
+
+
+def _is_dict(value: Value) -> bool:
+    """Mere data counts, since it holds nothing under any key."""
+    return (
+        value.kind == "mapping"
+        if type(value) is Box
+        else not (value.traced or value is v.UNKNOWN or type(value) is v.Library)
+    )
 
 
 def _concatenated(left: Values, right: Values) -> Box | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from safeify.analysis.evaluation import values as v
 from safeify.analysis.evaluation.attributes import Attributes
+from safeify.analysis.evaluation.branches import options_taken
 from safeify.analysis.evaluation.callers import Callers
 from safeify.analysis.evaluation.calls import Calls
 from safeify.analysis.evaluation.containers import Containers
@@ -86,7 +87,7 @@ class Evaluator(Engine):
             return self.variables.imported_from(path, expr[1], expr[2])
         if tag == f.EITHER:
             either: Values = {}
-            for option in expr[1]:
+            for option in options_taken(self, expr, frame):
                 merge(either, self.evaluate(option, frame))
             return either
         if tag == f.ENTER:

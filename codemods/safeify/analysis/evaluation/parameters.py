@@ -77,7 +77,7 @@ class Parameters:
         if needs_default and has_default:
             note = f"the default of `{name}` in `{owner}`"
             defaults = ev.evaluate(default, frame.outer)
-            if self._is_public(scope):
+            if self.is_public(scope):
                 defaults = self.as_defaults(defaults)
             merge(found, v.step(defaults, scope.module.path, scope.line, note))
         # A decorator, such as Hydra's or click's, passes what the call leaves out.
@@ -89,7 +89,7 @@ class Parameters:
                 merge(found, ev.registries.configured(name, frame.receiver.cls.scope))
         return found
 
-    def _is_public(self, function: Scope) -> bool:
+    def is_public(self, function: Scope) -> bool:
         """Whether code outside the project may call it: it has a public name in a package."""
         owner = function.parent if function.name == "__init__" and function.parent else function
         is_hidden = function.is_local or function.module.is_test or owner.name.startswith("_")

@@ -113,7 +113,9 @@ class ExpressionLowering:
             return [f.TEXT, parts[0][1]] if starts_plain else None
         if kind is ast.IfExp:
             self.lower(node.test)
-            return [f.EITHER, [self.lower(node.body), self.lower(node.orelse)]]
+            test = None if self.renamed else self._condition(node.test)
+            either = [f.EITHER, [self.lower(node.body), self.lower(node.orelse)]]
+            return [*either, test] if test else either
         if kind is ast.Dict:
             pairs = [
                 [f.STAR if key is None else self.lower(key), self.lower(value)]
@@ -187,6 +189,8 @@ class ExpressionLowering:
                 self.lower(condition)
         if kind is ast.DictComp:
             result = [f.MAPPING, [[self.lower(node.key), self.lower(node.value)]]]
+            if _copies_items(node):
+                result.append(self.calls[items[1][1]].callee[1])
         elif kind is ast.GeneratorExp:
             result = [f.GENERATOR, self.lower(node.elt), span(node)]
         else:
@@ -335,6 +339,21 @@ class ExpressionLowering:
 
     def define_function(self, node: Any) -> int:
         raise NotImplementedError
+
+    def _condition(self, test: Any) -> f.Condition | None:
+        raise NotImplementedError
+
+
+def _copies_items(node: ast.DictComp) -> bool:
+    """`{key: value for key, value in table.items()}`, with or without a filter."""
+    match node:
+        case ast.DictComp(
+            ast.Name(key),
+            ast.Name(value),
+            [ast.comprehension(ast.Tuple([ast.Name(first), ast.Name(second)]), source)],
+        ) if isinstance(source, ast.Call) and not source.args:
+            return (key, value) == (first, second) and getattr(source.func, "attr", "") == "items"
+    return False
 
 
 def _is_count(target: ast.Subscript, value: Expr) -> bool:

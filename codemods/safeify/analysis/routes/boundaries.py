@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from safeify import limits
 from safeify.analysis.evaluation import values as v
-from safeify.analysis.evaluation.branches import is_skipped
+from safeify.analysis.evaluation.branches import is_skipped, tested_parameters
 from safeify.analysis.evaluation.callers import function_of
 from safeify.analysis.evaluation.evaluator import Evaluator
 from safeify.analysis.evaluation.mutations import is_started
 from safeify.analysis.evaluation.values import Arguments, Frame, Value, Values, maker_of
+from safeify.analysis.facts import forms as f
 from safeify.analysis.index.modules import Module, Scope
 from safeify.analysis.model import Place
 from safeify.analysis.routes.gaps import Gaps
@@ -81,6 +82,8 @@ class Boundaries:
         clock = module.calls[index].clock
         varies = len(ev.calls.callees(index, ev.any_frame(scope))) > 1 or scope.tests
         contexts = self._contexts(scope) if conditional or varies else [(ev.any_frame(scope), 0)]
+        if conditional or varies:
+            contexts = [each for context in contexts for each in self._by_switch(index, *context)]
         for frame, doubt in contexts:
             # One that is left with nothing would not even find the boundary.
             ev.budget.renew(max(ev.budget.left, limits.RECEIVER))
@@ -138,6 +141,58 @@ class Boundaries:
             else:
                 contexts += [(ev.frame(scope, frame.outer, frame.receiver, a), d) for a, d in sites]
         return contexts
+
+    def _by_switch(self, index: int, frame: Frame, doubt: int) -> list[tuple[Frame, int]]:
+        """A context as it is, or split by callers further up, if some keep it from the boundary."""
+        ev, scope = self._ev, frame.scope
+        switches = tested_parameters(scope) if frame.arguments else set()
+        if not switches:
+            return [(frame, doubt)]
+        split, is_whole = ev.budget.apart(limits.CALLERS, self._split, frame, switches)
+        if not is_whole or not 1 < len(split) <= limits.CONTEXTS_OF_A_SWITCH:
+            return [(frame, doubt)]
+        clock = scope.module.calls[index].clock
+
+        def is_open(each: Frame) -> bool:
+            is_run = not is_skipped(ev, clock, each)
+            return is_run and bool(self._matches(scope.module, index, each))
+
+        left = [
+            each
+            for each in split
+            if ev.budget.apart(limits.RECEIVER, is_open, each[0]) != (False, True)
+        ]
+        if len(left) == len(split):
+            return [(frame, doubt)]
+        return [(each, max(doubt, guess)) for each, guess in left]
+
+    def _split(self, frame: Frame, switches: set[str], level: int = 1) -> list[tuple[Frame, int]]:
+        """A frame for each call of its caller, if that hands on its parameters as `switches`."""
+        ev, given = self._ev, frame.arguments
+        if given is None or level >= limits.CALL_DEPTH:
+            return [(frame, v.CERTAIN)]
+        caller = given.frame
+        handed_on = _handed_on(frame, given, switches)
+        if caller.arguments or not handed_on or caller.scope is frame.scope:
+            return [(frame, v.CERTAIN)]
+        sites, is_open = ev.callers.arguments_of(caller)
+        if is_open or len(sites) > limits.CONTEXTS_OF_A_SWITCH:
+            return [(frame, v.CERTAIN)]
+        calls = [(ev.frame(caller.scope, caller.outer, caller.receiver, a), d) for a, d in sites]
+        if ev.settings.is_packaged and ev.parameters.is_public(caller.scope):
+            calls.append((ev.calls.from_outside(caller), v.CERTAIN))  # Its users may choose too.
+        found = []
+        for called, doubt in calls:
+            for above, guess in self._split(called, handed_on, level + 1):
+                parts = [(k, expr, above if at is caller else at) for k, expr, at in given.parts]
+                arguments = Arguments(given.call, above, parts)
+                found.append(
+                    (
+                        ev.frame(frame.scope, frame.outer, frame.receiver, arguments),
+                        max(doubt, guess),
+                    )
+                )
+        return found
 
     def _selves(self, method: Frame) -> list[Value]:
         """What `self` can be. Each gets a search of its own, so a large family is no crowd."""
@@ -254,6 +309,16 @@ class Boundaries:
                 if (maker.name if maker else value.name.removesuffix("()")) in makers:
                     return True
         return False
+
+
+def _handed_on(frame: Frame, given: Arguments, parameters: set[str]) -> set[str]:
+    """The caller's own parameters that it passes as some of a frame's."""
+    caller, names = given.frame.scope, [each.name for each in frame.scope.parameters]
+    names = names[frame.receiver is not None or frame.scope.binds != "nothing" :]
+    keys = {*parameters, *(place for place, name in enumerate(names) if name in parameters)}
+    passed = (expr for key, expr, _ in given.parts if key in keys or type(key) is v.Unpacked)
+    words = {expr[1] for expr in passed if expr and expr[0] == f.NAME}
+    return words.intersection(each.name for each in caller.parameters)
 
 
 def _is_own_pickler(module: Module, index: int) -> bool:

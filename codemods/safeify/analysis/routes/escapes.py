@@ -30,8 +30,27 @@ def is_only_applied(ev: Evaluator, factory: Scope) -> bool:
     """Whether a function has callers, which all just call what it returns: `make()(image)`."""
     callers = [caller for caller in ev.callers.of(factory) if not caller.module.is_test]
     return bool(callers) and not any(
-        caller.handed or (_lets_go(ev, caller.scope, caller.call) and not _is_only_called(caller))
+        caller.handed
+        or (
+            _lets_go(ev, caller.scope, caller.call)
+            and not (_is_only_called(caller) or _is_dropped_further_up(ev, caller))
+        )
         for caller in callers
+    )
+
+
+def _is_dropped_further_up(ev: Evaluator, caller: Caller) -> bool:
+    """`return model, make()`, where an application only ever writes `model, _ = load()`."""
+    scope, result = caller.scope, [f.CALL, caller.call]
+    rows = (each.value for each in scope.returns if each.value and each.value[0] == f.SEQUENCE)
+    row = next((row[1] for row in rows if row[2] and result in row[1]), None)
+    if row is None or ev.settings.is_packaged or any(x and x[0] == f.STAR for x in row):
+        return False
+    outer = [each for each in ev.callers.of(scope) if not each.module.is_test]
+    return (
+        bool(outer)
+        and not any(x.handed or _lets_go(ev, x.scope, x.call, row.index(result)) for x in outer)
+        and not ev.budget.was_cut
     )
 
 
@@ -52,20 +71,28 @@ def _is_only_called(caller: Caller) -> bool:
     return is_called and not is_dataset and names.isdisjoint(map(module.word, given))
 
 
-def _lets_go(ev: Evaluator, scope: Scope, call: int) -> bool:
-    """Whether a function does more with a call's result than to name it, call it and read it."""
-    module, result = scope.module, [f.CALL, call]
+def _lets_go(ev: Evaluator, scope: Scope, call: int, position: int | None = None) -> bool:
+    """Whether a function does more with a call's result than to name it, call it and read it.
+
+    With a `position`, it asks about that item of a result which is unpacked.
+    """
+    module, whole = scope.module, [f.CALL, call]
+    result = whole if position is None else [f.NTH, whole, position]
     names = {name for name, bound in scope.names.items() for b in bound if b.value == result}
-    if names and scope.kind != "function":
+    if names - {"_"} and scope.kind != "function":
         return True
     if any(names.intersection(child.free) for child in scope.children):
         return True
 
     def carries(expr: Expr) -> bool:
-        if not isinstance(expr, list) or expr == result:
-            return bool(expr == result)
+        if not isinstance(expr, list) or expr in (result, whole):
+            return expr in (result, whole)
         if expr[:1] == [f.NAME] and isinstance(expr[1], str):
             return expr[1] in names
+        if expr[:1] == [f.EITHER]:
+            return any(map(carries, expr[1]))
+        if position is not None and expr[1:2] == [whole]:
+            return bool(expr[0] != f.NTH)
         return expr[:1] not in ([f.EACH], [f.ITEM]) and any(map(carries, expr))
 
     kept = [each.value for each in scope.returns + scope.yields] + [s.value for s in scope.stores]

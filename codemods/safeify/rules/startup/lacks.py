@@ -13,6 +13,7 @@ from safeify.rules.context import Context
 from safeify.rules.startup.order import Prelude
 from safeify.rules.startup.workers import Launch, Run, Workers, is_definition, written_variable
 from safeify.semantic import nodes
+from safeify.semantic.calls import Caller
 from safeify.semantic.files import Site
 from safeify.semantic.globals import ANY_NAME, NAME_ONLY, Access
 from safeify.semantic.idle_writes import is_idle
@@ -184,9 +185,10 @@ class Lacks:
 
     def is_provided(self, launch: Launch, entry: WorkerEntry, write: Access, read: Access) -> bool:
         """Whether an initializer sets it, or it is a cache that the worker fills for itself."""
-        if entry not in launch.entries and launch.launcher and launch.launcher.is_task:
-            # What travels with a task can run only within it.
-            return all(self.is_provided(launch, each, write, read) for each in launch.entries)
+        # What travels with a task can run only within it, so the task may provide for it too.
+        is_passenger = entry not in launch.entries and launch.launcher and launch.launcher.is_task
+        if is_passenger and all(self.is_provided(launch, e, write, read) for e in launch.entries):
+            return True
         anything = [Global(each.path, ANY_NAME) for each in (read.binding, read.origin)]
         variables = dict.fromkeys([read.binding, read.origin, *anything])
         writes = (
@@ -298,10 +300,20 @@ class Lacks:
         found: dict[Global, list[Access]] = {}
         for call in project.calls_to(*names):
             for caller in self._model.calls.above(call.place):
-                if self._order.is_on_import(caller):
+                if self._order.is_on_import(caller) and not self._only_names(caller):
                     for write in _holders(caller.site):
                         found.setdefault(write.origin, []).append(write)
         return found
+
+    def _only_names(self, caller: Caller) -> bool:
+        """Whether it puts a function into a table, and gives it to no library that may call it."""
+        is_call = self._model.project.around_call(caller.place) is not None
+        edges = self._model.calls.made_by(caller.site)
+        if is_call or any(edge.kind != "callback" for edge in edges):
+            return False
+        site = caller.site
+        calls = (node for node in nodes.executed([site.node]) if isinstance(node, ast.Call))
+        return not any(site.file.callee(call).library for call in calls)
 
 
 def only_silences(model: Model, writes: Sequence[Access]) -> bool:

@@ -14,7 +14,7 @@ from safeify.analysis.model import Definition, Place, WorkerStart
 from safeify.catalog.startup import Launcher
 from safeify.findings import Step
 from safeify.rules.context import Context
-from safeify.rules.startup.switches import Gate, gates_before, passes_zero, through_call
+from safeify.rules.startup.switches import Gate, gates_before, passes, through_call
 from safeify.rules.startup.workers import Workers
 from safeify.semantic import nodes
 from safeify.semantic.calls import Caller
@@ -99,6 +99,10 @@ class _Search:
         if not any(map(self._may_be_on_import, above)):
             return
         first, launcher = above.items[0], self._launcher
+        if passes(first.site, self._counts, ...) and not self._context.settings.assume_spawn:
+            reason = "the number of workers is still `...`; with any, this needs a main guard"
+            self._context.unexamined(place.path, place.line, reason)
+            return
         is_lazy = launcher.lazy if launcher else self._is_a_loader()
         note = f"`{name}` {'is made' if is_lazy else 'starts workers'} here"
         made = list(self._climb(replace(first, route=(Step(place.path, place.line, note),))))
@@ -175,7 +179,7 @@ class _Search:
                 is_handed_on = True
                 continue
             onward = through_call(gates, outer.site, function) if edge.kind == "call" else ()
-            is_off = onward is None or passes_zero(outer.site.node, self._counts)
+            is_off = onward is None or passes(outer.site, self._counts, 0)
             if not is_off or self._context.settings.assume_spawn:
                 yield Start(outer, self._launcher, is_conditional, onward or ())
         if is_handed_on and self._above.complete:

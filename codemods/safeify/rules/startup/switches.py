@@ -66,9 +66,27 @@ def through_call(gates: tuple[Gate, ...], call: Site, function: Site) -> tuple[G
     return tuple(onward)
 
 
-def passes_zero(call: ast.AST, keywords: set[str]) -> bool:
-    given = getattr(call, "keywords", ())
-    return any(each.arg in keywords and getattr(each.value, "value", None) == 0 for each in given)
+def passes(call: Site, keywords: set[str], constant: object) -> bool:
+    """Whether a call gives one of some keywords a constant, whichever way its code has gone."""
+    given = (each.value for each in getattr(call.node, "keywords", ()) if each.arg in keywords)
+    return any(_is_always(call.at(value), constant) for value in given)
+
+
+def _is_always(value: Site, constant: object) -> bool:
+    file, options = value.file, [value.node]
+    for node in options:
+        if isinstance(node, ast.IfExp):
+            options += [node.body, node.orelse]
+        elif isinstance(node, ast.Name):
+            # Another file can set a global before a function reads it.
+            is_exposed = file.variable(node).is_global and file.function_around(node)
+            values = file.values_at(node)
+            if is_exposed or not values.complete:
+                return False
+            options += [each for each in values if each not in options]
+        elif not (isinstance(node, ast.Constant) and node.value == constant):
+            return False
+    return True
 
 
 def _truth(test: ast.expr, constants: dict[str, object]) -> bool | None:
