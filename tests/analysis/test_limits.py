@@ -309,3 +309,10 @@ def test_a_setting_that_may_be_changed_far_away_is_listed(tmp_path, table, liste
     """
     outcome = pipeline.run(make_project(tmp_path, source), check_only=True)
     assert (len(outcome.findings), len(outcome.unexamined)) == (0, listed)
+
+
+def test_a_placeholder_for_the_number_of_workers_is_listed(tmp_path):
+    text = "from torch.utils.data import DataLoader\nlist(DataLoader([1], num_workers=...))\n"
+    outcome = pipeline.run(make_project(tmp_path, {"main.py": text}), check_only=True)
+    assert not outcome.findings
+    assert [each.line for each in outcome.unexamined if "`...`" in each.reason] == [2]

@@ -39,6 +39,7 @@ class Passage:
     inherited: bool = False  # a forked worker gets the live object
     speculative: bool = False  # rests on a wide guess: good for a report, not for a rewrite
     from_test: bool = False  # every boundary that it reaches is in a test
+    assumed: bool = False  # it reaches no boundary in sight: the project's users do the sending
 
 
 @dataclass(frozen=True)

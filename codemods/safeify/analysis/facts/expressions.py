@@ -178,7 +178,7 @@ class ExpressionLowering:
     def _comprehension(self, node: Any, kind: type) -> Expr:
         outer = self.renamed
         for generator in node.generators:
-            items = [f.EACH, self.lower(generator.iter)]
+            items: Expr = [f.EACH, self.lower(generator.iter)]
             self.notes.operate("__iter__", items[1], node.lineno)
             self.renamed = self.renamed | {
                 name.id: f"{name.id}#{name.lineno}:{name.col_offset}"

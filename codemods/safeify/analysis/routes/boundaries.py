@@ -179,7 +179,7 @@ class Boundaries:
         if is_open or len(sites) > limits.CONTEXTS_OF_A_SWITCH:
             return [(frame, v.CERTAIN)]
         calls = [(ev.frame(caller.scope, caller.outer, caller.receiver, a), d) for a, d in sites]
-        if ev.settings.is_packaged and ev.parameters.is_public(caller.scope):
+        if ev.parameters.is_public(caller.scope):
             calls.append((ev.calls.from_outside(caller), v.CERTAIN))  # Its users may choose too.
         found = []
         for called, doubt in calls:

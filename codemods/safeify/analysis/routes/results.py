@@ -46,13 +46,22 @@ class Entry:
     inherited: bool
     from_test: bool
     about: Any
+    assumed: bool
 
     def passage(self) -> Passage:
         doubt = self.route.doubt
         confidence: Confidence = "likely" if doubt else "certain"
         steps = self.route.steps(self.first)
         speculative = doubt >= v.SPECULATIVE
-        return Passage(steps, confidence, self.pickled, self.inherited, speculative, self.from_test)
+        return Passage(
+            steps,
+            confidence,
+            self.pickled,
+            self.inherited,
+            speculative,
+            self.from_test,
+            self.assumed,
+        )
 
 
 class Results:
@@ -65,9 +74,12 @@ class Results:
     ) -> None:
         known = self._tables[table].get(key)
         mode = route.mode
+        assumed = mode.is_assumed and (known is None or known.assumed)
+        if known:
+            known.assumed = assumed
         if known is None or (known.route.doubt >= v.SPECULATIVE > route.doubt):
             self._tables[table][key] = Entry(
-                route, first, mode.pickled, mode.inherited, mode.in_test, about
+                route, first, mode.pickled, mode.inherited, mode.in_test, about, assumed
             )
         elif route.doubt < v.SPECULATIVE or known.route.doubt >= v.SPECULATIVE:
             if _rank(route) < _rank(known.route):

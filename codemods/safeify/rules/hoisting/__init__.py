@@ -21,6 +21,7 @@ from safeify.rules.hoisting.misnamed import bind_with_partial, unmangle
 from safeify.rules.hoisting.names import Names
 from safeify.rules.hoisting.rebuilding import pickles_itself
 from safeify.rules.hoisting.source import Source
+from safeify.rules.hoisting.unsent import stays_in_its_script
 from safeify.rules.hoisting.unwrapping import find_through_wrapper, is_found_through_wrapper
 from safeify.semantic.nodes import Function
 
@@ -97,6 +98,8 @@ def _diagnose_file(source: Source) -> Iterator[Diagnosis]:
     classes: dict[LocalClass, Passage] = {}
     functions: dict[Function, Passage] = {}
     for node, sent in source.sent.items():
+        if stays_in_its_script(source.context, sent):
+            continue
         if sent.stands_for:
             yield _describe(sent, add_wraps(source, node, sent.stands_for.symbol))
         elif isinstance(node, Function):
