@@ -10,7 +10,6 @@ from functools import cache, cached_property
 
 from safeify.analysis.model import Definition, WorkerEntry
 from safeify.rules.context import Context
-from safeify.rules.startup.order import Prelude
 from safeify.rules.startup.workers import Launch, Run, Workers, is_definition, written_variable
 from safeify.semantic import nodes
 from safeify.semantic.calls import Caller
@@ -18,6 +17,7 @@ from safeify.semantic.files import Site
 from safeify.semantic.globals import ANY_NAME, NAME_ONLY, Access
 from safeify.semantic.idle_writes import is_idle
 from safeify.semantic.model import Model
+from safeify.semantic.order import Prelude
 from safeify.semantic.references import Global
 from safeify.semantic.values import WHOLE, first_key
 from safeify.sources.entry_points import is_unimportable

@@ -14,12 +14,12 @@ from safeify.catalog.startup import ProcessState
 from safeify.rewrite.edits import ref
 from safeify.rewrite.edits.startup import Value
 from safeify.rules.startup import logging_setup
-from safeify.rules.startup.order import Prelude
 from safeify.rules.startup.transfers import Transfer, Transfers
 from safeify.rules.startup.workers import Launch, Run, Workers
 from safeify.semantic import nodes
 from safeify.semantic.arguments import first_argument
 from safeify.semantic.files import File, Site
+from safeify.semantic.order import Prelude
 
 # The inherited settings that a function's own code reads, each with its key or None.
 KeysRead = Callable[[Definition], set[tuple[str, str | None]]]

@@ -15,7 +15,6 @@ from safeify.rules.startup import lifting, logging_setup
 from safeify.rules.startup.handover import HandOver, Planner, as_fix
 from safeify.rules.startup.lacks import Lack, Lacks, only_silences
 from safeify.rules.startup.lazy_imports import import_where_read
-from safeify.rules.startup.order import Prelude
 from safeify.rules.startup.process_state import ProcessStates, StateLack
 from safeify.rules.startup.relays import relays
 from safeify.rules.startup.statements import Inherited, Statements
@@ -23,6 +22,7 @@ from safeify.rules.startup.transfers import Need, Transfer, Transfers, public_na
 from safeify.rules.startup.workers import Launch, Run, Workers
 from safeify.semantic import nodes
 from safeify.semantic.files import Site
+from safeify.semantic.order import Prelude
 from safeify.semantic.references import Global
 from safeify.semantic.values import first_key
 

@@ -15,12 +15,12 @@ from safeify.catalog.startup import Launcher
 from safeify.findings import Route, Step
 from safeify.rewrite.edits import Edit
 from safeify.rules.context import Context
-from safeify.rules.startup.order import Order, Prelude
 from safeify.semantic import nodes
 from safeify.semantic.arguments import first_argument
 from safeify.semantic.calls import Visit
 from safeify.semantic.files import Site
 from safeify.semantic.globals import Access
+from safeify.semantic.order import Order, Prelude
 from safeify.semantic.references import Global
 from safeify.semantic.uses import Reach
 from safeify.semantic.values import first_key
