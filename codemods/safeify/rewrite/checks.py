@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import warnings
 from collections import Counter
 from collections.abc import Iterable
@@ -16,6 +17,7 @@ from safeify.sources.parsed import ParsedFile
 from safeify.sources.reading import parse
 
 KEPT_UNUSED = "# noqa: F401"
+EXCUSES_A_LAMBDA = re.compile(r" *# *noqa: *E731$", re.MULTILINE)  # It may go with the lambda.
 
 
 class Rejected(Exception):
@@ -68,7 +70,7 @@ def _compile_error(text: str) -> str | None:
 
 
 def _comments(file: ParsedFile) -> Counter[str]:
-    return Counter(comments_in(file.text))
+    return Counter(each for each in comments_in(file.text) if not EXCUSES_A_LAMBDA.match(each))
 
 
 @lru_cache(maxsize=16)

@@ -190,7 +190,18 @@ class Libraries:
         """Iterating over a library's object, unlike indexing it, seldom gives a part of it."""
         if unpacked or iterable.name.endswith("List()") or self._has_known_items(iterable):
             return self.item(iterable, origin)
-        return v.ONLY_OPAQUE
+        return self._pair(iterable, origin) or v.ONLY_OPAQUE
+
+    def _pair(self, view: Library, origin: Origin | None) -> Values:
+        """One of the `items()` of an object, if the catalog says what their values are."""
+        values = view.name + "[][]"
+        if not (view.arguments and values in self._catalog.aliases):
+            return v.NOTHING
+        frame, key = view.arguments.frame, ("pair", view)
+        if key not in frame.memo:
+            value = v.lazy(lambda: dict.fromkeys(self._derive(view, values, view.arguments)))
+            frame.memo[key] = v.Box("sequence", [(0, None, frame), (1, value, frame)])
+        return {frame.memo[key]: origin}
 
     def _has_known_items(self, iterable: Library) -> bool:
         return iterable.name + "[]" in self._catalog.aliases and iterable.name.endswith(_LISTINGS)

@@ -9,7 +9,7 @@ from typing import Any
 import libcst as cst
 
 from safeify.rewrite import edits
-from safeify.rewrite.checks import Rejected
+from safeify.rewrite.checks import EXCUSES_A_LAMBDA, Rejected
 from safeify.rewrite.concrete import TIGHT_EQUALS, inserted, parse_expression, transform
 from safeify.rewrite.editor import FileEditor
 from safeify.rewrite.renderers import renderer
@@ -31,6 +31,8 @@ def _replace(edit: edits.ReplaceExpression, editor: FileEditor) -> None:
     code, start, end = _code(editor, edit.code, node), file.start(node), file.end(node)
     if isinstance(node, ast.Lambda) and "\n" not in code and _has_own_brackets(file, node):
         start, end = start - 1, end + 1
+    if isinstance(node, ast.Lambda) and (excuse := EXCUSES_A_LAMBDA.match(file.text, end)):
+        end = excuse.end()
     editor.replace_range(start, end, code)
 
 

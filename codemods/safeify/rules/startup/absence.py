@@ -108,7 +108,7 @@ def declaration(workers: Workers, variable: Global) -> InsertAfter | None:
         if statement in setters or isinstance(statement, nodes.Def | ast.ClassDef):
             break
         last = statement if isinstance(statement, ast.Import | ast.ImportFrom) else last
-    code = f"{variable.name} = None  # Workers may start before it is set."
+    code = f"{variable.name} = None  # Set later, and handed to workers."
     return InsertAfter(file.path, last, code, blank_before=1) if last else None
 
 

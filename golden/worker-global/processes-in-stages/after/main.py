@@ -1,7 +1,7 @@
 import argparse
 from multiprocessing import Process
 
-total = None  # Workers may start before it is set.
+total = None  # Set later, and handed to workers.
 
 
 def weigh(parcels):

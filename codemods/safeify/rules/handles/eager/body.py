@@ -35,7 +35,8 @@ class SavedNames:
 
     def name(self, stem: str, role: str, index: int = 0) -> str:
         if (role, index) not in self.by_role:
-            wanted = f"_{stem}_{role}" if role != stem else f"_{stem}_source"
+            says_both = set(stem.split("_")) < set(role.split("_"))
+            wanted = f"_{role}" if says_both else f"_{stem}_{'source' if role == stem else role}"
             self.by_role[role, index] = self._change.free_name(wanted, f"_{stem}_saved_{role}")
         return self.by_role[role, index]
 

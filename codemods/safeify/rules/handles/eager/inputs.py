@@ -281,7 +281,6 @@ def member_pairs(recipe: Recipe, statement: ast.stmt) -> list[tuple[ast.expr, as
 
 def _plain_name(node: ast.expr) -> str:
     if isinstance(node, ast.Call):
-        is_view = nodes.last_name(node) in ("items", "values", "keys")
-        inner = getattr(node.func, "value", None) if is_view else next(iter(node.args), None)
+        inner = next(iter(node.args), None) or getattr(node.func, "value", None)
         return _plain_name(inner) if inner else ""
     return nodes.last_name(node).strip("_").lower()
