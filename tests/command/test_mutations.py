@@ -85,8 +85,8 @@ def test_mutant(safeify, tmp_path, name, seed):
     for path in (path for path in before if path.endswith(".py") and after[path] != before[path]):
         # `return` outside a function parses, and fails only when it is compiled.
         assert compiles(after[path], 0 if compiles(before[path]) else ast.PyCF_ONLY_AST)
-        assert all(
-            any(old in new for new in comments(after[path])) for old in comments(before[path])
-        )
+        homes = [path, *after.keys() - before.keys()]  # A comment may move to a new module.
+        kept = [comment for home in homes for comment in comments(after[home])]
+        assert all(any(old in new for new in kept) for old in comments(before[path]))
     assert safeify("--no-cache", *case.args, tmp_path).code in (0, 1)
     assert contents(tmp_path) == after
