@@ -198,7 +198,8 @@ class Globals:
                 found += [a for a in self._through(reference) if a.binding == variable]
             elif reference.origin == variable and self._may_lead_to_a_change(reference):
                 # Once the answer is incomplete anyway, the far ways are not worth their cost.
-                uses = self._uses.of(reference.site, reach if complete else "here")
+                is_near = reach == "here" or not complete
+                uses = self._uses.of(reference.site, "here" if is_near else "process")
                 complete &= not (uses.met_limit or (reach == "here" and any(map(_leaves, uses))))
                 in_parent = [use for use in uses if not use.value.in_worker]
                 sure = tuple(use for use in in_parent if not _is_far_fetched(reference, use))

@@ -165,7 +165,7 @@ class Passing:
 
     def handed(self, handed: HandedTo) -> Iterator[Outcome]:
         value = handed.value
-        if value.in_worker and not self._search.is_wide:
+        if value.in_worker and not self._search.enters_workers:
             return
         resolved = value.site.file.resolve(handed.function)
         for definition in (*resolved.functions, *self._constructors(resolved.classes)):

@@ -39,7 +39,8 @@ class Search:
     references: References
     calls: Calls
     uses_of_function: Callable[[Definition], Found[Use]]
-    is_wide: bool = True  # through attributes, globals and returns, and into workers
+    is_wide: bool = True  # through attributes, globals and returns
+    enters_workers: bool = True
     follows_parts: bool = True
     follows_results: bool = False
     is_of_function: bool = False  # A function is no instance, so no method gets it as `self`.

@@ -34,7 +34,8 @@ from safeify.semantic.values import (
 
 Reach = Literal[
     "here",  # this code and the functions that it is passed to, up to a store or a return
-    "everywhere",  # also through attributes, globals and returns, and into workers
+    "process",  # also through attributes, globals and returns
+    "everywhere",  # also into workers
 ]
 _COMPARISONS = {ast.Is: "is", ast.IsNot: "is", ast.In: "in", ast.NotIn: "in"}
 
@@ -77,7 +78,8 @@ class Uses:
         if key not in self._known:
             search = replace(
                 base,
-                is_wide=reach == "everywhere",
+                is_wide=reach != "here",
+                enters_workers=reach == "everywhere",
                 follows_parts=parts,
                 follows_results=results,
                 is_of_function=any(isinstance(site.node, Function) for site in sites),
