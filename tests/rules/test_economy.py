@@ -162,3 +162,25 @@ def test_a_plain_write_is_found_after_the_searches_of_a_launch_were_cut(tmp_path
     result = rewrite(tmp_path, source)
     assert [finding.symbol for finding in result.findings] == ["RATE"]
     assert any("too many widely used globals" in place.reason for place in result.unexamined)
+
+
+@pytest.mark.parametrize(("steps", "is_cut"), [(limits.STEPS_OF_A_VALUE, False), (1, True)])
+def test_a_cut_search_for_a_start_through_a_table_is_listed(tmp_path, monkeypatch, steps, is_cut):
+    monkeypatch.setattr(limits, "STEPS_OF_A_VALUE", steps)
+    source = """
+        import multiprocessing
+
+        def start():
+            multiprocessing.Pool(1).map(abs, [1])
+
+        def keep(table, function):
+            table["go"] = function
+
+        steps = {}
+        keep(steps, start)
+        steps["go"]()
+    """
+    context = Context(make_project(tmp_path, source))
+    rules = [each.rule for each in diagnose_all(context)]
+    listed = [each for each in context.unexamined_places if "is imported" in each.reason]
+    assert (rules, bool(listed)) == ([] if is_cut else ["main-guard"], is_cut)

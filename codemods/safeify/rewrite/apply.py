@@ -54,7 +54,7 @@ def apply_edits(
         raise Rejected(f"it would change line {error} in two ways") from None
     carried = [span(original, edit) for edit in edits if isinstance(edit, Block) and edit.carried]
     gone = [original.text[start:end] for start, end in carried]
-    gone += (comment for edit in edits if isinstance(edit, Block) for comment in edit.spent)
+    gone += (comment for e in edits if isinstance(e, Block | Replace) for comment in e.spent)
     check(original, file, gone, takes_moved_code)
     return file.text
 

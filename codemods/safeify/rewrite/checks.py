@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import warnings
 from collections import Counter
 from collections.abc import Iterable
@@ -17,7 +16,6 @@ from safeify.sources.parsed import ParsedFile
 from safeify.sources.reading import parse
 
 KEPT_UNUSED = "# noqa: F401"
-EXCUSES_A_LAMBDA = re.compile(r" *# *noqa: *E731$", re.MULTILINE)  # It may go with the lambda.
 
 
 class Rejected(Exception):
@@ -70,7 +68,7 @@ def _compile_error(text: str) -> str | None:
 
 
 def _comments(file: ParsedFile) -> Counter[str]:
-    return Counter(each for each in comments_in(file.text) if not EXCUSES_A_LAMBDA.match(each))
+    return Counter(comments_in(file.text))
 
 
 @lru_cache(maxsize=16)

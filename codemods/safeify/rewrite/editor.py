@@ -96,8 +96,8 @@ class FileEditor:
     def replace(self, node: Located, text: str) -> None:
         self.replace_range(self.file.start(node), self.file.end(node), text)
 
-    def replace_range(self, start: int, end: int, text: str) -> None:
-        self._edits.append(Replace(self.file.path, start, end, text))
+    def replace_range(self, start: int, end: int, text: str, spent: tuple[str, ...] = ()) -> None:
+        self._edits.append(Replace(self.file.path, start, end, text, spent))
 
     def insert_above(
         self,

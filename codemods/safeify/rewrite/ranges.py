@@ -19,6 +19,7 @@ class Replace(Edit):
     start: int
     end: int
     text: str
+    spent: tuple[str, ...] = ()  # comments in its range that are meant to go
 
 
 @dataclass(frozen=True)

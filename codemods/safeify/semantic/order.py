@@ -69,7 +69,11 @@ class Order:
             callers = self._model.calls.above(site, also=self._through_partials)
         for caller in callers:
             found.setdefault(caller.inside, []).append(caller)
-        return found, callers.complete
+        return found, callers.complete and (reach == "here" or self._are_partials_seen(found))
+
+    def _are_partials_seen(self, frames: Frames) -> bool:
+        bound = (callers[0] for code, callers in frames.items() if self._is_in_a_partial(code))
+        return all(self.indirect_callers(caller).complete for caller in bound)
 
     def _through_partials(self, caller: Caller) -> Iterable[Caller]:
         return self.indirect_callers(caller) if self._is_in_a_partial(caller.inside) else ()
@@ -85,16 +89,20 @@ class Order:
             for call in self._project.calls_in(edge.caller)
         )
 
-    def indirect_callers(self, caller: Caller) -> Iterator[Caller]:
-        """The calls of a caller's function under another name, as through a partial or a table."""
-        uses = self._model.uses(self._model.site(caller.inside), parts=False)
+    def indirect_callers(self, caller: Caller) -> Found[Caller]:
+        """The calls of a caller's function under another name, as through a partial or a table.
+
+        Incomplete only at a limit.
+        """
+        uses, found = self._model.uses(self._model.site(caller.inside), parts=False), []
         for use in uses:
             # A search that ran on to its limit has taken the function for much else on the way.
             is_astray = uses.met_limit and use.value.detached
             if use.kind == "call" and use.call and not (use.value.in_worker or is_astray):
                 site = use.site.at(use.call)
                 step = Step(site.path, site.line, f"`{caller.inside.name}` is called here")
-                yield replace(self._model.calls.at(site), route=(step, *caller.route))
+                found.append(replace(self._model.calls.at(site), route=(step, *caller.route)))
+        return Found(tuple(found), not uses.met_limit)
 
     def _find_parent_frames(self, site: Site, reach: Reach) -> Frames:
         found: Frames = {}

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Callable
 from typing import Any
 
 import libcst as cst
 
 from safeify.rewrite import edits
-from safeify.rewrite.checks import EXCUSES_A_LAMBDA, Rejected
+from safeify.rewrite.checks import Rejected
 from safeify.rewrite.concrete import TIGHT_EQUALS, inserted, parse_expression, transform
 from safeify.rewrite.editor import FileEditor
 from safeify.rewrite.renderers import renderer
 from safeify.rewrite.style import requote
 from safeify.sources.parsed import ParsedFile
+
+# Lets a lambda be assigned to a name, and so is idle once the lambda is gone.
+_LAMBDA_NOQA = re.compile(r" +(# *noqa: *E731)$", re.MULTILINE)
 
 
 def _code(editor: FileEditor, code: str, at: ast.AST) -> str:
@@ -31,9 +35,10 @@ def _replace(edit: edits.ReplaceExpression, editor: FileEditor) -> None:
     code, start, end = _code(editor, edit.code, node), file.start(node), file.end(node)
     if isinstance(node, ast.Lambda) and "\n" not in code and _has_own_brackets(file, node):
         start, end = start - 1, end + 1
-    if isinstance(node, ast.Lambda) and (excuse := EXCUSES_A_LAMBDA.match(file.text, end)):
-        end = excuse.end()
-    editor.replace_range(start, end, code)
+    if isinstance(node, ast.Lambda) and (noqa := _LAMBDA_NOQA.match(file.text, end)):
+        editor.replace_range(start, noqa.end(), code, spent=(noqa[1],))
+    else:
+        editor.replace_range(start, end, code)
 
 
 def _has_own_brackets(file: ParsedFile, node: ast.Lambda) -> bool:

@@ -120,11 +120,11 @@ def _pass_to_the_base(model: Model, home: Class, kept: list[str]) -> Fix | None:
         case _:
             return None
     family, args = (home, *home.subclasses), model.attribute(home, "args")
-    if not all(map(_has_its_own_message, family)) or args.reads.items or args.writes.items:
+    if not all(map(_has_its_own_message, family)) or not args.accesses.is_surely_empty:
         return None
     # `args` would go on holding a value that the attribute has given up.
-    stores = (store for name in kept for store in model.attribute(home, name).writes)
-    if not all(store.in_constructor for store in stores):
+    writes = [model.attribute(home, name).writes for name in kept]
+    if not all(found.complete and all(each.in_constructor for each in found) for found in writes):
         return None
     names = nodes.parameter_names(method.node)[1:]
     edits = tuple(AddArgument(home.path, call, name) for name in names)

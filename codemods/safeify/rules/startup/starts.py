@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections import defaultdict, deque
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -70,11 +70,12 @@ class _Ways:
         above = calls.above(site, guesses=True, also=self._indirect_callers)
         edges = (edge for code in {c.inside: 0 for c in above} for edge in calls.edges_to(code))
         last = {place, *(edge.place for edge in edges if edge.kind != "call")}
-        return Found(tuple((c.inside, c.place, c.place in last) for c in above), above.complete)
+        complete = above.complete and all(self._indirect_callers(c).complete for c in above)
+        return Found(tuple((c.inside, c.place, c.place in last) for c in above), complete)
 
-    def _indirect_callers(self, caller: Caller) -> Iterable[Caller]:
+    def _indirect_callers(self, caller: Caller) -> Found[Caller]:
         is_handed_on = any(edge.kind == "callback" for edge in self._calls.edges_to(caller.inside))
-        return self._order.indirect_callers(caller) if is_handed_on else ()
+        return self._order.indirect_callers(caller) if is_handed_on else Found()
 
 
 class _Search:
@@ -184,7 +185,10 @@ class _Search:
                 yield Start(outer, self._launcher, is_conditional, onward or ())
         if is_handed_on and self._above.complete:
             written = {edge.place for edge in edges if edge.kind == "call"}
-            for outer in self._workers.order.indirect_callers(start.caller):
+            others = self._workers.order.indirect_callers(start.caller)
+            if not others.complete:
+                self._list_as_unexamined()
+            for outer in others:
                 if outer.place not in written:
                     yield Start(outer, self._launcher, True)
 
