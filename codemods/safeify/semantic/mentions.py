@@ -57,13 +57,15 @@ class Mentions:
         """Those that its own code may name."""
         project, path = self._project, function.place.path
         summary, kinds = project.summary(function), project.global_kinds(path)
+        has_a_star = project.may_import_name(path, "*")
         modules: list[str] = []
         for name in sorted(summary.names | summary.declared):
             if origin := project.global_origin(path, name):
                 yield from (Global(path, name), Global(*origin))
             elif kinds.get(name) == "late" or self._is_open(path):
                 yield Global(path, name)
-            modules += project.modules_named(path, name) if kinds.get(name) == "import" else ()
+            if kinds.get(name) == "import" or (has_a_star and name not in kinds):
+                modules += project.modules_named(path, name)
         if "." in function.symbol and not summary.names.isdisjoint(("self", "cls")):
             outer = project.children_named(project.module(path), function.symbol.partition(".")[0])
             bases = (

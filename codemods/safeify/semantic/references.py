@@ -164,7 +164,7 @@ class References:
         """Whether a file imports a module that has the variable, or a package above its own."""
         project = self._project
         modules = project.imports(path)
-        if project.may_import_name(path, "*"):
+        if has_a_star := project.may_import_name(path, "*"):
             modules = [each for module in modules for each in (module, *project.imports(module))]
         return any(
             self.origin(Global(module, variable.name)) == self.origin(variable)
@@ -172,7 +172,7 @@ class References:
             or (
                 module.endswith("__init__.py")
                 and variable.path.startswith(posixpath.dirname(module))
-                and not self._project.may_import_name(path, variable.name)
+                and (has_a_star or not project.may_import_name(path, variable.name))
             )
             for module in modules
         )
@@ -221,7 +221,9 @@ class References:
             if words := words | ({"sys"} if "modules" in summary.attributes else set()):
                 yield code, words
         stem = project.module_name(home).rpartition(".")[2]
-        for path in project.importers(home):
+        package = posixpath.join(posixpath.dirname(home), "__init__.py")
+        starring = self._starring(package)[1:] if project.has_file(package) else []
+        for path in dict.fromkeys([*project.importers(home), *starring]):
             spellings = project.names_for(path, stem)
             given = [word for word in spellings if path in project.files_passing(word)]
             for code in project.code_with(path, *given, *_NAMESPACE):

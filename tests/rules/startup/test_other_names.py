@@ -52,6 +52,20 @@ def test_a_write_under_another_name(tmp_path, way):
     assert rules_found(tmp_path, CONF, SETTERS[way]) == ["worker-global"]
 
 
+@pytest.mark.parametrize("reader", ["from pkg import conf", "from pkg import *"])
+@pytest.mark.parametrize(
+    "write", ["conf.RATE = 5", "conf.Config.rate = 5", "setattr(conf, 'RATE', 5)"]
+)
+def test_a_submodule_that_comes_by_a_star(tmp_path, reader, write):
+    files = {
+        "main.py": MAIN.replace("import conf, setter", f"import setter\n{reader}"),
+        "pkg/__init__.py": "__all__ = ['conf']\n",
+        "pkg/conf.py": CONF,
+        "setter.py": f"from pkg import *\ndef go():\n    {write}\n",
+    }
+    assert [line.split()[0] for line in rewrite(tmp_path, files).summary] == ["worker-global"]
+
+
 def test_a_class_method_that_does_not_say_cls(tmp_path):
     conf = CONF.replace("return cls", "cls.rate = 5").replace("cls", "klass")
     setter = "import conf\ndef go():\n    conf.Config.reset()\n"

@@ -35,7 +35,13 @@ def outer_words(lowering: Lowering) -> dict[str, set[str]]:
     changed = {word for words in outer(changes) for word in words}
     changed.update(word for _, words in changes for word in ("cls", "__class__") if word in words)
     passed = {word for words in outer(given) for word in (words[-1], *aliases.get(words[-1], ()))}
-    reached = {name for start, name in lowering.reached if start in aliases}
+    # What a file never binds may come by `import *`.
+    bound = {name for scope in scopes for name in scope["names"]} if lowering.star_imports else None
+    reached = {
+        name
+        for start, name in lowering.reached
+        if start in aliases or (bound is not None and start not in bound)
+    }
     return {"changed": changed, "passed": passed, "reached": reached}
 
 
