@@ -119,8 +119,10 @@ CUT_SEARCHES_AT_MOST = 12
 STEPS_OF_A_VALUE = 3000
 # Files in which one value is looked for, over all the attributes that it is stored in.
 FILES_OF_A_VALUE = 300
+# The accesses to one of those attributes, on any object but `self`. Each object must be resolved.
+ACCESSES_OF_A_NAME = 500
 # The mentions of a global that no statement binds, such as an extension module's constant. With
-# more, each is followed only in the code where it stands.
+# more, each is followed only in the code where it stands. With more files, a few are searched.
 MENTIONS_OF_UNBOUND = 50
 # The calls to which a function's result is followed back. More mark a general-purpose helper.
 CALLS_OF_A_RESULT = 200

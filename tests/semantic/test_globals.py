@@ -2,6 +2,7 @@
 
 import pytest
 
+from safeify import limits
 from safeify.semantic.references import Global
 
 SETTINGS = """
@@ -122,3 +123,20 @@ def test_writes_nearby_are_incomplete_if_the_object_goes_further(program):
     table = Global("pkg/settings.py", "TABLE")
     assert variables.writes(table).complete
     assert not variables.writes(table, "here").complete
+
+
+def test_a_builtin_is_written_only_where_a_module_is_given_its_own(program):
+    code = "from pkg import settings; settings.open = print; settings.len.cache = {}"
+    variables = model_of(program, code).model.globals
+    assert [write.line for write in variables.writes(Global("pkg/settings.py", "open"))] == [2]
+    assert variables.writes(Global("pkg/settings.py", "len")).is_surely_empty
+
+
+def test_of_too_many_files_those_that_store_to_a_global_are_searched(program, monkeypatch):
+    monkeypatch.setattr(limits, "FILES_FOR_A_GLOBAL", 2)
+    monkeypatch.setattr(limits, "FILES_AMONG_TOO_MANY", 2)
+    files = {f"{name}.py": "import settings\nprint(settings.RATE)" for name in "abc"}
+    files |= {"settings.py": "RATE = 1", "z.py": "import settings\nsettings.RATE = 2"}
+    writes = program(files).model.globals.writes(Global("settings.py", "RATE"))
+    assert [write.path for write in writes] == ["settings.py", "z.py"]
+    assert not writes.complete

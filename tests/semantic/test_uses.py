@@ -125,6 +125,14 @@ def test_the_files_of_all_attributes_share_one_limit(program, monkeypatch):
     assert uses_of(program, code).met_limit
 
 
+def test_an_attribute_with_a_common_name_is_followed_only_in_its_class(program, monkeypatch):
+    code = JOB + "job = Job(make()); job.fn()"
+    monkeypatch.setattr(limits, "FILES_AMONG_TOO_MANY", 1)
+    assert uses_of(program, code).complete
+    monkeypatch.setattr(limits, "ACCESSES_OF_A_NAME", 1)
+    assert uses_of(program, code).met_limit
+
+
 def test_a_target_before_a_star_keeps_its_position(program):
     uses = uses_of(program, "first, *_ = 1, make(); first.__name__")
     assert ("__name__",) not in [use.part for use in uses]

@@ -6,6 +6,7 @@ import ast
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from itertools import accumulate
 from typing import Literal
 
 from safeify import limits
@@ -209,6 +210,11 @@ class Attributes:
                 elif self._is_unresolved(access.file, owner) and self._may_know(path, cls):
                     found.append(replace(access, certain=False))
         return Found(tuple(found), searched.complete)
+
+    def is_common(self, name: str) -> bool:
+        """Whether a name has too many accesses from outside to ask whose each of them is."""
+        counts = (len(self._not_through_self(path, name)) for path in self._paths_with(name))
+        return any(total > limits.ACCESSES_OF_A_NAME for total in accumulate(counts))
 
     def _is_unresolved(self, file: File, owner: ast.expr) -> bool:
         holder = file.resolve(owner)

@@ -186,6 +186,11 @@ class Globals:
         """
         if self.kind(variable) is None and not self._may_be_written_by_name(variable):
             return Found(tuple(self._computed_writes(variable)))
+        if self.kind(variable) is None and hasattr(builtins, variable.name):
+            # No code changes a builtin, but another file may give the module one in its place.
+            binds = (a for each in self.references.binding(variable) for a in self._through(each))
+            own = (access for access in binds if access.kind == "bind")
+            return Found((*self._computed_writes(variable), *own))
         mentions = 0 if self.kind(variable) else len(self.references.to(variable))
         return self._writes(variable, reach if mentions <= limits.MENTIONS_OF_UNBOUND else "here")
 

@@ -144,10 +144,15 @@ class References:
 
     def _paths_naming(self, variable: Global) -> Found[str]:
         """The files that may name a variable, its own first. Nothing is parsed."""
-        using = self._project.files_using(variable.name)
-        mentioning = (path for path in using if self._can_reach(path, variable))
-        paths = dict.fromkeys([*self._starring(variable.path), *mentioning])
-        return nearest(list(paths), limits.FILES_FOR_A_GLOBAL)
+        project, (home, name) = self._project, variable
+        mentioning = (p for p in project.files_using(name) if self._can_reach(p, variable))
+        named = dict.fromkeys([*self._starring(home), *mentioning])
+        paths = [path for path in named if self._may_refer(path, variable)]
+        is_bound = name in project.global_kinds(home)
+        most = limits.FILES_FOR_A_GLOBAL if is_bound else limits.MENTIONS_OF_UNBOUND
+        if len(paths) > most:
+            paths.sort(key=lambda path: path != home and path not in project.files_changing(name))
+        return nearest(paths, most)
 
     def _find_starring(self, home: str) -> list[str]:
         """A module, and those that may take all of its names with `import *`."""
@@ -185,8 +190,6 @@ class References:
             paths = self.paths_naming(named)
             complete &= paths.complete
             for path in paths:
-                if not self._may_refer(path, named):
-                    continue
                 file = self._files.get(path)
                 renamed = _imported_as(file, named.name)
                 exported = (Global(path, name) for name in renamed)
@@ -194,6 +197,14 @@ class References:
                 references = (self.at(file.site(n)) for n in _roots(file, named.name, renamed))
                 found += [r for r in references if r and variable in (r.binding, r.origin)]
         return Found(tuple(dict.fromkeys(found)), complete)
+
+    def binding(self, variable: Global) -> Iterator[Reference]:
+        """The places in other files that assign to a variable, as an attribute of its module."""
+        for path in sorted(self._project.files_changing(variable.name)):
+            if path != variable.path and self._can_reach(path, variable):
+                file = self._files.get(path)
+                found = (self.at(file.site(node)) for node in _roots(file, variable.name, ()))
+                yield from (r for r in found if r and (r.kind, r.binding) == ("bind", variable))
 
     def _may_refer(self, path: str, variable: Global) -> bool:
         """False for a file that has the name only as an attribute of local objects."""

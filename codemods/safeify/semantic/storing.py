@@ -65,6 +65,8 @@ class Storing:
             cost = len(self._search.files.project.files_using(name))
             if self.is_cut or (self._names and cost > self._files_left):
                 return False
+            if cost > limits.FILES_AMONG_TOO_MANY and self._search.attributes.is_common(name):
+                return False
             self._names.add(name)
             self._files_left -= cost
         return True
