@@ -61,3 +61,16 @@ def test_a_step_that_a_library_keeps_runs_in_the_workers(tmp_path):
     """
     workers = make_project(tmp_path, source).crossings.workers
     assert [entry.function.name for entry in workers] == ["decode"]
+
+
+@pytest.mark.parametrize("same_values", [True, False])
+def test_answers_outlast_edits_to_other_files(tmp_path, same_values):
+    steps = "def first():\n    pass\n"
+    files = {"main.py": "import steps\ndef a():\n    b()\ndef b():\n    steps.first()\n"}
+    project = make_project(tmp_path, files | {"steps.py": steps})
+    _, a, b = project.definitions("main.py")
+    known = project.calls_in(a)
+    assert project.calls_in(b)[0].callees[0].place.line == 1
+    edited = project.with_texts({"steps.py": "\n" + steps}, same_values=same_values)
+    assert (edited.calls_in(a) is known) == same_values
+    assert edited.calls_in(b)[0].callees[0].place.line == 2

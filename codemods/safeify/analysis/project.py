@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from functools import cached_property
 from typing import Concatenate, ParamSpec, TypeVar
 
@@ -36,6 +36,14 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _UNANSWERED = object()
+# The questions about what an expression is, or what a call runs.
+_ABOUT_VALUES = {
+    "resolve",
+    "resolve_in_call",
+    "instances_at_a_glance",
+    "calls_in",
+    "implicit_calls",
+}
 
 
 def load_project(
@@ -56,10 +64,11 @@ def load_project(
 
 def _searches(method: Callable[Concatenate[Project, P], T]) -> Callable[Concatenate[Project, P], T]:
     """Give a question its own budget and a deep stack, and answer it once."""
+    name = method.__name__
 
     @functools.wraps(method)
     def ask(self: Project, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        key = (method, args, *kwargs.items()) if kwargs else (method, args)
+        key = (name, args, *kwargs.items()) if kwargs else (name, args)
         answer = self._answers.get(key, _UNANSWERED)
         if answer is _UNANSWERED:
             self._evaluator.budget.renew()
@@ -67,6 +76,15 @@ def _searches(method: Callable[Concatenate[Project, P], T]) -> Callable[Concaten
         return answer  # type: ignore[return-value]
 
     return ask
+
+
+def _names_any(item: object, paths: Container[str]) -> bool:
+    """Whether a question or an answer has a place in one of some files."""
+    if isinstance(item, Definition):
+        return item.place.path in paths
+    if isinstance(item, tuple | list):
+        return any(_names_any(part, paths) for part in item)
+    return isinstance(item, str) and item in paths
 
 
 class Project:
@@ -94,19 +112,29 @@ class Project:
         self._is_copied = False
         self.sightings: Sequence[Sighting] = ()
         self._only_sighted = False
-        self._answers: dict[object, object] = {}
+        self._answers: dict[tuple[object, ...], object] = {}
         self._imports = Imports(program, workspace.root.name, self.catalog.libraries)
         self._evaluator = Evaluator(program, self._imports, self.catalog, self.settings, targets)
         self._syntax = Syntax(program, self.file)
         self._questions = Questions(self._evaluator, self._syntax)
         self._summaries = Summaries(self._evaluator, self._syntax)
 
-    def with_texts(self, texts: Mapping[str, str]) -> Project:
-        """The project after some edits, in memory. Sightings follow their definitions' names."""
+    def with_texts(self, texts: Mapping[str, str], *, same_values: bool = False) -> Project:
+        """The project after some edits, in memory. Sightings follow their definitions' names.
+
+        `same_values` promises that the edits give no new value to the code of other files. What
+        is known about that code's expressions and calls is then kept.
+        """
         facts = {**self._program.facts, **{path: facts_of(text) for path, text in texts.items()}}
         edited = self._copy(Program(facts, self._program))
         edited._texts.update(texts)
         edited._files = {path: file for path, file in self._files.items() if path not in texts}
+        if same_values:
+            edited._answers = {
+                key: answer
+                for key, answer in self._answers.items()
+                if key[0] in _ABOUT_VALUES and not _names_any((key, answer), texts)
+            }
         kept = edited._syntax.relocate(self.sightings, self._syntax)
         edited.sightings = tuple(following_calls(kept, self.file, edited.file))
         edited._only_sighted = self._only_sighted

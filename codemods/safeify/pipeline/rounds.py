@@ -28,6 +28,8 @@ _MOST_FIXES_FOR_ONE_HAZARD = 6
 # Fixes may wait for each other for any number of rounds. New hazards may not go on appearing.
 _LAST_ROUND_FOR_NEW_HAZARDS = 50
 _FILES_WORTH_COLLECTING = 300
+# Their fixes pass new values to other code. All others only change the form of what is there.
+_HAND_OVER = ("worker-global", "main-guard")
 _BY_HAND = "make the change by hand"
 
 Plan = dict[Fix, list[Entry]]  # fixes in the rules' order, with the hazards that each cures
@@ -208,13 +210,16 @@ class _Rounds:
             project = self._project
             old = {path: project.text(path) if path in project.paths else "" for path in texts}
             self.history.record(applied, old, texts)
-            self._project = self._edited(project, texts)
+            rules = {entry.first.rule for each in applied for entry in each.entries}
+            self._project = self._edited(project, texts, rules.isdisjoint(_HAND_OVER))
         return applied
 
-    def _edited(self, project: Project, texts: Mapping[str, str]) -> Project:
+    def _edited(self, project: Project, texts: Mapping[str, str], same: bool = False) -> Project:
+        if not texts:
+            return project
         if len(self.history) > 1 and len(project.paths) > _FILES_WORTH_COLLECTING:
             gc.collect()  # The analysis of the round before last is garbage by now.
-        return with_deep_stack(lambda: project.with_texts(texts)) if texts else project
+        return with_deep_stack(lambda: project.with_texts(texts, same_values=same))
 
     def _is_allowed(self, fix: Fix) -> bool:
         return not fix.doubt or self._original.settings.unsafe_fixes
