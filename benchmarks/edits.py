@@ -1,7 +1,7 @@
 """Edits copies of projects at random, and checks that the cache never changes a result.
 
-Each edit deletes, repeats or moves one statement, or brings one from another function. Where the
-cache answers, the same check is run without it, on two processes.
+Each edit deletes, repeats or moves one statement, brings one from another function, or copies one
+into a new function. Where the cache answers, the same check is run without it, on two processes.
 """
 
 from __future__ import annotations
@@ -23,6 +23,7 @@ from safeify.sources.discovery import find_workspaces
 from safeify.sources.snapshot import take_snapshot
 
 CHECK = [sys.executable, "-m", "safeify", "--check", "--format=json", "."]
+_NEW_FUNCTIONS = 0.1  # of the edits
 
 
 def statements(text: str) -> list[ast.stmt]:
@@ -49,7 +50,10 @@ def edited(text: str, chance: random.Random) -> str | None:
         code = "\n".join(lines[source.lineno - 1 : source.end_lineno]) if source else "pass"
         new = textwrap.indent(textwrap.dedent(code), lines[here.lineno - 1][: here.col_offset])
         replaces = source is None or (source is not here and chance.random() < 0.5)
-        lines[here.lineno - 1 : here.end_lineno if replaces else here.lineno - 1] = [new]
+        if chance.random() < _NEW_FUNCTIONS:
+            lines += ["def added(self):", textwrap.indent(textwrap.dedent(code), "    "), ""]
+        else:
+            lines[here.lineno - 1 : here.end_lineno if replaces else here.lineno - 1] = [new]
         ast.parse(result := "\n".join(lines))
     except SyntaxError:
         return None

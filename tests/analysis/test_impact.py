@@ -70,6 +70,7 @@ def check(tmp_path, monkeypatch):
         ("import steps", "# Jobs.\n\nimport steps", True),
         ("total = len(rows)", "rows = sorted(rows)\n    total = len(rows) + 1", True),
         ("return total", "if total:\n        print(total)\n    return rows", True),
+        ("def report(rows):", "def report(rows, more):", False),
         ("self.step = steps.make()", "self.step = None", False),
         ("size = 3", "self.hook = lambda: 1", False),
         ('text = "job"', 'self.log = open("log")\n        text = "job"', False),
@@ -79,7 +80,6 @@ def check(tmp_path, monkeypatch):
         ("total = len(rows)", "import pickle\n    total = 1", False),
         ("total = len(rows)", "total = len(rows)  # safeify: ignore[lamda]", False),
         ("total = len(rows)", "total = len(rows", False),
-        ("def report(rows):", "def report(rows, more):", False),
     ],
 )
 def test_one_edit(tmp_path, check, old, new, is_kept):
@@ -88,6 +88,34 @@ def test_one_edit(tmp_path, check, old, new, is_kept):
     text = textwrap.dedent(PROJECT["jobs.py"]).lstrip("\n")
     assert old in text
     (tmp_path / "jobs.py").write_text(text.replace(old, new))
+    assert check() == (check("--no-cache")[0], not is_kept)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_kept"),
+    [
+        ("count = 1", "count = 2", True),
+        ("count = 1", "count = 1  # once\n        # and no more", True),
+        ("count = 1", "step = None", False),
+        ("count = 1", "return None", False),
+        ("def make(", "def spare(rows):\n    return 1\ndef make(", True),
+        ("def other():", "def other(size):", True),
+        ("def other():", "def make(step):", False),
+        ("def make(step):", "def make(step, more=1):", False),
+        ("def make(", "def spare(pool):\n    pool.map(make, [])\ndef make(", False),
+    ],
+)
+def test_an_edit_to_a_file_that_was_not_parsed(tmp_path, check, old, new, is_kept):
+    steps = "def make(step):\n    if step:\n        count = 1\n        step = 0\n    return step\n"
+    steps += "def other():\n    pass\n"
+    sender = """
+        import multiprocessing, steps
+        def send():
+            multiprocessing.Pool().map(print, [steps.make(print)])
+    """
+    write_files(tmp_path, {"setup.py": "", "steps.py": steps, "main.py": sender})
+    check()
+    write_files(tmp_path, {"steps.py": steps.replace(old, new)})
     assert check() == (check("--no-cache")[0], not is_kept)
 
 

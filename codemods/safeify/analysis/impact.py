@@ -11,7 +11,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterator, Mapping
 
-from safeify.analysis.index.modules import Module, Scope
+from safeify.analysis.index.modules import ON_DEMAND, Module, Scope
 from safeify.analysis.index.summary import Summary
 from safeify.analysis.index.watched import EVERY
 from safeify.analysis.loading import facts_of
@@ -19,9 +19,9 @@ from safeify.analysis.reads import FileReads, Reads
 from safeify.sources.bodies import has_word
 from safeify.sources.hunks import Comparison
 
-# The facts of a scope that a search reads only on demand, or that only the header decides.
-_NOT_COMPARED = {"names", "stores", "returns", "yields", "raises", "tests", "type_tests", "summary"}
-_NOT_COMPARED |= {"adds", "span", "clock", "parameters", "decorators", "bases", "fields"}
+# The facts of a scope that are read on demand, that say where it is, or that its header decides.
+_NOT_COMPARED = ON_DEMAND | {"names", "adds", "fields", "span", "clock", "parent", "classes"}
+_NOT_COMPARED |= {"parameters", "decorators", "bases"}
 # The place in the name of a comprehension's variable.
 _PLACE_IN_NAME = re.compile(r"#\d+:\d+")
 
@@ -72,14 +72,18 @@ def _touches_scopes(read: FileReads, comparison: Comparison, old: Module, new: M
     gone = {line for hunk in comparison.hunks for line in hunk.old}
     come = {line for hunk in comparison.hunks for line in hunk.new}
     branching = {hunk.function for hunk in comparison.hunks if hunk.is_compound}
-    befores, afters = list(old.scopes()), list(new.scopes())
-    if len(befores) != len(afters):
+    befores, removed = _partition(old, gone)
+    afters, added = _partition(new, come)
+    if len(befores) != len(afters) or not all(map(_is_free_standing, removed + added)):
+        return True
+    if any(str(scope.index) in read.get("scopes", {}) for scope in removed):
         return True
     for before, after in zip(befores, afters, strict=True):
-        is_replaced = before.index and (before.line in gone or after.line in come)
-        if is_replaced or _header(before) != _header(after):
+        if _header(before) != _header(after):
             return True
         changed = {*_facts_on(before, gone), *_facts_on(after, come)}
+        if before is old.top and (removed or added):
+            changed.add("children")
         if changed and before.kind == "class":
             return True
         function = old.function_at(before.line) if before.index else before
@@ -91,6 +95,19 @@ def _touches_scopes(read: FileReads, comparison: Comparison, old: Module, new: M
         if not changed.isdisjoint(read.get("scopes", {}).get(str(before.index), ())):
             return True
     return False
+
+
+def _partition(module: Module, lines: set[int]) -> tuple[list[Scope], list[Scope]]:
+    """The scopes that an edit to some lines leaves standing, and those that it replaces."""
+    scopes = list(module.scopes())
+    replaced = [scope for scope in scopes[1:] if scope.line in lines]
+    return [scope for scope in scopes if scope not in replaced], replaced
+
+
+def _is_free_standing(scope: Scope) -> bool:
+    """Whether it is a function of the module that can be found only by its name or its words."""
+    is_plain = scope.kind == "function" and not (scope.decorators or scope.declared)
+    return is_plain and scope.parent is scope.module.top
 
 
 def _header(scope: Scope) -> str:

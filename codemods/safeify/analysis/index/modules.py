@@ -20,9 +20,9 @@ K = TypeVar("K")
 T = TypeVar("T")
 
 _TEST_PATH = re.compile(r"(^|/)(tests?|testing)/|(^|/)(test_[^/]*|[^/]*_test|conftest)\.py$")
-# The facts that statements add to. Each must be known to `analysis/impact.py`.
-_ON_DEMAND = {"stores", "returns", "yields", "raises", "tests", "type_tests", "operands", "blocks"}
-_ON_DEMAND |= {"calls", "summary", "onward_calls"}
+# The facts that statements add to, and whose reading is noted for `analysis/impact.py`.
+ON_DEMAND = {"stores", "returns", "yields", "raises", "tests", "type_tests", "operands", "blocks"}
+ON_DEMAND |= {"calls", "summary", "onward_calls", "children"}
 
 
 class Scope:
@@ -58,7 +58,7 @@ class Scope:
 
     def reads(self) -> list[str]:
         """Which facts of its statements have been read, and after a `=`, which of its names."""
-        return [*vars(self).keys() & _ON_DEMAND, *(f"={name}" for name in self.names.asked)]
+        return [*vars(self).keys() & ON_DEMAND, *(f"={name}" for name in self.names.asked)]
 
     @cached_property
     def stores(self) -> list[f.Store]:
@@ -308,6 +308,7 @@ class Module:
         return scope
 
     def scopes(self) -> Iterator[Scope]:
+        _ = self.top.children  # A function that is added changes this answer too.
         return map(self.scope, range(self._parts.sizes[SCOPES]))
 
     def scopes_mentioning(self, word: str) -> list[Scope]:
