@@ -22,7 +22,7 @@ class Hunk:
     old: Sequence[int]  # their lines
     new: Sequence[int]
     text: str  # of both
-    is_compound: bool  # one of them has a block
+    is_compound: bool  # one of them has a block, and is no definition
     leaves: bool  # one of them is a `return`, `raise`, `break` or `continue`
 
 
@@ -78,7 +78,8 @@ class Comparison:
     def _hunk(self, gone: list[ast.stmt], come: list[ast.stmt], function: int) -> Hunk:
         old, new = ([n for node in side for n in _all_lines(node)] for side in (gone, come))
         lines = [self._lines[0][n - 1] for n in old] + [self._lines[1][n - 1] for n in new]
-        is_compound = any(hasattr(node, "body") or hasattr(node, "cases") for node in gone + come)
+        others = [node for node in gone + come if not isinstance(node, _DEFINITIONS)]
+        is_compound = any(hasattr(node, "body") or hasattr(node, "cases") for node in others)
         leaves = any(isinstance(node, _JUMPS) for node in gone + come)
         return Hunk(function, old, new, "\n".join(lines), is_compound, leaves)
 
