@@ -368,10 +368,16 @@ class Project:
         return self._questions.has_unknown_callers(function)
 
     @_searches
-    def may_reach(self, call: Place, ways: tuple[tuple[Definition, Place, bool], ...]) -> bool:
+    def may_reach(
+        self,
+        call: Place,
+        ways: tuple[tuple[Definition, Place, bool], ...],
+        *,
+        by_name: bool = False,
+    ) -> bool:
         """False if what a call passes down keeps it from all the marked places among `ways`.
         Those are all the places that lead there, each with the code that it is in."""
-        return self._questions.may_reach(call, ways)
+        return self._questions.may_reach(call, ways, by_name)
 
     @_searches
     def would_send(self, path: str, name: str, attribute: str | None = None) -> Crossings:

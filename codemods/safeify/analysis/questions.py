@@ -187,7 +187,9 @@ class Questions:
                 return True
         return False
 
-    def may_reach(self, first: Place, ways: tuple[tuple[Definition, Place, bool], ...]) -> bool:
+    def may_reach(
+        self, first: Place, ways: tuple[tuple[Definition, Place, bool], ...], by_name: bool
+    ) -> bool:
         calls: dict[Scope, dict[int | None, bool]] = {}
         for code, place, is_last in ways:
             scope, index = self._written_call(place) or (self._syntax.scope(code), None)
@@ -195,7 +197,7 @@ class Questions:
             known[index] = is_last or known.get(index, False)
         start = self._written_call(first)
         self._ev.budget.renew(limits.CALLERS)
-        return not (start and start[0] in calls) or may_reach(self._ev, *start, calls)
+        return not (start and start[0] in calls) or may_reach(self._ev, *start, calls, by_name)
 
     def held_by(self, path: str, node: ast.AST) -> Found[Definition]:
         ev, lowered = self._ev, self._syntax.lowered(path, node)

@@ -18,6 +18,7 @@ class GlobalValues:
         self._references = references
         self.root = cache(self._root)
         self.is_inert = cache(self._is_inert)
+        self.has_inert_items = cache(self._has_inert_items)
         self.inert_members = cache(self._inert_members)
 
     def kind(self, variable: Global) -> str | None:
@@ -57,6 +58,12 @@ class GlobalValues:
             return self.kind(variable) == "constant"
         file, values = self._files.get(variable.path), self._values(variable)
         return bool(values) and all(_is_inert(file, value) for value in values)
+
+    def _has_inert_items(self, variable: Global) -> bool:
+        """Whether it starts as a display of numbers, text and tuples of them."""
+        file, values = self._files.get(variable.path), self._values(variable)
+        rows = [getattr(value, "values", None) or getattr(value, "elts", None) for value in values]
+        return bool(rows) and all(row and all(_is_inert(file, x) for x in row) for row in rows)
 
     def _inert_members(self, variable: Global) -> set[str]:
         """The attributes of a class that are inert too, and that no code stores into."""

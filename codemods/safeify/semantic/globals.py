@@ -245,7 +245,7 @@ class Globals:
     def _may_lead_to_a_change(self, reference: Reference) -> bool:
         outer = reference.site.parent
         if not self._values.is_definition(reference.origin):
-            return not self._values.is_inert(reference.origin)
+            return not (self._values.is_inert(reference.origin) or self._picks_inert(reference))
         if isinstance(outer, ast.Attribute):
             is_read = isinstance(outer.ctx, ast.Load)
             return not (is_read and outer.attr in self._values.inert_members(reference.origin))
@@ -255,6 +255,14 @@ class Globals:
         )
         is_opened = nodes.called_name(outer) in ("setattr", "vars")
         return bool(is_renamed) or is_opened or self._is_given_to_setter(reference)
+
+    def _picks_inert(self, reference: Reference) -> bool:
+        """Whether it only takes an item from a table of constants that nothing stores into."""
+        item, table = reference.site.parent, reference.origin
+        is_read = isinstance(item, ast.Subscript) and isinstance(item.ctx, ast.Load)
+        if not (is_read and self.kind(table) == "data" and self._values.has_inert_items(table)):
+            return False
+        return not self._mentions.is_stored_into(table)
 
     def _is_given_to_setter(self, reference: Reference) -> bool:
         """Whether a class is the argument of a function that stores into that parameter."""

@@ -103,6 +103,7 @@ def load_settings(
         oldest_python=python or settings.oldest_python,
         is_packaged="build-system" in document
         or (folder / "setup.py").exists()
+        or any(folder.glob("*.dist-info"))
         or settings.is_packaged,
         states_python=bool(python) or settings.states_python,
         catalog=_merged_catalog(settings.catalog, table),

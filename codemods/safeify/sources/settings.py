@@ -25,6 +25,6 @@ class Settings:
     states_line_length: bool = False  # otherwise each file shows its own
     oldest_python: tuple[int, int] = (3, 6)
     states_python: bool = False  # the project names that version; otherwise it is assumed
-    is_packaged: bool = False  # it has a build system, so others may install and import it
+    is_packaged: bool = False  # it has a build system or is installed, so others may import it
     # The user's own entries, in the form of the files in catalog/data.
     catalog: Mapping[str, Any] = field(default_factory=dict)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
+from collections.abc import Container, Mapping
 
 from safeify.analysis.evaluation import values as v
 from safeify.analysis.evaluation.engine import Engine
@@ -11,10 +11,16 @@ from safeify.analysis.facts import forms as f
 from safeify.analysis.index.modules import Scope
 
 Counts = Container[tuple[Scope, str]]  # variables that are not zero, each with its function
+Modes = Mapping[str, frozenset[object] | None]  # what attributes are taken to hold, by name
 
 
 def is_skipped(
-    ev: Engine, clock: int, frame: Frame, on_self: bool = False, counts: Counts = ()
+    ev: Engine,
+    clock: int,
+    frame: Frame,
+    on_self: bool = False,
+    counts: Counts = (),
+    modes: Modes | None = None,
 ) -> bool:
     """Whether the frame surely never runs a statement. `on_self` also decides `if self.x:`."""
     blocks = frame.scope.module.blocks
@@ -23,11 +29,11 @@ def is_skipped(
         if block.start > clock:
             continue
         if clock <= block.end:
-            if _decide(ev, test, frame, on_self, counts) is False:
+            if _decide(ev, test, frame, on_self, counts, modes) is False:
                 return True
         elif is_first and block.resume == f.NEVER:
             around = blocks[block.parent]
-            if clock <= around.end and _decide(ev, test, frame, on_self, counts):
+            if clock <= around.end and _decide(ev, test, frame, on_self, counts, modes):
                 return True
     return False
 
@@ -36,37 +42,55 @@ def options_taken(ev: Engine, either: f.Expr, frame: Frame) -> list[f.Expr]:
     """Of `a if test else b`, only the side that the frame takes, where that is known."""
     options: list[f.Expr] = either[1]
     is_decided = len(either) > 2 and frame.is_one_call
-    holds = _decide(ev, either[2], frame, False, ()) if is_decided else None
+    holds = _decide(ev, either[2], frame, False, (), None) if is_decided else None
     return options if holds is None else [options[not holds]]
 
 
 def tested_parameters(scope: Scope) -> set[str]:
     """Those that a function's `if` statements test, or that choose a variable or a callee."""
+    return {subject[1] for subject in _subjects(scope) if subject[0] == f.NAME}
+
+
+def tests_self(scope: Scope) -> bool:
+    """Whether a method chooses by an attribute of its object."""
+    return any(subject[0] == f.ATTR for subject in _subjects(scope))
+
+
+def _subjects(scope: Scope) -> list[f.Expr]:
     values = [binding.value for bound in scope.names.values() for binding in bound]
     values += (scope.module.calls[index].callee for index in scope.calls)
     pending = [value[2] for value in values if value and value[0] == f.EITHER and len(value) > 2]
     pending += (test.condition for test in scope.tests)
     for test in pending:
         pending += test[2] if test and test[0] is None else ()
-    return {test[0][1] for test in pending if test and test[0] and test[0][0] == f.NAME}
+    return [test[0] for test in pending if test and test[0]]
 
 
 def _decide(
-    ev: Engine, test: f.Condition | None, frame: Frame, on_self: bool, counts: Counts
+    ev: Engine,
+    test: f.Condition | None,
+    frame: Frame,
+    on_self: bool,
+    counts: Counts,
+    modes: Modes | None,
 ) -> bool | None:
     """None where it can go either way."""
     if test is None:
         return None
     subject, operator, operands, holds = test
     if subject is None:
-        outcomes = {_decide(ev, part, frame, on_self, counts) for part in operands}
+        outcomes = {_decide(ev, part, frame, on_self, counts, modes) for part in operands}
         deciding = operator == "or"
         if deciding in outcomes:
             return bool(deciding == holds)
         return None if None in outcomes else deciding != holds
-    if subject[0] == f.ATTR and not on_self:
+    assumed = modes.get(subject[2]) if modes and subject[0] == f.ATTR else None
+    if subject[0] == f.ATTR and not (on_self or assumed):
         return None
     options = _constants(ev, subject, frame)
+    if options is None and assumed:
+        seen = ev.briefly(ev.evaluate, subject, frame)
+        options = assumed | {value.value for value in seen if type(value) is v.Constant} - {None}
     if options is None and counts and operator == "true":
         given = ev.briefly(ev.evaluate, subject, frame)
         if given and all(type(x) is v.IsZero and (x.scope, x.word) in counts for x in given):

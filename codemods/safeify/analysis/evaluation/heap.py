@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from safeify.analysis.evaluation import values as v
+from safeify.analysis.evaluation.branches import is_skipped
 from safeify.analysis.evaluation.engine import Engine
 from safeify.analysis.evaluation.nearby import nearest_first
 from safeify.analysis.evaluation.values import Class, Frame, Instance, Values, merge
@@ -44,6 +45,8 @@ class Heap:
         """What `instance.name` holds, besides what its class gives it."""
         is_method = any(type(value) is v.Method for value in on_class)
         stores = self.stores(instance, name, outside=not is_method)
+        if instance.arguments and len(stores) > 1:
+            stores = [stored for stored in stores if not self._is_left_out(instance, stored)]
         found = self.assigned(instance, stores)
         if v.constants(found or on_class) and f.ANY_ATTRIBUTE in self.layout(instance.cls):
             found[v.OPAQUE] = None  # Its class sets attributes by name, as from a config.
@@ -52,6 +55,12 @@ class Heap:
                 if stored.adds:
                     merge(found, self.values(instance, stored))
         return found
+
+    def _is_left_out(self, instance: Instance, stored: Stored) -> bool:
+        """Whether it is in a branch of a constructor that the instance's arguments do not take."""
+        is_own = stored.scope.name == "__init__" and stored.frame.receiver is instance
+        record = stored.record
+        return bool(is_own and record and is_skipped(self._ev, record.clock, stored.frame))
 
     def assigned(self, instance: Instance, stores: list[Stored]) -> Values:
         """What the stores put in the attribute itself, and not into a container there."""

@@ -87,6 +87,8 @@ class ExpressionLowering:
             self.notes.operate("__getitem__", container, node.lineno)
             if type(node.slice) is ast.Slice:
                 return [f.JOIN, container, None, ":"]
+            if container and container[0] == f.ATTR and container[2] == "shape":
+                return None  # a length, whatever it is of
             return container and [f.ITEM, container, key]
         if kind is ast.Tuple or kind is ast.List or kind is ast.Set:
             items = [self.lower(item) for item in node.elts]

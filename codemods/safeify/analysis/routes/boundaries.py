@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from safeify import limits
 from safeify.analysis.evaluation import values as v
-from safeify.analysis.evaluation.branches import is_skipped, tested_parameters
+from safeify.analysis.evaluation.branches import is_skipped, tested_parameters, tests_self
 from safeify.analysis.evaluation.callers import function_of
 from safeify.analysis.evaluation.evaluator import Evaluator
 from safeify.analysis.evaluation.mutations import is_started
@@ -66,6 +67,19 @@ class Boundaries:
             found += self._boundary_calls(name, v.OPAQUE, arguments, None, v.LIKELY)
         return sorted(found, key=lambda call: call.arguments.place)
 
+    def is_idle(self, index: int, frame: Frame) -> bool:
+        """Whether a call is a boundary that starts no workers, if defaults are left as they are."""
+        arguments = self._ev.calls.arguments(index, frame)
+        matches = self._matches(frame.scope.module, index, frame)
+        return bool(matches) and all(
+            bound is None
+            and any(
+                self._is_off(off, callee, arguments, each.at_start, True) for off in each.inactive
+            )
+            for name, callee, _, bound in matches
+            for each in self._ev.catalog.boundaries[name]
+        )
+
     def _at_call(self, module: Module, index: int, is_likely: bool) -> Iterator[BoundaryCall]:
         ev = self._ev
         scope = module.scope_of_call(index)
@@ -73,7 +87,8 @@ class Boundaries:
         most = limits.RECEIVER if is_likely else limits.UNLIKELY_RECEIVER
         general = ev.budget.within(most, self._matches, module, index, ev.any_frame(scope))
         if not general:
-            if is_likely and ev.budget.was_cut:
+            word = module.word(module.calls[index].callee)
+            if is_likely and ev.budget.was_cut and word not in self._saving_words:
                 self._gaps.unfinished(scope.place(module.calls[index].span), "what is called here")
             return
         conditional = any(
@@ -81,9 +96,10 @@ class Boundaries:
         )
         clock = module.calls[index].clock
         varies = len(ev.calls.callees(index, ev.any_frame(scope))) > 1 or scope.tests
-        contexts = self._contexts(scope) if conditional or varies else [(ev.any_frame(scope), 0)]
-        if conditional or varies:
-            contexts = [each for context in contexts for each in self._by_switch(index, *context)]
+        contexts = [(ev.any_frame(scope), v.CERTAIN)]
+        if conditional or varies or self._is_behind_an_option(scope):
+            found = self._contexts(scope, index)
+            contexts = [each for context in found for each in self._by_switch(index, *context)]
         for frame, doubt in contexts:
             # One that is left with nothing would not even find the boundary.
             ev.budget.renew(max(ev.budget.left, limits.RECEIVER))
@@ -99,6 +115,15 @@ class Boundaries:
                 receiver = getattr(callee, "receiver", getattr(callee, "source", None))
                 worst = max(doubt, v.doubt_of(origin))
                 yield from self._boundary_calls(name, callee, arguments, receiver, worst)
+
+    @cached_property
+    def _saving_words(self) -> set[str]:
+        """Those such as `save`, which end no call that has to do with workers."""
+        saving: dict[bool, set[str]] = {True: set(), False: set()}
+        for name, entries in self._ev.catalog.boundaries.items():
+            is_saving = all(entry.pickler == "pickle" for entry in entries)
+            saving[is_saving].update(self._ev.libraries.words(name))
+        return saving[True] - saving[False]
 
     def _matches(
         self, module: Module, index: int, frame: Frame
@@ -119,7 +144,7 @@ class Boundaries:
                 found.append((name, callee, origin, bound))
         return found
 
-    def _contexts(self, scope: Scope) -> list[tuple[Frame, int]]:
+    def _contexts(self, scope: Scope, index: int) -> list[tuple[Frame, int]]:
         """A frame for each class of `self` and each caller, so that their choices stay apart."""
         ev = self._ev
         general = ev.any_frame(scope)
@@ -132,15 +157,81 @@ class Boundaries:
                 if len(instances) == 1
                 or (type(each) is v.Instance and may_be_called_on(ev, scope, each.cls))
             ]
+            if len(frames) <= limits.CONTEXTS:
+                frames = [each for frame in frames for each in self._by_maker(index, frame)]
         contexts = []
         for frame in frames:
             takes_any = len(scope.parameters) > (frame.receiver is not None)
-            sites, is_open = ev.callers.arguments_of(frame) if takes_any else ([], True)
-            if is_open or len(sites) > limits.CONTEXTS or scope.binds == "class":
-                contexts.append((frame, v.CERTAIN))
+            is_split = takes_any and not frame.arguments and scope.binds != "class"
+            sites, is_open = ev.callers.arguments_of(frame) if is_split else ([], True)
+            calls = [(ev.frame(scope, frame.outer, frame.receiver, a), d) for a, d in sites]
+            if not is_open and len(calls) <= limits.CONTEXTS:
+                contexts += calls
+            elif not is_open and tested_parameters(scope) and self._some_miss(index, calls):
+                contexts += [each for each in calls if self._gets_to(index, each[0])]
+                contexts.append((ev.calls.from_outside(frame), v.CERTAIN))
             else:
-                contexts += [(ev.frame(scope, frame.outer, frame.receiver, a), d) for a, d in sites]
+                contexts.append((frame, v.CERTAIN))
         return contexts
+
+    def _is_behind_an_option(self, method: Scope) -> bool:
+        """Whether it, or a method of its class that calls it, tests an attribute of `self`."""
+        if method.binds != "instance" or method.parent is None:
+            return False
+        calling = (each for each in method.parent.children if method.name in each.called_words)
+        return any(map(tests_self, (method, *calling)))
+
+    def _by_maker(self, index: int, frame: Frame) -> list[Frame]:
+        """A method's frame, or one for each object made, if some are made to run no workers."""
+        ev, scope, instance = self._ev, frame.scope, frame.receiver
+        if type(instance) is not v.Instance or scope.name == "__init__":
+            return [frame]
+        is_chosen = len(ev.calls.callees(index, frame)) > 1
+        if ev.settings.assume_spawn or not (is_chosen or self._is_behind_an_option(scope)):
+            return [frame]
+        ask = ev.callers.constructor_arguments
+        (sites, _), is_whole = ev.budget.apart(limits.CALLERS, ask, instance)
+        made = [
+            (ev.frame(scope, frame.outer, ev.make(v.Instance, instance.cls, given)), doubt)
+            for given, doubt in sites
+        ]
+        if not (is_whole and self._some_miss(index, made)):
+            return [frame]
+        # What the class makes itself is sent by any object that is made with workers.
+        unknown = ev.calls.from_outside(ev.any_frame(scope)).arguments
+        other = ev.frame(scope, frame.outer, ev.make(v.Instance, instance.cls, unknown))
+        reaching = [each for each, _ in made if self._gets_to(index, each)]
+        return [*reaching, ev.calls.from_outside(other)]
+
+    def _some_miss(self, index: int, contexts: list[tuple[Frame, int]]) -> bool:
+        """Whether there are few enough to keep apart, and not all of them get to a boundary."""
+        is_few = len(contexts) <= limits.CONTEXTS_OF_A_SWITCH
+        return is_few and not all(self._gets_to(index, frame) for frame, _ in contexts)
+
+    def _gets_to(self, index: int, frame: Frame) -> bool:
+        """False if a frame surely does not make a call, or calls no boundary there."""
+        module = frame.scope.module
+
+        def is_open() -> bool:
+            is_run = self._may_run(frame, module.calls[index].clock)
+            return is_run and bool(self._matches(module, index, frame))
+
+        return self._ev.budget.apart(limits.RECEIVER, is_open) != (False, True)
+
+    def _may_run(self, frame: Frame, clock: int, level: int = 1) -> bool:
+        """Whether neither a function's tests, nor those of its object's calls of it, are shut."""
+        ev, instance = self._ev, frame.receiver
+        is_one = type(instance) is v.Instance and instance.arguments is not None
+        if is_skipped(ev, clock, frame, on_self=is_one):
+            return False
+        if not is_one or frame.arguments or level >= limits.CALL_DEPTH:
+            return True
+        sites, is_open = ev.callers.arguments_of(frame)
+        return is_open or any(
+            given.frame.receiver is not instance
+            or self._may_run(given.frame, given.call.clock, level + 1)
+            for given, _ in sites
+        )
 
     def _by_switch(self, index: int, frame: Frame, doubt: int) -> list[tuple[Frame, int]]:
         """A context as it is, or split by callers further up, if some keep it from the boundary."""
@@ -149,22 +240,9 @@ class Boundaries:
         if not switches:
             return [(frame, doubt)]
         split, is_whole = ev.budget.apart(limits.CALLERS, self._split, frame, switches)
-        if not is_whole or not 1 < len(split) <= limits.CONTEXTS_OF_A_SWITCH:
+        if not (is_whole and len(split) > 1 and self._some_miss(index, split)):
             return [(frame, doubt)]
-        clock = scope.module.calls[index].clock
-
-        def is_open(each: Frame) -> bool:
-            is_run = not is_skipped(ev, clock, each)
-            return is_run and bool(self._matches(scope.module, index, each))
-
-        left = [
-            each
-            for each in split
-            if ev.budget.apart(limits.RECEIVER, is_open, each[0]) != (False, True)
-        ]
-        if len(left) == len(split):
-            return [(frame, doubt)]
-        return [(each, max(doubt, guess)) for each, guess in left]
+        return [(each, max(doubt, guess)) for each, guess in split if self._gets_to(index, each)]
 
     def _split(self, frame: Frame, switches: set[str], level: int = 1) -> list[tuple[Frame, int]]:
         """A frame for each call of its caller, if that hands on its parameters as `switches`."""
@@ -271,7 +349,12 @@ class Boundaries:
         return found
 
     def _is_off(
-        self, condition: Inactive, callee: Value, arguments: Arguments, at_start: bool
+        self,
+        condition: Inactive,
+        callee: Value,
+        arguments: Arguments,
+        at_start: bool,
+        by_default: bool = False,
     ) -> bool:
         given = self._given(condition, callee, arguments)
         is_unnamed = all(
@@ -288,7 +371,8 @@ class Boundaries:
         if all(type(value) is v.Library and value.name in condition.equals for value in given):
             return True
         options = v.constants(given)
-        if options is None or any(getattr(value, "is_default", False) for value in given):
+        is_settable = any(getattr(value, "is_default", False) for value in given)
+        if options is None or (is_settable and not by_default):
             return False
         if not all(("None" if each is None else each) in condition.equals for each in options):
             return False

@@ -102,7 +102,7 @@ class Frontier(abc.ABC):
         most = limits.CONTAINERS_OF_AN_ATTRIBUTE >> (max(0, route.depth - 1) + route.guesses)
         is_past = self._containers[key] > max(most, limits.VALUES)
         self._ev.budget.cuts += is_past
-        if is_past and route.mode.for_workers and not route.mode.is_result:
+        if is_past and self._may_hide_a_fault(route.mode):
             self._gaps.left_inside(route, f"{owner.scope.name}.{owner.name}")
         return is_past
 
@@ -138,8 +138,13 @@ class Frontier(abc.ABC):
         self._budget = budget
 
     def _was_cut(self, route: CandidateRoute) -> bool:
-        """Whether a search did not finish, unless it is only of what is saved or returned."""
-        return self._ev.budget.was_cut and route.mode.for_workers and not route.mode.is_result
+        return self._ev.budget.was_cut and self._may_hide_a_fault(route.mode)
+
+    def _may_hide_a_fault(self, mode: Mode) -> bool:
+        """False for what is saved or returned, and for the tasks that released code gives to a
+        pool which never forks. No start method makes a difference to these."""
+        is_tried = mode.is_task and mode.never_forks and self._ev.settings.is_packaged
+        return mode.for_workers and not (mode.is_result or is_tried)
 
     def _note_cut(
         self, route: CandidateRoute, owner: Owner | None, again: Callable[[], None]
@@ -177,7 +182,9 @@ class Frontier(abc.ABC):
             key = self._key(value, own_mode, holder)
             known = self._queued.get(key)
             guesses = outer.guesses + grading.count_guesses(steps, outer)
-            if known and (total, guesses) >= (known.doubt, known.guesses):
+            branches = outer.branches + sum(step.link is v.Link.BRANCH for step in steps)
+            is_plainer = known and mode.is_task and known.branches and not branches
+            if known and (total, guesses, not is_plainer) >= (known.doubt, known.guesses, True):
                 if known.others is not None and len(known.others) <= limits.OTHER_ROUTES:
                     known.others.append(CandidateRoute(origin, onward, total, own_mode))
                 continue
@@ -191,7 +198,7 @@ class Frontier(abc.ABC):
                 budget=share if type(value) is v.Box else outer.budget_inside,
                 is_late=outer.is_late,
                 guesses=guesses,
-                branches=outer.branches + sum(step.link is v.Link.BRANCH for step in steps),
+                branches=branches,
                 others=[],
             )
             if not is_a_possible_self(self._ev, value, origin):
@@ -242,7 +249,7 @@ class Frontier(abc.ABC):
         if scope and is_hidden and not self._takes_closures(mode):
             subject = "a lambda" if scope.kind == "lambda" else f"`{scope.name}`"
             self._gaps.dropped(scope.definition, scope.definition.place, subject, route.start())
-        elif scope and type(value) is v.Instance:
+        elif scope and type(value) is v.Instance and self._may_hide_a_fault(mode):
             again = partial(self._search_apart, value, route)
             self._cuts.append(_Cut(route, scope.name, again, scope.definition))
         return scope is None  # What a container or a library's object holds is graded in turn.

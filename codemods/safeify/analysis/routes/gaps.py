@@ -10,6 +10,7 @@ from safeify.findings import Unexamined
 from safeify.wording import listed_names
 
 _Line = tuple[str, int]
+_GUESSED = "by a route with too many guesses to follow"
 
 
 class Gaps:
@@ -40,12 +41,11 @@ class Gaps:
         self._named.add(name)
         self._parts.setdefault((start.path, line), {}).setdefault(name, key)
 
-    def dropped(self, key: Hashable, place: Place, subject: str, boundary: Place) -> None:
-        """Note a hazard whose route rests on too many guesses. `key` stands for it."""
-        reason = (
-            f"{subject} may be sent from {boundary.path}:{boundary.line}, "
-            "by a route with too many guesses to follow"
-        )
+    def dropped(
+        self, key: Hashable, place: Place, subject: str, boundary: Place, why: str = _GUESSED
+    ) -> None:
+        """Note a hazard whose route is too doubtful for a finding. `key` stands for it."""
+        reason = f"{subject} may be sent from {boundary.path}:{boundary.line}, {why}"
         self._dropped.setdefault(key, Unexamined(place.path, place.line, reason))
 
     def unexamined(self, found: Container[Hashable]) -> list[Unexamined]:

@@ -61,6 +61,14 @@ def is_far_fetched(route: CandidateRoute) -> bool:
     return guesses > 0 and guesses + route.branches + max(0, route.depth - 1) > allowed
 
 
+def is_a_task_by_chance(route: CandidateRoute) -> bool:
+    """Whether a task holds the value only if a branch is taken, or a guess is right.
+
+    A task is pickled under fork too, so in released code such a route is seldom ever taken.
+    """
+    return route.mode.is_task and bool(route.branches or route.guesses)
+
+
 def is_error(value: Value) -> bool:
     """Whether it is an exception. Code runs for years with one that does not pickle."""
     return type(value) is v.Instance and value.cls.scope.name.endswith(("Error", "Exception"))

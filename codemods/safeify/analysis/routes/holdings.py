@@ -52,6 +52,8 @@ class Holdings:
         if all(map(brings_nothing, stores)):
             return
         timing = Timing(ev, self._workers, route)
+        if not route.mode.at_start and timing.is_cleared(stores):
+            return
         stores = [s for s in stores if not self._is_replaced(s, stores, timing)]
         if ev.hierarchy.defining(instance.cls, name) and all(s.adds for s in stores):
             return  # `self.seen.add(x)` on an attribute of the class, which stays behind

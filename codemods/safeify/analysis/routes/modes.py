@@ -27,11 +27,17 @@ class Mode(NamedTuple):
     is_optional: bool = False  # the call need not start workers
     is_fresh: bool = True  # the worker can be a new interpreter
     is_result: bool = False  # it comes back from a worker
+    never_forks: bool = False  # the library's workers are new interpreters on every platform
 
     @property
     def is_only_picklable(self) -> bool:
         """Whether nothing is seen to send it, and its class only has pickling methods."""
         return self.at_start and not self.for_workers
+
+    @property
+    def is_task(self) -> bool:
+        """Whether it goes to a worker that is running already."""
+        return self.for_workers and not (self.at_start or self.is_result)
 
     @property
     def budget(self) -> int:

@@ -64,6 +64,7 @@ class Roots:
             in_test=is_test_path(arguments.path),
             for_workers=not is_saving,
             is_fresh=call.start_method != "fork",
+            never_forks=boundary.always_fresh,
             # An object of a subclass may just be made, as by a test that calls its `run`.
             is_optional=bool(boundary.inactive) or call.is_by_subclass,
         )
@@ -90,7 +91,7 @@ class Roots:
             if keyword in boundary.initializers:
                 root.initializers.update(frames)
         root.runs |= self.methods_run(sent, boundary.runs_methods)
-        if call.is_active and (is_cut or ev.budget.cuts != cuts):
+        if call.is_active and not is_saving and (is_cut or ev.budget.cuts != cuts):
             self._gaps.unfinished(arguments.place, "what is sent here")
         if "__getitem__" in boundary.runs_methods and not mode.in_test:
             for keyword in (key for key, position in boundary.sends.items() if position == 0):
@@ -207,9 +208,12 @@ class Roots:
         """Of all that an expression may be, a loader gets only what has items."""
         ev = self._ev
         if type(dataset) is v.Instance:
-            has_items = any(ev.hierarchy.defining(dataset.cls, name) for name in _GIVES_ITEMS)
             bases = ev.hierarchy.library_bases(dataset.cls)
             handles, models = ev.catalog.handles, ev.catalog.words["model-base"]
+            # A thread that can be iterated over is no stream that a loader takes.
+            is_a_handle = bool(bases) and all(base in handles for base in bases)
+            ways = ("__getitem__",) if is_a_handle else _GIVES_ITEMS
+            has_items = any(ev.hierarchy.defining(dataset.cls, name) for name in ways)
             return has_items or any(base not in handles and base not in models for base in bases)
         if type(dataset) is v.Library and (maker := maker_of(dataset)):
             entry = ev.catalog.sent.get(maker.name)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Hashable
 from functools import partial
 
 from safeify.analysis.evaluation import values as v
@@ -10,7 +10,7 @@ from safeify.analysis.evaluation.evaluator import Evaluator
 from safeify.analysis.evaluation.values import Frame, Value
 from safeify.analysis.facts import forms as f
 from safeify.analysis.index.modules import Scope
-from safeify.analysis.model import Place
+from safeify.analysis.model import Definition, Place
 from safeify.analysis.routes import grading
 from safeify.analysis.routes.frontier import Frontier
 from safeify.analysis.routes.gaps import Gaps
@@ -142,9 +142,27 @@ class Sender(Frontier):
             return
         is_doubtful = grading.is_far_fetched_resource(route, is_bare=owner is None)
         if self._ev.settings.everywhere or not (is_doubtful or grading.is_far_fetched(route)):
-            self.results.resource(entry, made_at, made_in, owner, route)
+            if not self._is_left_to_chance(made_at, made_at, "what is made here", route):
+                self.results.resource(entry, made_at, made_in, owner, route)
         elif mode.for_workers and not (mode.is_result or mode.in_test):
             self._gaps.dropped(made_at, made_at, "what is made here", route.start())
+
+    def _local(self, definition: Definition, route: CandidateRoute) -> None:
+        """Note a function or class that pickle cannot find by its name."""
+        subject = "a lambda" if definition.kind == "lambda" else f"`{definition.name}`"
+        if not self._is_left_to_chance(definition, definition.place, subject, route):
+            self.results.definition(definition, route)
+
+    def _is_left_to_chance(
+        self, key: Hashable, place: Place, subject: str, route: CandidateRoute
+    ) -> bool:
+        """Whether a hazard is listed as not examined, since it would have failed long ago."""
+        settings = self._ev.settings
+        if settings.everywhere or not (settings.is_packaged and grading.is_a_task_by_chance(route)):
+            return False
+        why = "only under some settings, and would then fail under fork too"
+        self._gaps.dropped(key, place, subject, route.start(), why)
+        return True
 
     def _is_in_worker(self, scope: Scope) -> bool:
         return not self._ev.settings.everywhere and self._workers.is_worker_only(scope)
@@ -167,7 +185,7 @@ class Sender(Frontier):
             if self._wrappers.takes_a_global_name(function):
                 return
             if not self._takes_closures(route.mode):
-                self.results.definition(scope.definition, route)
+                self._local(scope.definition, route)
             self._captures(scope, function.outer, route)
             if not function.undecorated:
                 self._follow(self._wrappers.around(function), route, None)
@@ -233,7 +251,7 @@ class Sender(Frontier):
         self._sent_by_name(cls.scope, route)
         if cls.scope.is_local:
             if not self._takes_closures(route.mode):
-                self.results.definition(cls.scope.definition, route)
+                self._local(cls.scope.definition, route)
             self._captures(cls.scope, cls.outer, route)
 
     def _made_class(self, made: v.MadeClass, route: CandidateRoute, owner: Owner | None) -> None:
@@ -241,7 +259,7 @@ class Sender(Frontier):
         is_local = scope.kind in ("function", "lambda") or scope.is_local
         is_hidden = is_local or self._wrappers.is_misnamed(made)
         if is_hidden and not (self._takes_closures(route.mode) or self._wrappers.is_findable(made)):
-            self.results.definition(scope.factory(made.arguments.call), route)
+            self._local(scope.factory(made.arguments.call), route)
         if not is_hidden and self._needs_import(scope, route.mode):
             self.results.unimportable(scope.factory(made.arguments.call), route)
         if made.fields:

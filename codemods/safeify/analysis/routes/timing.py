@@ -8,6 +8,7 @@ from safeify import limits
 from safeify.analysis.evaluation.evaluator import Evaluator
 from safeify.analysis.evaluation.heap import Stored
 from safeify.analysis.evaluation.values import Library, Value, steps_of
+from safeify.analysis.facts import forms as f
 from safeify.analysis.index.modules import Scope
 from safeify.analysis.model import Place
 from safeify.analysis.routes.modes import CandidateRoute
@@ -93,6 +94,26 @@ class Timing:
             and self._routes[0].mode.at_start
             and not any(block.kind == "loop" for block in blocks)
         )
+
+    def is_cleared(self, stores: list[Stored]) -> bool:
+        """Whether the method that sends its own object always sets an attribute to None first."""
+        route = self._routes[0]
+        if route.depth != 1 or route.length or len(self._starts) > 1:
+            return False
+        line = route.start().line
+        earlier = [s for s in stores if all(self._made_in(s.scope)) and s.place.line < line]
+        last = max(earlier, key=lambda stored: stored.place, default=None)
+        record = last and last.record
+        if not (last and record and last.scope.is_own(record)) or record.block or record.adds:
+            return False
+        calls = (last.scope.module.calls[index] for index in last.scope.calls)
+        on_self = (
+            c for c in calls if c.callee and c.callee[0] == f.ATTR and record.clock < c.clock
+        )
+        may_set_it = any(
+            c.callee[1][:2] == record.owner[:2] for c in on_self if c.callee[1] and c.span[0] < line
+        )
+        return record.value == [f.CONST, None] and not may_set_it
 
     def is_the_worker(self, value: Value, stored: Stored) -> bool:
         """`self.worker = self.start_worker()` is stored once its one start has sent `self`."""

@@ -1,4 +1,4 @@
-"""What a script gives to a dataset that it reads itself, and hands to no loader."""
+"""What code gives to a dataset that it reads itself, and hands to no loader."""
 
 from __future__ import annotations
 
@@ -7,8 +7,9 @@ import posixpath
 
 from safeify.analysis.model import SentDefinition
 from safeify.rules.context import Context
+from safeify.semantic.values import Use
 
-_LETS_GO = ("send", "escape", "copy", "method")
+_LETS_GO = ("send", "escape", "copy")
 
 
 def stays_in_its_script(context: Context, sent: SentDefinition) -> bool:
@@ -16,19 +17,30 @@ def stays_in_its_script(context: Context, sent: SentDefinition) -> bool:
     project, model, path = context.project, context.model, sent.definition.place.path
     if not sent.passage.assumed or context.settings.everywhere:
         return False
-    if project.enclosing(sent.definition) != project.module(path):
-        return False
     is_in_package = project.has_file(posixpath.join(posixpath.dirname(path), "__init__.py"))
-    if is_in_package or project.importers(path):
+    is_global = project.enclosing(sent.definition) == project.module(path)
+    if is_global and (is_in_package or project.importers(path)):
         return False
     own = model.uses(model.site(sent.definition), parts=False)
     passes = [use for use in own if use.kind == "pass" and use.site.path == path]
-    if not own.complete or any(use.kind in _LETS_GO for use in own):
+    if not (own.complete and passes) or any(use.kind in (*_LETS_GO, "return") for use in own):
         return False
     if not all(isinstance(use.call, ast.Call) and use.name == "__init__" for use in passes):
         return False
     datasets = model.uses_of_all(tuple(use.site.at(use.call) for use in passes if use.call))
-    holders = {None, "__dict__", *(use.name for use in own if use.kind == "store")}
+    holders = {"__dict__", *(use.name for use in own if use.kind == "store")}
     uses = [use for use in datasets if not use.value.part or use.value.part[0] in holders]
     is_read = any(use.kind == "iterate" for use in uses)
-    return datasets.complete and is_read and not any(use.kind in _LETS_GO for use in uses)
+    return datasets.complete and is_read and not any(_lets_go(context, use) for use in uses)
+
+
+def _lets_go(context: Context, use: Use) -> bool:
+    """Whether a dataset may get to a loader, or to the project's users, by a use."""
+    if use.kind in _LETS_GO or (use.kind == "pass" and use.name == "__init__"):
+        return True
+    if use.value.calls:
+        return False  # The search goes on from a call that it has entered.
+    if use.kind == "store":
+        owner = context.project.enclosing(use.site.inside)
+        return any(each.definition == owner for each in context.project.crossings.classes)
+    return use.kind == "return" or (use.kind == "method" and not use.inside)

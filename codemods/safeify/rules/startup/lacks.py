@@ -100,7 +100,11 @@ class Lacks:
             return
         if self._is_idle(write) or self.is_provided(launch, run.entry, write, read):
             return
-        if prelude := self._prelude(write, launch):
+        prelude = self._prelude(write, launch)
+        if prelude and _expects_fork(write.site) and not self._context.settings.assume_spawn:
+            reason = f"workers read `{write.binding.name}`, which seems to be set only if they fork"
+            self._context.unexamined(write.path, write.line, reason)
+        elif prelude:
             yield Lack(write, read, run, prelude)
 
     def _find_writes_before_import(self, launch: Launch, variable: Global) -> list[Access]:
@@ -338,6 +342,26 @@ def only_silences(model: Model, writes: Sequence[Access]) -> bool:
 def is_for_type_checkers(site: Site) -> bool:
     tests = site.file.flow.conditions(site.node)
     return any(holds and nodes.last_name(test) == "TYPE_CHECKING" for test, holds in tests)
+
+
+def _expects_fork(write: Site) -> bool:
+    """Whether a write is under a test for fork, or for the Pythons that fork by default."""
+    file = write.file
+    tests = [test for test, holds in file.flow.conditions(write.node) if holds]
+    flags = [
+        node for test in tests for node in nodes.descendants(test) if isinstance(node, ast.Name)
+    ]
+    tests += filter(None, (file.only_value(file.variable(flag)) for flag in flags))
+    return any(map(_is_true_of_fork, (node for test in tests for node in nodes.descendants(test))))
+
+
+def _is_true_of_fork(node: ast.AST) -> bool:
+    match node:
+        case ast.Compare(_, [ast.Eq()], [ast.Constant("fork")]):
+            return True
+        case ast.Compare(version, [ast.Lt()], [ast.Tuple([ast.Constant(3), ast.Constant(14)])]):
+            return nodes.last_name(version) == "version_info"
+    return False
 
 
 def _is_stored_into(site: Site) -> bool:

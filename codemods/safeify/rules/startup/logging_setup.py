@@ -57,6 +57,8 @@ def is_lost(model: Model, set_up: Site, run: Run, line: int, disabled: int) -> b
     level = max((_LEVELS[word] for word in words if word in _LEVELS), default=logging.NOTSET)
     if logging.NOTSET < level <= disabled:
         return False
+    if level >= logging.ERROR and _precedes_a_raise(model.site(run.function), line):
+        return False  # The parent gets the error, and standard error gets the record.
     level = level or logging.INFO  # as in `logging.log(level, ...)`
     if nodes.called_name(set_up.node) == "addHandler":
         return _reaches(set_up, run) and _is_lost_without_handler(set_up, level)
@@ -70,6 +72,12 @@ def is_lost(model: Model, set_up: Site, run: Run, line: int, disabled: int) -> b
         return "filename" in options or "handlers" in options or not is_console
     word = getattr(options.get("level"), "attr", None) or nodes.string(options.get("level"))
     return "level" in options and level >= _LEVELS.get(str(word).lower(), logging.INFO)
+
+
+def _precedes_a_raise(function: Site, line: int) -> bool:
+    records = (n for n in nodes.own_nodes(function.node) if isinstance(n, ast.Expr))
+    blocks = (function.file.flow.block(node) for node in records if node.lineno == line)
+    return any(isinstance(block[-1], ast.Raise) for block in blocks if block)
 
 
 def is_output(set_up: Site) -> bool:

@@ -20,6 +20,7 @@ from safeify.semantic import nodes
 from safeify.semantic.calls import Caller
 from safeify.semantic.edges import Edge
 from safeify.semantic.files import Site
+from safeify.sources.entry_points import is_unimportable
 
 
 @dataclass(frozen=True)
@@ -58,12 +59,28 @@ class _Ways:
         # The loaders of many scripts are started at one place, as in a trainer.
         self.climbed: dict[object, Found[Start]] = {}
 
-    def may_lead(self, outer: Caller, inner: Caller) -> bool:
-        """False where the constants and objects that a script passes down choose another way."""
+    def may_lead(self, start: Start, inner: Caller) -> bool:
+        """False where the constants and objects that a script passes down choose another way.
+
+        Where they only seem to, the call is listed as not examined.
+        """
+        outer, project = start.caller, self._context.project
         if outer.inside == inner.inside or self._context.settings.assume_spawn:
             return True
         ways = self._to(inner.site, inner.place)
-        return not ways.complete or self._context.project.may_reach(outer.place, ways.items)
+        if ways.complete and not project.may_reach(outer.place, ways.items):
+            return False
+        # A script among the tests runs one case of a library, and seldom the one with workers.
+        is_a_case = start.is_conditional and project.is_test(outer.path)
+        is_a_case = is_a_case and not project.is_test(inner.path)
+        if not is_a_case and project.may_reach(outer.place, ways.items, by_name=True):
+            return True
+        where = inner.site.where
+        reason = (
+            f"this call seems to choose no workers; if it gets to {where}, it needs a main guard"
+        )
+        self._context.unexamined(outer.path, outer.place.line, reason)
+        return False
 
     def _find(self, site: Site, place: Place) -> Found[tuple[Definition, Place, bool]]:
         calls = self._calls
@@ -95,6 +112,8 @@ class _Search:
 
     def starts(self) -> Iterator[Start]:
         name, place, above = self._boundary.name, self._boundary.call, self._above
+        if is_unimportable(place.path):
+            return
         if not above.complete:
             self._list_as_unexamined()
         if not any(map(self._may_be_on_import, above)):
@@ -148,7 +167,7 @@ class _Search:
         if not found.complete:
             self._list_as_unexamined()
         wanted = (start for start in found if paths is None or start.caller.path in paths)
-        return (start for start in wanted if self._ways.may_lead(start.caller, first))
+        return (start for start in wanted if self._ways.may_lead(start, first))
 
     def _in_modules(self, first: Caller) -> Found[Start]:
         pending = deque([Start(first, self._launcher)])
