@@ -133,6 +133,8 @@ KEYS_OF_A_PART = 4
 # Files that are parsed to look for one attribute, one global, or the uses of one special method or
 # property. Only files that have the name, or know the class, count.
 FILES_FOR_AN_ATTRIBUTE = 300
+# Files around a class that are searched for a `vars()` or a `setattr` of its instances.
+FILES_FOR_A_NAMESPACE = 40
 FILES_FOR_A_GLOBAL = 300
 FILES_FOR_AN_OPERATOR = 100
 FILES_FOR_A_PROPERTY = 100

@@ -12,7 +12,7 @@ HandleKind = Literal[
     "derived",  # made from a handle: a cursor, a transaction, a csv reader
     "pointer",  # a C pointer
     "stream",  # cannot be opened again: a socket, a pipe, a temporary file
-    "standard",  # a standard output, which every process has under the same name
+    "standard",  # a standard output or the environment, which every process has under the same name
     "lock",
     "thread-local",
     "pool",

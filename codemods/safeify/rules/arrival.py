@@ -13,6 +13,7 @@ from functools import cache, cached_property
 
 from safeify.analysis.found import Found
 from safeify.analysis.model import Definition, Passage, Resolved, SentClass
+from safeify.rules.comparisons import comparisons
 from safeify.rules.context import Context
 from safeify.rules.diagnosis import Diagnosis, Fix
 from safeify.semantic import nodes
@@ -198,30 +199,12 @@ class _Arrivals:
         for function in dict.fromkeys(visit.function for visit in visits if not visit.guessed):
             site = model.site(function)
             for node in nodes.own_nodes(site.node):
-                for subject, other, how in self._comparisons(site.at(node)):
+                for subject, other, how in comparisons(model, site.at(node)):
                     if cls := self._told_apart(site.at(subject), other, how, copied):
                         yield (
                             f"{site.at(node).where} looks for a `{cls.name}` in the global "
                             f"`{ast.unparse(other)}` by identity, and a copy is another object"
                         )
-
-    def _comparisons(self, site: Site) -> Iterator[tuple[ast.expr, ast.expr, str]]:
-        """What a node compares or looks up, the other side, and how: `is`, `==`, `in`, `key`."""
-        match site.node:
-            case ast.Compare(left, [ast.In() | ast.NotIn()], [right]):
-                yield left, right, "in"
-            case ast.Compare(left, [ast.Eq() | ast.NotEq()], [right]):
-                yield from ((left, right, "=="), (right, left, "=="))
-            case ast.Compare(left, [ast.Is() | ast.IsNot()], [right]):
-                # The state rules mend a test of an attribute, by sending the global's name.
-                method = self._model.classes.method_around(site)
-                if not (method and (method.attribute(left) or method.attribute(right))):
-                    yield from ((left, right, "is"), (right, left, "is"))
-            case ast.Subscript(holder, key, ast.Load()):
-                yield key, holder, "key"
-            case ast.Call(ast.Attribute(holder, word), [key, *_]):
-                if self._model.catalog.effects.method("gets-item", word):
-                    yield key, holder, "key"
 
     def _told_apart(
         self, subject: Site, other: ast.expr, how: str, copied: list[Class]

@@ -92,6 +92,10 @@ class Flow:
             return self._is_ahead(first, second) and not self._may_be_skipped(first, shared)
         return self.always_passes([first], second)
 
+    def is_sure_in(self, node: ast.AST, statement: ast.stmt) -> bool:
+        """Whether a statement, or the clause of it that holds a node, always evaluates that."""
+        return bool(self._sure_anchors([node], self._scopes.around(statement)))
+
     def always_passes(self, firsts: Iterable[ast.AST], second: ast.AST) -> bool:
         """Whether every way to `second` runs one of some nodes of its scope, or of an outer one."""
         firsts = list(firsts)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from safeify.analysis.model import Definition, Place
@@ -16,6 +16,7 @@ from safeify.semantic.copies import Copies
 from safeify.semantic.effects import CallEffects
 from safeify.semantic.files import File, Files, Site
 from safeify.semantic.globals import Globals
+from safeify.semantic.namespaces import Namespace
 from safeify.semantic.origins import Origins
 from safeify.semantic.pickling import Pickling
 from safeify.semantic.references import References
@@ -41,6 +42,7 @@ class Model:
         self.origins = Origins(self.classes, self.attributes, references, self.calls).of
         self.globals = Globals(self.files, references, uses)
         self.copies = Copies(self.files).of
+        self.namespace = cache(partial(Namespace, self.files))
         self.pickling = cache(Pickling)
 
     def file(self, path: str) -> File:

@@ -41,6 +41,12 @@ def can_restore(model: Model, cls: Class) -> bool:
     return True
 
 
+def doubt_about_new_attributes(model: Model, cls: Class) -> str | None:
+    """A doubt, if code would notice that the instances have more private attributes."""
+    site = model.namespace(cls).listing
+    return f"{site.where} lists its attributes, and would see more" if site else None
+
+
 def state_claim(cls: Class) -> str:
     """The claim on a whole hierarchy, since what a class needs depends on what it inherits."""
     root = cls.lineage[-1]

@@ -189,30 +189,6 @@ class HandleAttribute:
                 return True
         return False
 
-    # --- Its owner's attributes, by computed names
-
-    @cached_property
-    def instance_dicts(self) -> list[Site]:
-        """Each `__dict__` or `vars()` of an instance, in the class's files and on its route."""
-        return self._on_instances("vars", "__dict__")
-
-    @cached_property
-    def setattr_calls(self) -> list[Site]:
-        """Each `setattr` of an instance, in the same files."""
-        return self._on_instances("setattr")
-
-    def _on_instances(self, *words: str) -> list[Site]:
-        model, cls, found = self.model, self.cls, []
-        family = {each.definition for each in (cls, *cls.subclasses)}
-        paths = {each.path for each in cls.relatives} | {step.path for step in self.passage.route}
-        for file in (model.file(path) for path in sorted(paths) if path in model.project.paths):
-            for node in file.parsed.walk_naming(*words):
-                match node:
-                    case ast.Attribute(owner, word) | ast.Call(ast.Name(word), [owner, *_]):
-                        if word in words and not family.isdisjoint(file.resolve(owner).instances):
-                            found.append(file.site(node))
-        return found
-
     # --- Uses
 
     @cached_property

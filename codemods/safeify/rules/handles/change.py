@@ -10,7 +10,7 @@ from safeify.rewrite.annotations import is_annotated
 from safeify.rewrite.edits import Edit, InsertBefore, ReplaceExpression
 from safeify.rewrite.edits.code import Code
 from safeify.rewrite.edits.reopening import Declare
-from safeify.rules.classes import StateChange, change_state
+from safeify.rules.classes import StateChange, change_state, doubt_about_new_attributes
 from safeify.rules.context import Context
 from safeify.rules.diagnosis import Fix, Refusal
 from safeify.rules.handles import sharing, wording
@@ -114,4 +114,6 @@ class ClassChange:
             edits += state.edits
             claims |= state.claims
             doubt = doubt or state.doubt
+        if self.new_slots:
+            doubt = doubt or doubt_about_new_attributes(self.context.model, self.cls)
         return Fix(summary, tuple(edits), frozenset(claims), doubt)

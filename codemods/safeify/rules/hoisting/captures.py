@@ -11,6 +11,7 @@ from collections.abc import Iterator
 
 from safeify.analysis.model import Resolved
 from safeify.rules.arrival import is_view
+from safeify.rules.comparisons import SENTINEL, compared_with, is_told_by_identity
 from safeify.rules.diagnosis import Refused
 from safeify.rules.hoisting.closure import Closure
 from safeify.rules.hoisting.source import Source
@@ -21,7 +22,6 @@ from safeify.semantic.effects import CallEffects
 from safeify.semantic.scopes import Variable
 from safeify.semantic.values import Use
 
-_SENTINEL = "builtins.object()"
 _TAKES_ITEMS = (ast.Subscript, ast.Call, ast.Starred, ast.For, ast.comprehension)
 
 
@@ -158,12 +158,9 @@ def _check_identity(
     source: Source, closure: Closure, name: Variable, value: Resolved, uses: list[Use]
 ) -> Iterator[str]:
     """A worker gets a copy, which is another object than the one that it may be compared with."""
-    is_sentinel = _SENTINEL in value.library
+    is_sentinel = SENTINEL in value.library
     classes = source.model.classes.all_of(value.instances)
-    by_identity = is_sentinel or any(
-        not (cls.has("__eq__", "__reduce__") or cls.generator or cls.library_bases)
-        for cls in classes
-    )
+    by_identity = is_told_by_identity(source.model, value)
     is_named = (value.classes or value.functions or value.library) and not (
         value.unknown or any("(" in library for library in value.library) or classes
     )
@@ -175,13 +172,13 @@ def _check_identity(
         uses = [use for binding in name.bindings for use in source.uses(binding, parts=False)]
     carried = {load for loads in closure.carried.values() for load in loads}
     for use in (use for use in uses if use.kind == "compare" and not use.inside):
-        others = _compared_with(use)
+        others = compared_with(use)
         # What travels in one pickle keeps its identities.
         if others and all(nodes.root_of(o) in carried or nodes.is_literal(o) for o in others):
             continue
         if use.part:
             values = map(use.site.file.resolve, others)
-            is_at_risk = name.name != "self" and any(_SENTINEL in each.library for each in values)
+            is_at_risk = name.name != "self" and any(SENTINEL in each.library for each in values)
         else:
             is_at_risk = use.name == "is" or by_identity
         if is_at_risk:
@@ -189,15 +186,6 @@ def _check_identity(
                 f"{use.site.where} may compare `{name.name}` by identity, "
                 "and a worker's copy is another object"
             )
-
-
-def _compared_with(use: Use) -> list[ast.expr]:
-    """The other side of a comparison, or the collection in which the value is looked up."""
-    outer = use.site.parent
-    if isinstance(outer, ast.Compare):
-        return [side for side in (outer.left, *outer.comparators) if side is not use.site.node]
-    holder = use.call.func if use.call else outer
-    return [holder.value] if isinstance(holder, ast.Attribute | ast.Subscript) else []
 
 
 def _check_memory(

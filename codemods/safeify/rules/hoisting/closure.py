@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from safeify.rules.diagnosis import Refused
 from safeify.rules.hoisting.defaults import late_defaults, may_be_passed_by_position
 from safeify.rules.hoisting.source import Source
-from safeify.rules.hoisting.timing import problem_at
+from safeify.rules.hoisting.timing import is_bound_at, problem_at
 from safeify.rules.hoisting.traits import Traits, traits_of
 from safeify.semantic import nodes
 from safeify.semantic.nodes import Def, Function, annotations_of, body_of, line_of
@@ -29,6 +29,8 @@ class Closure:
     globals: dict[Variable, list[ast.AST]] = field(default_factory=dict)
     values: dict[Variable, list[ast.AST]] = field(default_factory=dict)
     imports: list[Variable] = field(default_factory=list)  # repeated inside it
+    # Those of them that may not have run, each with the statements above which it is repeated.
+    optional: dict[Variable, list[ast.stmt]] = field(default_factory=dict)
     aliases: dict[Variable, ast.expr] = field(default_factory=dict)  # written out in annotations
     # The nested functions among `values`, which must become picklable too.
     helpers: dict[Variable, list[Function]] = field(default_factory=dict)
@@ -87,8 +89,11 @@ def _classify(source: Source, closure: Closure, name: Variable, mentions: list[a
     elif fallback_import(source, name):
         closure.imports.append(name)
     elif is_repeatable_import(source, name):
-        check_import(source, closure.node, name)
         closure.imports.append(name)
+        if is_bound_at(source, name, closure.node):
+            check_import(source, closure.node, name)
+        else:
+            closure.optional[name] = _first_needs(source, closure, name, mentions)
     else:
         closure.aliases.pop(name, None)
         closure.values[name] = mentions
@@ -147,14 +152,46 @@ def fallback_import(source: Source, name: Variable) -> ast.Try | None:
 
 
 def check_import(source: Source, node: ast.AST, name: Variable) -> None:
-    """An import that only probes for a module must not be left without a use."""
+    """Raises `Refused` unless code may begin with an import, which then leaves its old place."""
     binding = name.bindings[0]
+    if not is_bound_at(source, name, node):
+        raise _skipped(name)
+    # One that only probes for a module must not be left without a use.
     is_tried = isinstance(source.file.parent(source.file.statement(binding)), ast.Try)
     if is_tried and all(source.flow.contains(node, load) for load in name.loads):
         raise Refused(
             f"it uses `{name.name}`, whose import on line {line_of(binding)} is in a `try`",
             f"import `{name.name}` inside the function as well",
         )
+
+
+def _first_needs(
+    source: Source, closure: Closure, name: Variable, loads: list[ast.AST]
+) -> list[ast.stmt]:
+    """The statements that surely read an import, so that no other path comes to depend on it.
+
+    Empty for a lambda that always reads it. Raises `Refused` if part of a statement decides.
+    """
+    file, flow = source.file, source.flow
+    firsts = [n for n in loads if not any(o is not n and flow.dominates(o, n) for o in loads)]
+    if isinstance(closure.node, ast.Lambda):
+        if all(source.scopes.around(n) is closure.scope and not flow.conditions(n) for n in firsts):
+            return []
+        raise _skipped(name)
+    for load in firsts:
+        statement = file.statement(load)
+        is_elif = file.parsed.source(statement).startswith("elif")
+        is_clause = is_elif or isinstance(statement, ast.Try | ast.Match)
+        if is_clause or not flow.is_sure_in(load, statement):
+            raise _skipped(name)
+    return list(dict.fromkeys(map(file.statement, firsts)))
+
+
+def _skipped(name: Variable) -> Refused:
+    return Refused(
+        f"it uses `{name.name}`, whose import on line {line_of(name.bindings[0])} may not have run",
+        f"import `{name.name}` inside it, on the path that needs it",
+    )
 
 
 def _type_alias(source: Source, name: Variable) -> ast.expr | None:

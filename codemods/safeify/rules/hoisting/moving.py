@@ -12,6 +12,7 @@ from safeify.rewrite.edits import (
     DeleteStatement,
     DropDecorator,
     Edit,
+    InsertBefore,
     Rename,
     ReplaceExpression,
 )
@@ -158,6 +159,9 @@ class Mover:
             for load in name.loads:
                 if source.flow.contains(closure.node, load):
                     yield ReplaceExpression(source.path, load, source.parsed.source(value))
+        for name, statements in closure.optional.items():
+            code = "\n".join(import_lines(source, name.bindings))
+            yield from (InsertBefore(source.path, each, code, blank_after=1) for each in statements)
         if isinstance(closure.node, Def) and not member.moves_decorators:
             yield from (DropDecorator(source.path, node) for node in closure.node.decorator_list)
 
@@ -250,6 +254,12 @@ class Mover:
                 repeated.append(attempt)
                 if all(source.flow.contains(closure.node, load) for load in name.loads):
                     gone.append(attempt)
+            elif name in closure.optional:
+                repeated += [] if closure.optional[name] else import_lines(source, name.bindings)
+                if all(source.flow.contains(closure.node, load) for load in name.loads):
+                    original = source.file.statement(name.bindings[0])
+                    assert isinstance(original, ast.Import | ast.ImportFrom)
+                    kept.append(KeepImport(source.path, original))
             else:
                 aliases += name.bindings
         for statement in sorted(

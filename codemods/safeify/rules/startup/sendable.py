@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import ast
+import itertools
 from collections.abc import Iterator, Sequence
 
 from safeify.analysis.model import Passage, Resource
+from safeify.rules.comparisons import compared_with, comparisons, is_told_by_identity
 from safeify.rules.diagnosis import Refused
 from safeify.rules.startup.workers import Launch, Workers
 from safeify.semantic import nodes
@@ -20,6 +22,7 @@ _PLAIN_TYPES = ("int", "float", "str", "bool", "Path")
 _OPTIONS = "argparse.ArgumentParser().parse_args()"
 _STREAMS = frozenset({"sys.stdin", "sys.stdout", "sys.stderr"})
 _OPEN_ITS_OWN = "have each worker open its own, in an initializer"
+_SET_ITS_OWN = "have each worker set it, in an initializer"
 _MAKE_ITS_OWN = "send what it is made from, and make it again in an initializer"
 
 
@@ -29,6 +32,12 @@ def check_sendable(
     """Raises `Refused`."""
     name = f"{variable.name}.{attribute}" if attribute else variable.name
     sent = workers.project.would_send(*variable, attribute)
+    for each in sent.unimportable:
+        home = each.definition.place.path
+        raise Refused(
+            f"`{name}` holds `{each.definition.name}`, which workers cannot import from {home}",
+            f"move `{each.definition.name}` to a module of its own, and run again",
+        )
     resources = [loose.resource for loose in sent.loose]
     resources += [h.resource for cls in sent.classes for h in cls.holdings if not h.dropped]
     resources += [resource for each in sent.definitions for _, resource in each.blockers]
@@ -49,6 +58,9 @@ def check_sendable(
     effects, kinds = workers.project.catalog.effects, _library_kinds(workers, variable)
     if _OPTIONS in kinds and attribute is None:
         _check_defaults(workers.model.file(variable.path), name)
+    for kind in kinds if attribute is None else ():
+        if (own := workers.project.catalog.handles.get(kind)) and own.kind == "standard":
+            raise Refused(f"`{name}` may be `{kind}`, which cannot be pickled", _SET_ITS_OWN)
     if effects.find("views", kinds):
         raise Refused(
             f"`{variable.name}` is a view of shared memory, which pickle turns into a copy",
@@ -215,6 +227,11 @@ def copy_doubts(workers: Workers, reads: Sequence[Access], in_place: bool) -> It
             is_copied = bool(use.part) or not in_place
             if use.name == "is" and is_copied and not use.inside and _is_told_apart(use.site):
                 yield f"{use.site.where} compares `{name}` by identity, which a copy loses"
+        for test, kept in _tests_against_imported(workers, site, in_place):
+            yield (
+                f"{test.where} compares what `{name}` holds with the worker's own `{kept}`, "
+                "and a copy is another object"
+            )
         for code in filter(workers.project.is_decorated, workers.order.frames(site)):
             is_cached = _is_cached(model.site(code))
             if is_cached and any(workers.order.precedes(site, write.site) for write in writes):
@@ -230,6 +247,40 @@ def import_doubts(workers: Workers, launch: Launch, variable: Global) -> Iterato
     for path in sorted(modules - {variable.path}):
         for site in (each for each in order.late_imports(path) if each.inside in runs):
             yield f"workers import {path} at {site.where}, which changes `{variable.name}` again"
+
+
+def _tests_against_imported(
+    workers: Workers, read: Site, in_place: bool
+) -> Iterator[tuple[Site, str]]:
+    """Where a copy meets an object that the worker's import made, and has no `__eq__` to go by."""
+    model = workers.model
+    pairs: list[tuple[Site, Site]] = []  # the object that is looked for, and the other side
+    for use in model.uses(read, "here"):
+        if use.kind == "compare" and not use.inside and (use.part or not in_place):
+            pairs += ((use.site, use.site.at(other)) for other in compared_with(use))
+    for outer in itertools.islice(read.file.ancestors(read.node), 2):
+        for key, holder, how in comparisons(model, read.at(outer)):
+            if holder is read.node and how in ("in", "key"):
+                pairs.append((read.at(key), read.at(key)))
+    for subject, other in pairs:
+        kept = _only_imported(workers, other)
+        if kept and is_told_by_identity(model, subject.resolve()):
+            yield subject, kept
+
+
+def _only_imported(workers: Workers, side: Site) -> str | None:
+    """A global in an expression that only an import sets, so that no hand-over brings it."""
+    variables = workers.model.globals
+    for name in (node for node in nodes.descendants(side.node) if isinstance(node, ast.Name)):
+        found = variables.references.at(side.at(name))
+        if found and variables.kind(found.origin) in ("data", "object", "class"):
+            # A container that the parent changes gets copies too. Any other object stays itself.
+            stays = is_told_by_identity(workers.model, found.site.resolve())
+            writes = (w for w in variables.writes(found.origin) if w.kind == "bind" or not stays)
+            is_fixed = all(workers.order.runs_on_import(write.site) for write in writes)
+            if is_fixed and not nodes.call_of(side.file, found.site.node):
+                return found.origin.name
+    return None
 
 
 def _is_told_apart(side: Site) -> bool:

@@ -303,6 +303,9 @@ class Transfers:
         elif container or (cls and self._globals.kind(variable) != "class" and not cls.has_slots):
             check_sendable(self.workers, self.launch, variable)
             self._fill(transfer, need, container, self._spell(transfer, spelling))
+            # The parts that the parent left alone are replaced by copies too.
+            reads = [read for read, _ in self.workers.reads(self.launch) if read.origin == variable]
+            transfer.doubt = next(copy_doubts(self.workers, reads, in_place=True), None)
         elif self._globals.kind(variable) == "class":
             raise Refused(
                 f"the attributes of `{variable.name}` are set and read by computed names",

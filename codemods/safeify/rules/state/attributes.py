@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from safeify.analysis.model import SentClass
 from safeify.rewrite.edits import ref
-from safeify.rules.classes import StateChange, assignment, change_state
+from safeify.rules.classes import StateChange, assignment, change_state, doubt_about_new_attributes
 from safeify.rules.context import Context
 from safeify.rules.diagnosis import Diagnosis, Fix, Refusal, Refused
 from safeify.rules.state import activities, conversions, locks, views, wording
@@ -164,6 +164,8 @@ def _case(hazard: Hazard, rebuilder: Rebuilder) -> _Case | None:
         return replace(case, diagnosis=replace(case.diagnosis, remedy=refused.refusal))
     finally:
         saving = rebuilder.take_edits()
+    if plan and saving:
+        plan = plan.doubting(doubt_about_new_attributes(hazard.model, hazard.home))
     return replace(case, plan=replace(plan, edits=(*saving, *plan.edits))) if plan else None
 
 

@@ -140,7 +140,7 @@ def plan_standard_stream(hazard: Hazard, readers: Readers, rebuilder: Rebuilder)
     # To a type checker, the attribute can equal no string.
     is_typed = is_annotated(hazard.home.node) or is_annotated(hazard.home.file.tree)
     arrived = f'getattr(self, "{hazard.name}", None)' if is_typed else hazard.code_or_none
-    summary = "Send the stream's name, and take the worker's own in `__setstate__`."
+    summary = "Send its name, and take the worker's own in `__setstate__`."
     changes = (
         converted_if(
             hazard,
@@ -152,7 +152,8 @@ def plan_standard_stream(hazard: Hazard, readers: Readers, rebuilder: Rebuilder)
         ).change
         for name in streams
     )
-    reason = "A stream cannot be pickled: send its name, and use the worker's own."
+    what = f"`{streams[0]}`" if hazard.entry.is_object else "A stream"
+    reason = f"{what} cannot be pickled: send its name, and use the worker's own."
     return Plan(summary, replace(StateChange.merge(changes), reason=reason))
 
 

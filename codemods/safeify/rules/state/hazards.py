@@ -130,6 +130,8 @@ class Hazard:
         for store in self.writes:
             if not store.certain and not store.clears:
                 return f"{store.site.where} may put something else in {self.label}"
+        if setter := self.model.namespace(self.home).setter_of(self.name):
+            return f"{setter.where} may put something else in {self.label}, by a computed name"
         is_complete = self.attribute.writes.complete
         return None if is_complete else f"too many files use the name of {self.label} to read"
 

@@ -67,6 +67,8 @@ class Rebuilder:
     def is_stable(self, attribute: str) -> bool:
         """Whether an attribute is set once at most, by a constructor."""
         writes = self._model.attribute(self._home, attribute).writes
+        if self._model.namespace(self._home).is_set_later:
+            return False
         return writes.complete and len(writes) < 2 and all(w.in_constructor for w in writes)
 
     def _inputs(

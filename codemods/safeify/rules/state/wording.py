@@ -55,6 +55,8 @@ def maker_name(model: Model, resource: Resource) -> str:
 
 
 def noun_for(entry: Handle, maker: str) -> str:
+    if entry.is_object:
+        return f"`{maker}`"
     if entry.kind in _NOUNS:
         return _NOUNS[entry.kind]
     name = maker.removeprefix("builtins.").removesuffix("()")

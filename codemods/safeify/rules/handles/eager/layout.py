@@ -72,7 +72,7 @@ def needs_plain_attribute(attribute: HandleAttribute) -> str | None:
             return (
                 f"`{name}` is looked up in `__dict__` ({access.site.where}), which has no property"
             )
-    for site in attribute.instance_dicts:
+    for site in attribute.model.namespace(cls).dicts:
         if site.inside.name not in COPYING_METHODS and _reads_any_key(site):
             return f"`{name}` may be looked up in `__dict__` ({site.where})"
     return None
@@ -84,16 +84,6 @@ def _reads_any_key(mapping: Site) -> bool:
     key = parent.left if isinstance(parent, ast.Compare) else key
     is_write = isinstance(getattr(parent, "ctx", None), ast.Store)
     return not (is_write or nodes.last_name(call) == "update" or nodes.string(key))
-
-
-def listing_of_attributes(attribute: HandleAttribute) -> Site | None:
-    """Where code goes through all the attributes of an instance, and so would meet new ones."""
-    for site in attribute.instance_dicts:
-        is_picked = isinstance(site.parent, ast.Subscript | ast.Compare)
-        is_picked |= nodes.last_name(site.parent) in ("get", "pop", "setdefault", "update")
-        if site.inside.name not in COPYING_METHODS and not is_picked:
-            return site
-    return None
 
 
 def is_read_by_computed_name(attribute: HandleAttribute) -> bool:

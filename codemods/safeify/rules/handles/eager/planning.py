@@ -74,9 +74,6 @@ class Planner:
             _prime_headers(group, related)
             if len(groups) == 1 and restoring.is_enough(group):
                 group.is_plain = True
-                saves = any(i.saved or each.addressed for each, i in group.inputs.items())
-                if saves and (site := layout.listing_of_attributes(group.root)):
-                    group.doubts.append(f"{site.where} lists its attributes, and would see more")
             elif not group.is_plain:
                 self._keep_plain_if_needed(group)
         return groups

@@ -45,6 +45,8 @@ def _is_plain(model: Model, caller: Caller) -> bool:
         return False
     site = caller.site
     function = site.file.function_around(site.node)
+    if _runs_later(site) or (function and not model.calls.callers(site.inside).complete):
+        return False  # The error may come out at a place that is not among the callers.
     if function and not set(nodes.decorators(function)) <= {
         "staticmethod",
         "classmethod",
@@ -60,6 +62,15 @@ def _is_plain(model: Model, caller: Caller) -> bool:
             if not all(call and (call.boundaries or call.handles) for call in calls):
                 return False
     return True
+
+
+def _runs_later(call: Site) -> bool:
+    """Whether it is in a generator or a coroutine, which runs where it is consumed."""
+    scope = call.file.scopes.around(call.node)
+    pauses = (isinstance(n, ast.Yield | ast.YieldFrom) for n in nodes.own_nodes(scope.code.node))
+    around = call.file.flow.path(call.node, scope.code.node)
+    lazy = ast.GeneratorExp | ast.AsyncFunctionDef
+    return any(pauses) or any(isinstance(outer, lazy) for _, outer in around)
 
 
 def _is_closed_in_sight(members: list[HandleAttribute]) -> bool:

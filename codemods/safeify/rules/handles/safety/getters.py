@@ -12,7 +12,7 @@ from safeify.rules.handles.eager import position
 from safeify.rules.handles.guards import Guard, flags_set_by
 from safeify.rules.handles.safety import reopening
 from safeify.rules.handles.safety.files import FileEvents
-from safeify.rules.handles.safety.repeatability import Repetition, sets_any_attribute
+from safeify.rules.handles.safety.repeatability import Repetition
 from safeify.rules.handles.wrappers import position_of
 from safeify.semantic import nodes
 from safeify.semantic.attributes import AttributeAccess, accesses_in
@@ -34,7 +34,7 @@ def can_be_extended(
         and all(_can_run_again(related, store, guards, events) for store in stores)
         and _repeats_its_settings(related)
         and not is_sequential
-        and not sets_any_attribute(related[0])
+        and not related[0].model.namespace(related[0].cls).is_set_later
         and not events.directory_change(stores[0].site)
     )
 

@@ -15,7 +15,7 @@ from safeify.rules.handles.safety.files import FileEvents
 from safeify.rules.handles.sharing import is_shared_opener
 from safeify.semantic import nodes
 from safeify.semantic.attributes import accesses_in
-from safeify.semantic.classes import CONSTRUCTORS, COPYING_METHODS, Method
+from safeify.semantic.classes import Method
 from safeify.semantic.effects import is_bookkeeping
 from safeify.semantic.files import Site
 from safeify.semantic.globals import Access
@@ -40,7 +40,7 @@ def is_settled(attribute: HandleAttribute, key: str, method: Method, before: ast
     cls = attribute.cls
     writes = attribute.model.attribute(cls, key).writes
     is_method = any(isinstance(each.member(key), nodes.Def) for each in cls.relatives)
-    if is_method or not writes.complete or sets_any_attribute(attribute):
+    if is_method or not writes.complete or attribute.model.namespace(cls).is_set_later:
         return False
     for write in writes:
         if write.method == method and method.is_constructor:
@@ -55,24 +55,6 @@ def is_settled(attribute: HandleAttribute, key: str, method: Method, before: ast
         elif write.method and _is_run_before(attribute, method, write.site):
             return False
     return True
-
-
-def sets_any_attribute(attribute: HandleAttribute) -> bool:
-    """Whether code may set the owner's attributes by computed names, once the object is made."""
-    named = (s for s in attribute.setattr_calls if not _has_literal_name(s.node))
-    updated = (site for site in attribute.instance_dicts if _is_updated(site))
-    return any(
-        site.inside.name not in (*CONSTRUCTORS, *COPYING_METHODS) for site in chain(named, updated)
-    )
-
-
-def _has_literal_name(call: ast.AST) -> bool:
-    return any(map(nodes.string, getattr(call, "args", ())[1:2]))
-
-
-def _is_updated(mapping: Site) -> bool:
-    is_update = nodes.last_name(nodes.method_call(mapping.file, mapping.node)) == "update"
-    return is_update or bool(mapping.file.added_to(mapping.node))
 
 
 def _is_run_before(attribute: HandleAttribute, method: Method, write: Site) -> bool:
