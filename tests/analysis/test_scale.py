@@ -5,6 +5,10 @@ import pstats
 
 import pytest
 
+from safeify import limits
+from safeify.analysis.evaluation.engine import _thinned
+from safeify.analysis.evaluation.values import ANY_KEY, Box
+from safeify.analysis.facts import forms
 from safeify.analysis.stack import with_deep_stack
 from support import make_project
 
@@ -94,3 +98,17 @@ def test_a_class_factory_that_is_applied_to_its_own_result_ends(tmp_path):
     """
     [sent] = make_project(tmp_path, source).crossings.definitions
     assert sent.definition.name == "Part"
+
+
+def test_a_list_that_is_added_to_itself_again_and_again_is_not_written_out(tmp_path):
+    source = "steps = [lambda: 1]\n" + "steps = steps + steps\n" * 60 + SEND.format("steps")
+    [sent] = make_project(tmp_path, source).crossings.definitions
+    assert sent.definition.name == "<lambda>"
+
+
+def test_merged_containers_hold_each_part_once():
+    """`a.lines += b.lines` merges copies of the same parts, again and again."""
+    name, frame = [forms.NAME, 0], object()
+    copies = [Box("sequence", [(ANY_KEY, name, frame)]) for _ in range(4 * limits.VALUES)]
+    boxes = [value for value in _thinned(dict.fromkeys(copies)) if isinstance(value, Box)]
+    assert [len(box.parts) for box in boxes if box.is_merged] == [1]

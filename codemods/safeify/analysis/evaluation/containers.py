@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from safeify import limits
 from safeify.analysis.evaluation import values as v
 from safeify.analysis.evaluation.alternatives import without_substituted
 from safeify.analysis.evaluation.calls import sequence_parts
@@ -283,7 +284,7 @@ def _concatenated(left: Values, right: Values) -> Box | None:
         if not box.parts or [key for key, _, _ in box.parts] != list(range(len(box.parts))):
             return None
         parts += [(len(parts) + place, *part[1:]) for place, part in enumerate(box.parts)]
-    return Box("sequence", parts)
+    return Box("sequence", parts) if len(parts) <= limits.DISPLAY_LENGTH else None
 
 
 def named_among(values: Values, names: Keys) -> Values:

@@ -223,6 +223,11 @@ def _thinned(values: Values) -> Values:
                 union.keeps += box.keeps
                 found.setdefault(union, origin)
     for union in merged.values():  # Unions of unions would otherwise double at each step.
-        union.parts = list({id(part): part for part in union.parts}.values())
+        union.parts, union.keeps = _distinct(union.parts), _distinct(union.keeps)
     found.update((value, values[value]) for value in data[: limits.VALUES // 2])
     return found | v.ONLY_OPAQUE | (v.ONLY_UNKNOWN if v.UNKNOWN in values else v.NOTHING)
+
+
+def _distinct(parts: list[v.Part]) -> list[v.Part]:
+    """Told apart by what they hold, since a sum of containers makes each part anew."""
+    return list({(part[0], id(part[1]), part[2]): part for part in parts}.values())
