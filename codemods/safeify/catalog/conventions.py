@@ -29,6 +29,7 @@ Role = Literal[
     "python-2-module",  # a module of the standard library that Python 3 lacks
     "shape-taker",  # a method whose positional arguments are an array's new shape
     "cluster-library",  # a package whose workers may be on other machines
+    "set-up-otherwise",  # a library whose set-up a worker does not miss when a guard hides it
     "type-key",  # the key under which a config names a class
 ]
 

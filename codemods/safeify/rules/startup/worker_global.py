@@ -16,6 +16,7 @@ from safeify.rules.startup.handover import HandOver, Planner, as_fix
 from safeify.rules.startup.lacks import Lack, Lacks, only_silences
 from safeify.rules.startup.lazy_imports import import_where_read
 from safeify.rules.startup.process_state import ProcessStates, StateLack
+from safeify.rules.startup.rebinding import transfer_for
 from safeify.rules.startup.relays import relays
 from safeify.rules.startup.statements import Inherited, Statements
 from safeify.rules.startup.transfers import Need, Transfer, Transfers, public_name
@@ -190,7 +191,7 @@ class _Rule:
                 item.transfer = self._states.transfer(planner, item.states)
                 item.transfer.subject = f"`{item.subject}` set-up"
             else:
-                item.transfer = planner.of(_need(item.subject, item.lacks))
+                item.transfer = transfer_for(planner, _need(item.subject, item.lacks))
         except Refused as error:
             item.remedy = error.refusal
         return item.transfer is not None
