@@ -140,3 +140,21 @@ def test_of_too_many_files_those_that_store_to_a_global_are_searched(program, mo
     writes = program(files).model.globals.writes(Global("settings.py", "RATE"))
     assert [write.path for write in writes] == ["settings.py", "z.py"]
     assert not writes.complete
+
+
+def test_a_getter_is_entered_only_where_its_result_is_changed(program, monkeypatch):
+    config = """
+        class Config:
+            @property
+            def rows(self):
+                a = self; b = a; c = b; d = c; e = d
+                return e._rows
+
+        CONFIG = Config()
+    """
+    variable = Global("config.py", "CONFIG")
+    code = "from config import CONFIG\nprint(CONFIG.rows)\n"
+    model = program({"config.py": config, "main.py": code + "CONFIG.rows.append(1)"}).model
+    assert ("_rows", None) in [write.part for write in model.globals.writes(variable)]
+    monkeypatch.setattr(limits, "STEPS_OF_A_VALUE", 4)
+    assert program({"config.py": config, "main.py": code}).model.globals.writes(variable).complete

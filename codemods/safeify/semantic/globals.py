@@ -204,7 +204,7 @@ class Globals:
             elif reference.origin == variable and self._may_lead_to_a_change(reference):
                 # Once the answer is incomplete anyway, the far ways are not worth their cost.
                 is_near = reach == "here" or not complete
-                uses = self._uses.of(reference.site, "here" if is_near else "process")
+                uses = self._uses.changing(reference.site, "here" if is_near else "process")
                 complete &= not (uses.met_limit or (reach == "here" and any(map(_leaves, uses))))
                 in_parent = [use for use in uses if not use.value.in_worker]
                 sure = tuple(use for use in in_parent if not _is_far_fetched(reference, use))

@@ -43,6 +43,7 @@ class Search:
     enters_workers: bool = True
     follows_parts: bool = True
     follows_results: bool = False
+    enters_getters: bool = True
     is_of_function: bool = False  # A function is no instance, so no method gets it as `self`.
 
     def wants(self, value: Tracked) -> bool:

@@ -47,6 +47,9 @@ class Uses:
         self._search = Search(
             classes.files, classes, attributes, references, calls, self._of_function
         )
+        self._past_getters = replace(self._search, enters_getters=False)
+        # A search within a search starts none of its own, so that its cost is bounded.
+        self._inner = replace(self._search, uses_of_function=lambda _: Found(complete=False))
         self._known: dict[object, Found[Use]] = {}
 
     def of(
@@ -71,10 +74,19 @@ class Uses:
         """As `of`, for one value that several expressions give."""
         return self._follow(self._search, sites, reach, parts, results)
 
+    def changing(self, site: Site, reach: Reach) -> Found[Use]:
+        """As `of`, for finding the changes to a value. Getters' own changes may be left out.
+
+        A config's `__getattr__` can take thousands of steps, which matter only for naming the
+        part that is changed afterwards.
+        """
+        outside = self._follow(self._past_getters, (site,), reach, True, False)
+        return self.of(site, reach) if any(use.changes for use in outside) else outside
+
     def _follow(
         self, base: Search, sites: tuple[Site, ...], reach: Reach, parts: bool, results: bool
     ) -> Found[Use]:
-        key = base is self._search, sites, reach, parts, results
+        key = id(base), sites, reach, parts, results
         if key not in self._known:
             search = replace(
                 base,
@@ -88,9 +100,8 @@ class Uses:
         return self._known[key]
 
     def _of_function(self, function: Definition) -> Found[Use]:
-        """A search within a search. It starts none of its own, so that its cost is bounded."""
-        inner = replace(self._search, uses_of_function=lambda _: Found(complete=False))
-        return self._follow(inner, (inner.files.site(function),), "everywhere", False, False)
+        site = self._search.files.site(function)
+        return self._follow(self._inner, (site,), "everywhere", False, False)
 
 
 class _Follower:
@@ -231,7 +242,8 @@ class _Follower:
         elif member := value.at(step).unwrapped(key):
             is_dropped = isinstance(member.site.parent, ast.Expr) or not self._search.wants(member)
             yield Use("read", value, keys=(key,)) if is_dropped else member
-        if not value.inside and self._search.follows_parts:
+        is_entered = self._search.enters_getters or not isinstance(step.ctx, ast.Load)
+        if is_entered and not value.inside and self._search.follows_parts:
             yield from self._passing.accessors(value, step, key)
 
     def _in_dict(self, value: Tracked, outer: ast.Dict | ast.DictComp) -> Iterator[Outcome]:
