@@ -12,17 +12,21 @@ from safeify.analysis.index.modules import Scope, is_test_path
 _ONLY_READ = frozenset({"len", "enumerate", "print", "isinstance"})
 
 
+def applications(ev: Evaluator) -> list[str]:
+    """The scripts at the top of a project that nobody installs."""
+    scripts = () if ev.settings.is_packaged else ev.program.files("trait", "script")
+    return [path for path in scripts if "/" not in path and not is_test_path(path)]
+
+
 def is_of_an_application(ev: Evaluator, cls: Scope) -> bool:
     """Whether a program at the top of the project makes a class, which then has no other users."""
     home = cls.module.path
-    if ev.settings.everywhere or ev.settings.is_packaged:
+    if ev.settings.everywhere or not (scripts := applications(ev)):
         return False
     makers = {caller.module.path for caller in ev.callers.of(cls) if not caller.module.is_test}
-    scripts = (path for path in ev.program.files("trait", "script") if "/" not in path)
     return any(
         path != home and not makers.isdisjoint(ev.imports.closure(path) - {home})
         for path in scripts
-        if not is_test_path(path)
     )
 
 

@@ -65,6 +65,11 @@ class Frontier(abc.ABC):
         self._budget = 0  # of the search at hand
         self.results = Results()
         self.reached: dict[Value, CandidateRoute] = {}
+        self._prepare()
+
+    @abc.abstractmethod
+    def _prepare(self) -> None:
+        """Set up what `_visit` keeps between values."""
 
     def send(self, roots: list[Root], *, looks_again: bool = False) -> Results:
         for root in roots:

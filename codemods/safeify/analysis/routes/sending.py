@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable
+from collections.abc import Hashable
 from functools import partial
 
 from safeify.analysis.evaluation import values as v
-from safeify.analysis.evaluation.evaluator import Evaluator
 from safeify.analysis.evaluation.values import Frame, Value
 from safeify.analysis.facts import forms as f
 from safeify.analysis.index.modules import Scope
 from safeify.analysis.model import Definition, Place
 from safeify.analysis.routes import grading
 from safeify.analysis.routes.frontier import Frontier
-from safeify.analysis.routes.gaps import Gaps
 from safeify.analysis.routes.holdings import OPENED, Holdings
 from safeify.analysis.routes.modes import CandidateRoute, Mode
 from safeify.analysis.routes.pickled_state import (
@@ -23,25 +21,16 @@ from safeify.analysis.routes.pickled_state import (
 )
 from safeify.analysis.routes.plain_data import holds_data
 from safeify.analysis.routes.results import Owner
-from safeify.analysis.routes.workers import Workers
 from safeify.analysis.routes.wrappers import Wrappers
 from safeify.catalog.handles import Handle
 from safeify.sources.entry_points import is_unimportable
 
 
 class Sender(Frontier):
-    def __init__(
-        self,
-        evaluator: Evaluator,
-        workers: Workers,
-        sending_scopes: Collection[Scope],
-        gaps: Gaps | None = None,
-        spared_calls: Collection[tuple[str, int]] = (),
-    ) -> None:
-        super().__init__(evaluator, workers, sending_scopes, gaps, spared_calls)
+    def _prepare(self) -> None:
         self._merged_parts: dict[object, set[tuple[int, Frame]]] = {}
-        self._holdings = Holdings(evaluator, workers, sending_scopes)
-        self._wrappers = Wrappers(evaluator)
+        self._holdings = Holdings(self._ev, self._workers, self._sending_scopes)
+        self._wrappers = Wrappers(self._ev)
         self._states: dict[v.Class, PickledState] = {}
 
     def _visit(self, value: Value, route: CandidateRoute, owner: Owner | None) -> None:

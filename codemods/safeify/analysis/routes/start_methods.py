@@ -9,6 +9,7 @@ from safeify.analysis.evaluation import values as v
 from safeify.analysis.evaluation.evaluator import Evaluator
 from safeify.analysis.evaluation.values import Arguments, Value, Values, maker_of
 from safeify.analysis.model import Place
+from safeify.analysis.routes.escapes import applications
 from safeify.catalog.entries import Boundary
 from safeify.findings import Notice
 
@@ -86,9 +87,8 @@ class StartMethods:
         return "fork" if methods == {"fork"} else ANY
 
     def never_forks(self, path: str) -> bool:
-        """Whether a program at the top of the project, and each script that can run a file, has
-        chosen fresh workers."""
-        if not any(method and "/" not in script for script, method in self._pins.items()):
+        """Whether an application, and each script that can run a file, chooses fresh workers."""
+        if not any(map(self._pins.get, applications(self._ev))):
             return False
         methods = {method for method, reached in self._scripts if path in reached}
         return bool(methods) and methods.isdisjoint((ANY, "fork"))
