@@ -7,7 +7,7 @@ import itertools
 import re
 from functools import lru_cache
 
-from safeify.rewrite.edits import Def
+from safeify.semantic.nodes import Def
 from safeify.sources.parsed import ParsedFile
 
 

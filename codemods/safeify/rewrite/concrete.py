@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import libcst as cst
 
 from safeify.rewrite.editor import FileEditor
-from safeify.rewrite.edits import Def, Edit, Import
+from safeify.rewrite.edits import Edit, Import
 from safeify.rewrite.edits.code import Code, Excerpt, Suite
 from safeify.rewrite.indentation import reindent
 from safeify.rewrite.renderers import renderer
@@ -23,6 +23,7 @@ from safeify.rewrite.text import (
     starts_line,
     without_outer_comments,
 )
+from safeify.semantic.nodes import Def
 
 # Takes the LibCST node that matches the `ast` node, and returns the one to put in its place.
 Change = Callable[[Any], cst.CSTNode]

@@ -33,6 +33,7 @@ from safeify.rewrite.text import (
     starts_definition,
     starts_line,
 )
+from safeify.semantic.nodes import DefOrClass
 from safeify.sources.parsed import Located, ParsedFile
 from safeify.sources.settings import Settings
 
@@ -153,7 +154,7 @@ class FileEditor:
             first, last = first_line(self.file, statement), closing_line(self.file, statement)
         indent = self.file.indent(statement)
         block = Block(self.file.path, first, code, indent, last - first + 1, verbatim)
-        if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+        if isinstance(statement, DefOrClass):
             block = dataclasses.replace(block, ends_definition=not starts_definition(code))
         self._edits.append(block)
         self._overwriting.add(block)

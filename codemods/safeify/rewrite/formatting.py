@@ -16,6 +16,7 @@ from safeify.rewrite.indentation import reindent
 from safeify.rewrite.layout import Layout, layout_of, wider_limits
 from safeify.rewrite.style import FOUR_SPACES, indent_unit, quote_mark
 from safeify.rewrite.text import closing_line, code_line, is_docstring, starts_line, width
+from safeify.semantic.nodes import DefOrClass
 from safeify.sources.parsed import ParsedFile
 from safeify.sources.settings import Settings
 
@@ -171,7 +172,7 @@ def _changed(
 
 def _stand_in(part: _Part | None) -> str:
     node = part.statement if part else None
-    if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+    if isinstance(node, DefOrClass):
         return "def _():\n    pass"
     if isinstance(node, ast.Import | ast.ImportFrom):
         return _IMPORT

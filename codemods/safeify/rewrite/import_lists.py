@@ -2,28 +2,27 @@
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Callable
 
 import libcst as cst
 
 from safeify.rewrite.ranges import Import, Replace
+from safeify.semantic.nodes import AnyImport
 from safeify.sources.parsed import ParsedFile
 
-_ImportNode = ast.Import | ast.ImportFrom
 _Names = list[cst.ImportAlias]
 
 
-def with_name(file: ParsedFile, statement: _ImportNode, wanted: Import) -> Replace:
+def with_name(file: ParsedFile, statement: AnyImport, wanted: Import) -> Replace:
     return _with_names(file, statement, lambda names: _joined(names, wanted))
 
 
-def with_only(file: ParsedFile, statement: _ImportNode, keep: list[bool]) -> Replace:
+def with_only(file: ParsedFile, statement: AnyImport, keep: list[bool]) -> Replace:
     return _with_names(file, statement, _only(keep))
 
 
 def _with_names(
-    file: ParsedFile, statement: _ImportNode, change: Callable[[_Names], _Names]
+    file: ParsedFile, statement: AnyImport, change: Callable[[_Names], _Names]
 ) -> Replace:
     module = cst.parse_module(file.source(statement))
     node = cst.ensure_type(module.body[0], cst.SimpleStatementLine).body[0]

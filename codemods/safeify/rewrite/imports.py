@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import ast
 import contextlib
-import sys
 
 from safeify.rewrite import import_lists
 from safeify.rewrite.checks import KEPT_UNUSED
 from safeify.rewrite.editor import FileEditor
-from safeify.rewrite.names import bound_name
 from safeify.rewrite.ranges import Block, Import, RangeEdit, Replace
 from safeify.rewrite.text import (
     code_line,
@@ -19,9 +17,8 @@ from safeify.rewrite.text import (
     shares_line,
     starts_line,
 )
+from safeify.semantic.nodes import AnyImport, DefOrClass, bound_name, is_standard
 from safeify.sources.parsed import ParsedFile
-
-_ImportNode = ast.Import | ast.ImportFrom
 
 
 def add_import(file: ParsedFile, wanted: Import) -> Replace | Block | None:
@@ -35,7 +32,7 @@ def add_import(file: ParsedFile, wanted: Import) -> Replace | Block | None:
     if any(_provides(statement, wanted) for statement in earlier):
         return None
 
-    standard = _is_standard(wanted.module)
+    standard = is_standard(wanted.module)
     start = _preamble(body)
     if not standard:
         # What is not in the standard library may be found only once the path is set.
@@ -53,7 +50,7 @@ def remove_imports(file: ParsedFile, unused: set[tuple[int, str]]) -> tuple[Rang
     """`unused` holds the line of each import statement with a name that it binds."""
     editor = FileEditor(file)
     for statement in ast.walk(file.tree):
-        if not isinstance(statement, _ImportNode):
+        if not isinstance(statement, AnyImport):
             continue
         keep = [(statement.lineno, bound_name(alias)) not in unused for alias in statement.names]
         if not all(keep) and getattr(file.parent(statement), "handlers", None):
@@ -71,11 +68,7 @@ def keep_import(editor: FileEditor, statement: ast.stmt) -> None:
     editor.replace_range(end, end, f"  {KEPT_UNUSED}")
 
 
-def _is_standard(module: str) -> bool:
-    return module.partition(".")[0] in sys.stdlib_module_names
-
-
-def _module_of(statement: _ImportNode) -> str:
+def _module_of(statement: AnyImport) -> str:
     if isinstance(statement, ast.Import):
         return statement.names[0].name
     return "." * statement.level + (statement.module or "")
@@ -105,13 +98,13 @@ def _provides(statement: ast.stmt, wanted: Import) -> bool:
     )
 
 
-def _joinable(statement: _ImportNode, module: str) -> bool:
+def _joinable(statement: AnyImport, module: str) -> bool:
     from_module = isinstance(statement, ast.ImportFrom) and _module_of(statement) == module
     return from_module and statement.names[0].name != "*"
 
 
 def _edits_path(file: ParsedFile, statement: ast.stmt) -> bool:
-    runs_now = not isinstance(statement, ast.FunctionDef | ast.ClassDef | _ImportNode)
+    runs_now = not isinstance(statement, ast.FunctionDef | ast.ClassDef | AnyImport)
     return runs_now and any(word in file.source(statement) for word in ("sys.path", "addsitedir"))
 
 
@@ -125,21 +118,21 @@ def _preamble(body: list[ast.stmt]) -> int:
     return count
 
 
-def _import_block(file: ParsedFile, body: list[ast.stmt], standard: bool) -> list[_ImportNode]:
+def _import_block(file: ParsedFile, body: list[ast.stmt], standard: bool) -> list[AnyImport]:
     """The first unbroken run of imports that has one of the same origin, or else the first."""
-    runs: list[list[_ImportNode]] = [[]]
+    runs: list[list[AnyImport]] = [[]]
     for statement in body:
-        if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+        if isinstance(statement, DefOrClass):
             break
-        if isinstance(statement, _ImportNode) and not shares_line(file, statement):
+        if isinstance(statement, AnyImport) and not shares_line(file, statement):
             runs[-1].append(statement)
         elif runs[-1]:
             runs.append([])
-    alike = (run for run in runs if any(_is_standard(_module_of(s)) == standard for s in run))
+    alike = (run for run in runs if any(is_standard(_module_of(s)) == standard for s in run))
     return next(alike, runs[0])
 
 
-def _new_line(file: ParsedFile, wanted: Import, block: list[_ImportNode], first: ast.stmt) -> Block:
+def _new_line(file: ParsedFile, wanted: Import, block: list[AnyImport], first: ast.stmt) -> Block:
     code = f"import {wanted.name or wanted.module}"
     if wanted.name:
         code = f"from {wanted.module} {code}"
@@ -153,11 +146,11 @@ def _new_line(file: ParsedFile, wanted: Import, block: list[_ImportNode], first:
         opens = statement is block[0]  # and so a comment above it may head all the imports
         return statement.lineno if opens else first_line(file, statement)
 
-    standard = _is_standard(wanted.module)
+    standard = is_standard(wanted.module)
     if not block:
         if not starts_line(file, first):
             return at(last_line(first) + 1)
-        gap = 2 if isinstance(first, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) else 1
+        gap = 2 if isinstance(first, DefOrClass) else 1
         index = file.tree.body.index(first)
         if index:
             line = last_line(file.tree.body[index - 1]) + 1
@@ -166,7 +159,7 @@ def _new_line(file: ParsedFile, wanted: Import, block: list[_ImportNode], first:
         opening_comment = line == code_line(file, first) and line > 1 and file.lines[line - 2]
         return at(line, before=int(bool(opening_comment)), after=gap)
 
-    peers = [s for s in block if _is_standard(_module_of(s)) == standard]
+    peers = [s for s in block if is_standard(_module_of(s)) == standard]
     if not peers:
         return at(above(block[0]), after=1) if standard else at(last_line(block[-1]) + 1, before=1)
     package = wanted.module.partition(".")[0]

@@ -10,10 +10,8 @@ from collections import defaultdict
 from functools import lru_cache
 
 from safeify.rewrite.ranges import Import
+from safeify.semantic.nodes import AnyImport, DefOrClass, bound_name
 from safeify.sources.parsed import ParsedFile
-
-_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
-_SCOPES = (*_DEFINITIONS, ast.Lambda, ast.Module)
 
 
 @lru_cache(maxsize=64)
@@ -23,27 +21,14 @@ def identifiers(file: ParsedFile) -> frozenset[str]:
     return frozenset((*read, *_binders(file)))
 
 
-def bound_name(alias: ast.alias) -> str:
-    return alias.asname or alias.name.partition(".")[0]
-
-
 @lru_cache(maxsize=64)
 def _binders(file: ParsedFile) -> dict[str, list[ast.AST]]:
     found: dict[str, list[ast.AST]] = defaultdict(list)
     for node in ast.walk(file.tree):
-        if isinstance(node, ast.Name):
-            names = [] if isinstance(node.ctx, ast.Load) else [node.id]
-        elif isinstance(node, ast.alias):
-            names = [bound_name(node)]
-        elif isinstance(node, ast.arg):
-            names = [node.arg]
-        elif isinstance(node, ast.Global):
-            names = node.names
-        else:
-            names = [getattr(node, "name", None) or getattr(node, "rest", "")]
-        for name in names:
-            if name and isinstance(name, str):
-                found[name].append(node)
+        for name in (
+            node.names if isinstance(node, ast.Global) else filter(None, [bound_name(node)])
+        ):
+            found[name].append(node)
     return dict(found)
 
 
@@ -52,7 +37,11 @@ def _visible_binders(file: ParsedFile, name: str, at: ast.AST) -> list[ast.AST]:
     around = {at, *file.ancestors(at)}
     visible = []
     for binder in _binders(file).get(name, []):
-        scopes = [node for node in file.ancestors(binder) if isinstance(node, _SCOPES)]
+        scopes = [
+            node
+            for node in file.ancestors(binder)
+            if isinstance(node, DefOrClass | ast.Lambda | ast.Module)
+        ]
         inside = at in scopes and not isinstance(at, ast.Module)
         if scopes[0] in around or inside or isinstance(binder, ast.Global):
             visible.append(binder)
@@ -76,7 +65,7 @@ def _imports_in_effect(file: ParsedFile, at: ast.AST) -> list[ast.alias]:
     if len(around) < 2:
         return [alias for statement in imports for alias in statement.names]
     # Code in a definition waits for the next statement that runs something.
-    deferred = any(isinstance(node, _DEFINITIONS) for node in around)
+    deferred = any(isinstance(node, DefOrClass) for node in around)
     line = getattr(around[-2], "lineno", 0)
     if deferred:
         index = bisect.bisect_left(running, line)
@@ -85,11 +74,11 @@ def _imports_in_effect(file: ParsedFile, at: ast.AST) -> list[ast.alias]:
 
 
 @lru_cache(maxsize=64)
-def _top_level(file: ParsedFile) -> tuple[list[ast.Import | ast.ImportFrom], list[int]]:
+def _top_level(file: ParsedFile) -> tuple[list[AnyImport], list[int]]:
     """The module's imports, and the lines of its statements that neither import nor define."""
-    body, idle = file.tree.body, (ast.Import, ast.ImportFrom, *_DEFINITIONS)
-    imports = [node for node in body if isinstance(node, ast.Import | ast.ImportFrom)]
-    return imports, [node.lineno for node in body if not isinstance(node, idle)]
+    body = file.tree.body
+    imports = [node for node in body if isinstance(node, AnyImport)]
+    return imports, [node.lineno for node in body if not isinstance(node, AnyImport | DefOrClass)]
 
 
 def _split(dotted: str) -> tuple[str, str, str]:
@@ -108,7 +97,7 @@ def spell(file: ParsedFile, dotted: str, at: ast.AST) -> tuple[str, Import | Non
     spellings = []
     for alias in _imports_in_effect(file, at):
         name, meaning = bound_name(alias), _imported(file, alias)
-        if meaning is None or not f"{dotted}.".startswith(f"{meaning}."):
+        if not (name and meaning) or not f"{dotted}.".startswith(f"{meaning}."):
             continue
         loaded = alias.name if isinstance(file.parent(alias), ast.Import) else meaning
         if f"{loaded}.".startswith(f"{module}.") and all(

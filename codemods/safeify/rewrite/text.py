@@ -14,6 +14,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from safeify import limits
+from safeify.semantic.nodes import DefOrClass, string
 from safeify.sources.parsed import ParsedFile
 
 Position = tuple[int, int]  # a line from 1, and a column in characters
@@ -165,8 +166,7 @@ def _places(parent: ast.AST) -> dict[ast.stmt, tuple[list[ast.stmt], int]]:
 def follows_definition(file: ParsedFile, statement: ast.stmt) -> bool:
     """Whether a `def` or a `class` of the module stands above it, with no comment between."""
     block, index = _place(file, statement)
-    kinds = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
-    if block is not file.tree.body or not index or not isinstance(block[index - 1], kinds):
+    if block is not file.tree.body or not index or not isinstance(block[index - 1], DefOrClass):
         return False
     between = file.lines[closing_line(file, block[index - 1]) : first_line(file, statement) - 1]
     return not any(map(str.strip, between))
@@ -212,11 +212,7 @@ def is_echoed(file: ParsedFile, node: ast.expr) -> bool:
 
 
 def is_docstring(statement: ast.stmt) -> bool:
-    return (
-        isinstance(statement, ast.Expr)
-        and isinstance(statement.value, ast.Constant)
-        and isinstance(statement.value.value, str)
-    )
+    return isinstance(statement, ast.Expr) and string(statement.value) is not None
 
 
 def without_outer_comments(code: str) -> str:

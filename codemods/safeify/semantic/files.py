@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ast
+import posixpath
+import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
@@ -46,6 +48,15 @@ class File:
 
     def site(self, node: ast.AST) -> Site:
         return Site(self, node)
+
+    @property
+    def is_in_package(self) -> bool:
+        return self.project.has_file(posixpath.join(posixpath.dirname(self.path), "__init__.py"))
+
+    def names_in_a_string(self, name: str) -> bool:
+        """Whether a function is named as in `__all__`, a doctest, or the code given to `timeit`."""
+        code = re.compile(rf"\A{name}\Z|\b{name}\(|(>>>|\.\.\.|\bimport) .*\b{name}\b")
+        return any(code.search(nodes.string(node) or "") for node in self.parsed.walk_naming(name))
 
     # --- Where a node is
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import sys
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Protocol
@@ -11,6 +12,8 @@ from safeify.catalog.conventions import is_named_like_class
 from safeify.sources.parsed import children
 
 Def = ast.FunctionDef | ast.AsyncFunctionDef
+DefOrClass = Def | ast.ClassDef
+AnyImport = ast.Import | ast.ImportFrom
 Function = Def | ast.Lambda
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 Loop = ast.For | ast.AsyncFor | ast.While
@@ -232,6 +235,18 @@ def looks_like_class(node: ast.AST) -> bool:
 
 def is_dunder(name: str) -> bool:
     return name.startswith("__") and name.endswith("__")
+
+
+def is_standard(module: str) -> bool:
+    """Whether a dotted name lies in the standard library."""
+    return module.partition(".")[0] in sys.stdlib_module_names
+
+
+def imports_standard(statement: ast.stmt) -> bool:
+    """Whether an import takes only from the standard library."""
+    if isinstance(statement, ast.ImportFrom):
+        return not statement.level and is_standard(statement.module or "")
+    return all(is_standard(alias.name) for alias in getattr(statement, "names", ()))
 
 
 def mangle(name: str, class_name: str) -> str:

@@ -16,9 +16,8 @@ from safeify.rewrite.ranges import Block as Block
 from safeify.rewrite.ranges import Edit as Edit
 from safeify.rewrite.ranges import Import as Import
 from safeify.rewrite.ranges import Replace as Replace
+from safeify.semantic.nodes import Def
 from safeify.sources.parsed import Located
-
-Def = ast.FunctionDef | ast.AsyncFunctionDef
 
 REFERENCE_MARK = "\0"  # No Python source holds this character.
 
@@ -95,7 +94,6 @@ class ReplaceStatement(Edit):
     statement: ast.stmt
     code: str
     with_comments: bool = False
-    verbatim: bool = False
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import ast
 from dataclasses import dataclass
 
-from safeify.rewrite.edits import CreateModule, Def, Edit
+from safeify.rewrite.edits import CreateModule, Edit
+from safeify.semantic.nodes import Def
 from safeify.sources.parsed import ParsedFile
 
 
@@ -40,9 +41,8 @@ class CopyFunction(Edit):
     comments_of: ast.stmt | None = None  # the statement whose comments describe a lambda
     below: ast.stmt | None = None  # It is a method, and goes below this one instead.
     drops_result: bool = False  # A lambda's body becomes a plain statement, with no `return`.
-    leaves_heading: bool = False  # The comment above a `def` stays where the `def` stood.
     docstring: str = ""  # for a function that has none
-    spent: str = ""  # a comment on its first line that no longer applies, and goes
+    was_redefinition: bool = False  # Its old name was bound already, so a `noqa` for that goes.
     old_name: str | None = None  # It is given this `__name__`.
 
 

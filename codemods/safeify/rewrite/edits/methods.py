@@ -8,8 +8,9 @@ from __future__ import annotations
 import ast
 from dataclasses import dataclass
 
-from safeify.rewrite.edits import Def, Edit
+from safeify.rewrite.edits import Edit
 from safeify.rewrite.edits.code import Code
+from safeify.semantic.nodes import Def
 
 # For each variable of the new code, its name in the method that takes the code.
 Variables = tuple[tuple[str, str], ...]

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Literal
 
 from safeify.rewrite.edits import (
-    Def,
     Edit,
     InsertAfter,
     InsertBefore,
@@ -17,6 +16,7 @@ from safeify.rewrite.edits import (
 )
 from safeify.rewrite.edits.code import Code
 from safeify.rewrite.edits.helpers import DefineHelper
+from safeify.semantic.nodes import Def
 
 PID = f"{ref('os.getpid')}()"
 KEEP_COMMENT = "# Closing what a fork inherited could disturb the parent."

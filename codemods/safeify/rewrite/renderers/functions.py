@@ -8,6 +8,7 @@ from typing import Any
 
 import libcst as cst
 
+from safeify.rewrite.comments import excuse_for_redefining, heads_a_launch
 from safeify.rewrite.concrete import TIGHT_EQUALS, code_of, excerpt, parse_expression, transform
 from safeify.rewrite.editor import FileEditor
 from safeify.rewrite.edits.functions import (
@@ -41,7 +42,7 @@ _NAME_COMMENT = "# Other code may read the name that it had before it moved here
 def _copy_function(edit: CopyFunction, editor: FileEditor) -> None:
     file, node = editor.file, edit.function
     statement, code = file.statement(node), _function_code(edit, editor)
-    editor.spent.update(filter(None, [edit.spent]))
+    editor.spent.update(filter(None, [_spent(edit, editor)]))
     if edit.below is not None:
         code = reindent(code, "", file.indent(edit.below), docstrings=not edit.exact_docstring)
         editor.insert_below(edit.below, code, blank_before=1, blank_after=1, verbatim=True)
@@ -80,6 +81,13 @@ def _function_code(edit: CopyFunction, editor: FileEditor) -> str:
     return _from_def(edit, editor)
 
 
+def _spent(edit: CopyFunction, editor: FileEditor) -> str:
+    """The comment on its header that no longer applies."""
+    if edit.was_redefinition and isinstance(edit.function, ast.stmt):
+        return excuse_for_redefining(editor.file, edit.function)
+    return ""
+
+
 def _room(edit: CopyFunction, editor: FileEditor) -> Layout:
     """The file's layout, less the indent that a method will get."""
     layout, indent = editor.layout, editor.file.indent(edit.below) if edit.below else ""
@@ -88,10 +96,10 @@ def _room(edit: CopyFunction, editor: FileEditor) -> Layout:
 
 def _from_def(edit: CopyFunction, editor: FileEditor) -> str:
     code = excerpt(editor, edit.function, edit.changes, docstrings=not edit.exact_docstring)
-    if edit.spent:
-        code = re.sub(rf":\s*{re.escape(edit.spent)}$", ":", code, count=1, flags=re.MULTILINE)
+    if spent := _spent(edit, editor):
+        code = re.sub(rf":\s*{re.escape(spent)}$", ":", code, count=1, flags=re.MULTILINE)
     module = cst.parse_module(code + "\n")
-    if edit.leaves_heading:
+    if heads_a_launch(editor.file, editor.file.statement(edit.function)):  # That stays behind.
         module = module.with_changes(header=())
     old = cst.ensure_type(module.body[0], cst.FunctionDef)
     function = _with_preamble(edit, _with_signature(edit, old, editor), editor)

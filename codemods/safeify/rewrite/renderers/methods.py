@@ -18,11 +18,12 @@ from safeify.rewrite.concrete import (
     without,
 )
 from safeify.rewrite.editor import FileEditor
-from safeify.rewrite.edits import Def, methods
+from safeify.rewrite.edits import methods
 from safeify.rewrite.edits.code import joined
 from safeify.rewrite.renderers import renderer
 from safeify.rewrite.style import requote
 from safeify.rewrite.text import is_docstring
+from safeify.semantic.nodes import Def
 
 
 @renderer.register

@@ -15,10 +15,9 @@ from safeify.rewrite.ranges import Block, NewFile
 from safeify.rewrite.renderers import renderer
 from safeify.rewrite.style import indent_unit
 from safeify.rewrite.text import closing_line, first_line, siblings
+from safeify.semantic.nodes import DefOrClass
 from safeify.sources.notebooks.script import cell_at
 from safeify.sources.parsed import ParsedFile
-
-_Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
 
 @renderer.register
@@ -35,7 +34,7 @@ def _start(edit: StartModule, editor: FileEditor) -> None:
 def _extend(edit: ExtendModule, editor: FileEditor) -> None:
     file = editor.file
     body, gap = _body(edit.contents, editor, unit=indent_unit(file))
-    if file.tree.body and isinstance(file.tree.body[-1], _Definition):
+    if file.tree.body and isinstance(file.tree.body[-1], DefOrClass):
         gap = 2
     editor.add(
         Block(file.path, len(file.lines) + 1, body, verbatim=True, blank_before=gap, moved=True)
@@ -79,7 +78,7 @@ def _body(contents: Contents, editor: FileEditor, unit: str | None) -> tuple[str
         return "\n".join([*comments, code])
 
     def gap(statement: ast.stmt) -> int:
-        return 2 if isinstance(statement, _Definition) else int("\n" in text(statement))
+        return 2 if isinstance(statement, DefOrClass) else int("\n" in text(statement))
 
     # Each part has the number of blank lines that it wants on either side.
     parts = [(text(each), 1) for each in contents.imports if isinstance(each, ast.stmt)]

@@ -53,9 +53,7 @@ def _insert(
 @renderer.register
 def _replace(edit: edits.ReplaceStatement, editor: FileEditor) -> None:
     code = editor.expand(edit.code, edit.statement)
-    editor.replace_statement(
-        edit.statement, code, verbatim=edit.verbatim, with_comments=edit.with_comments
-    )
+    editor.replace_statement(edit.statement, code, with_comments=edit.with_comments)
 
 
 @renderer.register

@@ -35,7 +35,7 @@ def holder_of(source: Source, closure: Closure) -> Method | None:
         return None
     if source.file.parent(method.node) is not cls.node or _reads_differently(source, closure, cls):
         return None
-    return method if _takes_new_method(source, cls) and not _is_lent(source, method) else None
+    return method if _takes_new_method(cls) and not _is_lent(source, method) else None
 
 
 def receiver_of(method: Method) -> Variable:
@@ -84,7 +84,7 @@ def _reads_differently(source: Source, closure: Closure, cls: Class) -> bool:
     )
 
 
-def _takes_new_method(source: Source, cls: Class) -> bool:
+def _takes_new_method(cls: Class) -> bool:
     """Whether nothing wraps, lists or overrides the methods of a class and of its relatives."""
     for each in cls.relatives:
         if private_names_of_bases(each) is None or each.has(*_HOOKS):

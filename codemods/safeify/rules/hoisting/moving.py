@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import builtins
 import keyword
-import re
 from collections.abc import Iterator
 
 from safeify.rewrite.edits import (
@@ -23,7 +22,7 @@ from safeify.rewrite.edits.functions import (
     NameResult,
     Parameter,
 )
-from safeify.rewrite.text import comments_in, first_line, is_echoed, shares_line
+from safeify.rewrite.text import is_echoed, shares_line
 from safeify.rules.diagnosis import Refused
 from safeify.rules.hoisting import signature
 from safeify.rules.hoisting.binding import Binder
@@ -40,6 +39,7 @@ from safeify.semantic.nodes import (
     all_parameters,
     body_of,
     docstring,
+    is_generator,
     last_name,
     own_nodes,
     positional,
@@ -48,10 +48,6 @@ from safeify.semantic.nodes import (
 from safeify.semantic.scopes import Variable
 
 _FUNCTIONS_FOR_A_HABIT = 3
-_NOQA = re.compile(r"#\s*(?i:noqa)(:\s*F811)?")
-_LAUNCH = re.compile(
-    r"#\W*(we |now )?(create|launch|start|spawn|fork)\b.*\b(sub)?(process|worker|pool)", re.I
-)
 
 
 class Mover:
@@ -110,9 +106,8 @@ class Mover:
             comments_of=statement if is_gone else None,
             below=_last_accessor(member.holder) if member.holder else None,
             drops_result=drops_result,
-            leaves_heading=isinstance(node, Def) and _heads_a_launch(source, node),
             docstring=self._docstring() if above else "",
-            spent=_spent_pragma(source, member),
+            was_redefinition=bool(closure.variable and not closure.variable.only_binding),
             old_name=member.old_name if member.is_function else None,
         )
         return [copy, *deletions]
@@ -171,11 +166,10 @@ class Mover:
         returns = self._annotator.spell(getattr(node, "returns", None))
         if not returns or returns.code.rpartition(".")[2] in ("Any", "object", "None"):
             return
-        own = list(own_nodes(node))
-        if any(isinstance(part, ast.Yield | ast.YieldFrom) for part in own):
+        if is_generator(node):
             return
         name, declared = self._unused("result"), [returns.code]
-        for part in own:
+        for part in own_nodes(node):
             if not isinstance(part, ast.Return) or shares_line(source.parsed, part):
                 continue
             if part.value and not self._annotator.types.of(part.value):
@@ -285,21 +279,6 @@ class Mover:
             if all(source.flow.contains(closure.node, load) for load in name.loads):
                 edits.append(DeleteStatement(source.path, source.file.statement(value)))
         return repeated, [*edits, *kept]
-
-
-def _spent_pragma(source: Source, member: Member) -> str:
-    """A `noqa` that excused a `def` of a name that was bound already, as a hoisted one is not."""
-    node, variable = member.node, member.closure.variable
-    line = source.parsed.lines[node.lineno - 1]
-    comment = next(iter(comments_in(line)), "")
-    is_redefined = isinstance(node, Def) and variable and not variable.only_binding
-    is_on_header = line.removesuffix(comment).rstrip().endswith(":")
-    return comment if is_redefined and is_on_header and _NOQA.fullmatch(comment) else ""
-
-
-def _heads_a_launch(source: Source, node: Def) -> bool:
-    """Whether the comment above it is about starting the worker, which is still done there."""
-    return bool(_LAUNCH.match(source.parsed.lines[first_line(source.parsed, node) - 1].strip()))
 
 
 def _last_accessor(method: Method) -> ast.stmt:

@@ -31,13 +31,13 @@ def problem_at(source: Source, variable: Variable, site: ast.AST, lingers: bool)
     points = _points(source, variable, site)
     rebinding = next(filter(None, (source.flow.rebinding_after(variable, p) for p in points)), None)
     if rebinding and not is_brief(source, site, variable, lingers):
-        return Problem("rebound", variable, rebinding, _may_be_bound(source, variable, site))
+        return Problem("rebound", variable, rebinding, _may_be_bound(variable, site))
     if not is_bound_at(source, variable, site):
-        return Problem("unbound", variable, site, _may_be_bound(source, variable, site))
+        return Problem("unbound", variable, site, _may_be_bound(variable, site))
     return None
 
 
-def _may_be_bound(source: Source, variable: Variable, site: ast.AST) -> bool:
+def _may_be_bound(variable: Variable, site: ast.AST) -> bool:
     return any(
         isinstance(b, ast.arg) or nodes.start(b) < nodes.start(site) for b in variable.bindings
     )

@@ -147,7 +147,7 @@ def _leaves_alone(use: Use, attribute: str) -> bool:
     return use.kind in ("store", "call", "pass")
 
 
-def _only_names_its_wrapper(source: Source, node: Function, use: Use) -> bool:
+def _only_names_its_wrapper(node: Function, use: Use) -> bool:
     """Whether it is the `@wraps` of a wrapper that the function's own decorator just returns.
 
     That wrapper takes the function's place, so its uses are among the function's.
@@ -286,7 +286,7 @@ def _note_inspection(source: Source, node: Function, traits: Traits, use: Use, n
     if effects.find("reads-signature", names):
         traits.signature = traits.signature or need
     elif effects.find("copies-names", names):
-        if not _only_names_its_wrapper(source, node, use):
+        if not _only_names_its_wrapper(node, use):
             traits.keep_names(node, need.where)
     elif effects.find("tests-yielding", names):
         yields = isinstance(node, ast.AsyncFunctionDef) or nodes.is_generator(node)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import posixpath
 
 from safeify.analysis.model import SentDefinition
 from safeify.rules.context import Context
@@ -17,9 +16,8 @@ def stays_in_its_script(context: Context, sent: SentDefinition) -> bool:
     project, model, path = context.project, context.model, sent.definition.place.path
     if not sent.passage.assumed or context.settings.everywhere:
         return False
-    is_in_package = project.has_file(posixpath.join(posixpath.dirname(path), "__init__.py"))
     is_global = project.enclosing(sent.definition) == project.module(path)
-    if is_global and (is_in_package or project.importers(path)):
+    if is_global and (model.file(path).is_in_package or project.importers(path)):
         return False
     own = model.uses(model.site(sent.definition), parts=False)
     passes = [use for use in own if use.kind == "pass" and use.site.path == path]

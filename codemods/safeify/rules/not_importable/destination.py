@@ -139,7 +139,6 @@ def packages_for(model: Model, file: File) -> tuple[str, ...]:
     if is_notebook(file.path):
         return ("",)
     project, folder = model.project, posixpath.dirname(file.path)
-    is_package = posixpath.join(folder, "__init__.py") in project.paths
     package = project.module_name(file.path).rpartition(".")[0] or posixpath.basename(folder)
     beside = {
         path.removeprefix(f"{folder}/").partition("/")[0].removesuffix(".py")
@@ -155,6 +154,6 @@ def packages_for(model: Model, file: File) -> tuple[str, ...]:
                 return (package,)
             if module.partition(".")[0] in beside:
                 return ("",)
-    if is_package and all(map(str.isidentifier, package.split("."))):
+    if file.is_in_package and all(map(str.isidentifier, package.split("."))):
         return (package,)
     return (".", "")  # `python -m app` needs the first, and `python app` the second

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import sys
 from dataclasses import dataclass, field
 
 from safeify.rewrite.edits.startup import Guard
@@ -198,11 +197,7 @@ def _is_a_string(node: ast.stmt) -> bool:
 
 
 def _is_standard(node: ast.stmt) -> bool:
-    names = [getattr(node, "module", None) or alias.name for alias in getattr(node, "names", ())]
-    is_absolute = not getattr(node, "level", 0) and all(
-        a.name != "*" for a in getattr(node, "names", ())
-    )
-    return is_absolute and all(name.partition(".")[0] in sys.stdlib_module_names for name in names)
+    return nodes.imports_standard(node) and all(a.name != "*" for a in getattr(node, "names", ()))
 
 
 def _is_usual_guard(node: ast.stmt) -> bool:

@@ -18,8 +18,6 @@ from safeify.semantic.files import File
 from safeify.semantic.globals import NAME_ONLY
 from safeify.semantic.references import Global
 
-_Import = ast.Import | ast.ImportFrom
-
 
 def is_constant(workers: Workers, variable: Global) -> bool:
     """Whether one assignment of a literal, right under a guard, is all that ever writes it."""
@@ -167,7 +165,7 @@ def _obstacle(workers: Workers, file: File, statement: ast.stmt) -> str | None:
     """Why a statement may not run earlier, and in every process that imports its module."""
     guard, line = file.top_statement(statement), statement.lineno
     statements = Statements(workers, file)
-    if not isinstance(statement, _Import):
+    if not isinstance(statement, nodes.AnyImport):
         obstacle = statements.read(statement).obstacle
         is_imported = bool(workers.project.importers(file.path))
         is_seen = obstacle is not None and (obstacle.grade == "harm" or is_imported)
@@ -178,14 +176,14 @@ def _obstacle(workers: Workers, file: File, statement: ast.stmt) -> str | None:
         )
     if not all(isinstance(node, ast.With) for node in [*file.ancestors(statement)][:-2]):
         return f"line {line} is inside another statement"
-    modules = [getattr(statement, "module", None) or alias.name for alias in statement.names]
-    is_standard = all(name.partition(".")[0] in sys.stdlib_module_names for name in modules)
-    if is_standard and not getattr(statement, "level", 0):
+    if nodes.imports_standard(statement):
         return None
     if importers := [path for path in workers.project.importers(file.path) if path != file.path]:
         return f"{importers[0]} imports this module, and would then run line {line} too"
     body = (node for node in nodes.body_of(guard) if isinstance(node, ast.stmt))
-    earlier = (node for node in body if node.lineno < line and not isinstance(node, _Import))
+    earlier = (
+        node for node in body if node.lineno < line and not isinstance(node, nodes.AnyImport)
+    )
     if not all(statements.read(node).prepares_nothing for node in earlier):
         return f"the guard may prepare the import on line {line}"
     return None
@@ -196,7 +194,7 @@ def _import_in_readers(workers: Workers, variable: Global) -> Iterator[InsertBef
     file = workers.model.file(variable.path)
     alias = file.global_named(variable.name).only_binding
     statement = file.parent(alias) if alias else None
-    if not (isinstance(alias, ast.alias) and isinstance(statement, _Import)):
+    if not (isinstance(alias, ast.alias) and isinstance(statement, nodes.AnyImport)):
         return
     if file.parent(statement) is not file.top_statement(statement):
         return
@@ -213,7 +211,7 @@ def _import_in_readers(workers: Workers, variable: Global) -> Iterator[InsertBef
 def _last_import(file: File, guard: ast.stmt) -> ast.stmt | None:
     """The last import above a guard, if only definitions and literals stand between the two."""
     for node in reversed(file.tree.body[: file.tree.body.index(guard)]):
-        if isinstance(node, _Import):
+        if isinstance(node, nodes.AnyImport):
             return node
         if not (is_definition(node) or nodes.is_literal(getattr(node, "value", None))):
             break

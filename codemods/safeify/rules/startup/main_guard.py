@@ -54,7 +54,7 @@ def _only_a_test_runner_imports(context: Context, workers: Workers, file: File) 
     project = context.project
     if project.has_main_guard(file.path) or project.importers(file.path):
         return False
-    if not _holds_tests(context, file):
+    if not _holds_tests(file):
         return False
     sent = (each.definition for each in project.crossings.classes)
     run = (each.function for launch in workers.launches for each in workers.runs(launch))
@@ -100,8 +100,9 @@ def _plan(context: Context, script: Script, planner: Planner) -> Fix:
             if len(tidier.guards) < len(layout.guards) and other.doubt == partition.doubt:
                 partition, layout = other, tidier
     path, guarded = script.file.path, layout.guarded
-    in_package = str(PurePosixPath(path).with_name("__init__.py")) in context.project.paths
-    if in_package and all(isinstance(node, ast.Assign | ast.AnnAssign) for node in guarded):
+    if script.file.is_in_package and all(
+        isinstance(node, ast.Assign | ast.AnnAssign) for node in guarded
+    ):
         raise Refused(
             "it is part of a package, whose users may import what a guard would hide",
             "start the workers in a function, on first use",
@@ -134,7 +135,7 @@ def _check_is_a_script(context: Context, file: File) -> None:
     if importer := next(iter(importers), None) or _importer_by_name(context, path):
         reason = f"{importer} imports this module, and would skip guarded code"
         raise Refused(reason, _IN_A_FUNCTION)
-    if PurePosixPath(path).stem in ("__init__", "conftest") or _holds_tests(context, file):
+    if PurePosixPath(path).stem in ("__init__", "conftest") or _holds_tests(file):
         raise Refused(
             "this module is imported, not run, so guarded code would not run", _IN_A_FUNCTION
         )
@@ -159,7 +160,7 @@ def _importer_by_name(context: Context, path: str) -> str | None:
     return None
 
 
-def _holds_tests(context: Context, file: File) -> bool:
+def _holds_tests(file: File) -> bool:
     """Whether a test runner would find something in it that the file does not run itself."""
     stem = PurePosixPath(file.path).stem
     if not (stem.startswith("test") or stem.endswith("_test")):

@@ -5,9 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 import keyword
-import re
 from collections.abc import Iterator, Sequence
-from pathlib import PurePosixPath
 
 from safeify.analysis.found import Found
 from safeify.rewrite.annotations import has_annotations
@@ -69,8 +67,7 @@ def mentions_if_private(workers: Workers, function: Site) -> list[ast.Name] | No
     # A key in `**options` may have the name of a new parameter.
     if not (variable.is_global and variable.only_binding) or node.args.kwarg:
         return None
-    in_package = str(PurePosixPath(file.path).with_name("__init__.py")) in project.paths
-    is_script = not (in_package or project.importers(file.path))
+    is_script = not (file.is_in_package or project.importers(file.path))
     if not (is_script or node.name.startswith("_") or file.flow.is_main_only(node)):
         return None
     references = workers.model.globals.references
@@ -78,15 +75,9 @@ def mentions_if_private(workers: Workers, function: Site) -> list[ast.Name] | No
     is_seen = found.complete and all(each.site.file is file for each in found)
     if not is_seen or file.scope_readers or any(references.to_module(file.path)):
         return None
-    if _is_named_in_a_string(file, node.name) or _is_taken_from_main(workers, file, node.name):
+    if file.names_in_a_string(node.name) or _is_taken_from_main(workers, file, node.name):
         return None
     return None if any(is_echoed(file.parsed, load) for load in variable.loads) else variable.loads
-
-
-def _is_named_in_a_string(file: File, name: str) -> bool:
-    """As it is in `__all__`, in a doctest, or in the code that `timeit` is given."""
-    code = re.compile(rf"\A{name}\Z|\b{name}\(|(>>>|\.\.\.|\bimport) .*\b{name}\b")
-    return any(code.search(nodes.string(node) or "") for node in file.parsed.walk_naming(name))
 
 
 def _is_taken_from_main(workers: Workers, script: File, name: str) -> bool:
