@@ -27,6 +27,7 @@ Role = Literal[
     "model-base",  # a base class that gives no items, so a loader cannot read it
     "plain-decorator",  # leaves the arguments of its function as they are given
     "python-2-module",  # a module of the standard library that Python 3 lacks
+    "optional-module",  # one of the standard library that some platforms, builds or versions lack
     "shape-taker",  # a method whose positional arguments are an array's new shape
     "cluster-library",  # a package whose workers may be on other machines
     "set-up-otherwise",  # a library whose set-up a worker does not miss when a guard hides it

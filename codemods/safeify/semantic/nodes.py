@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Protocol
 
-from safeify.catalog.conventions import is_named_like_class
+from safeify.catalog.conventions import built_in, is_named_like_class
 from safeify.sources.parsed import children
 
 Def = ast.FunctionDef | ast.AsyncFunctionDef
@@ -242,11 +242,16 @@ def is_standard(module: str) -> bool:
     return module.partition(".")[0] in sys.stdlib_module_names
 
 
+def is_everywhere(module: str) -> bool:
+    """Whether any Python has a module, so that importing it cannot fail."""
+    return is_standard(module) and module.partition(".")[0] not in built_in("optional-module")
+
+
 def imports_standard(statement: ast.stmt) -> bool:
-    """Whether an import takes only from the standard library."""
+    """Whether an import takes only from the part of the standard library that any Python has."""
     if isinstance(statement, ast.ImportFrom):
-        return not statement.level and is_standard(statement.module or "")
-    return all(is_standard(alias.name) for alias in getattr(statement, "names", ()))
+        return not statement.level and is_everywhere(statement.module or "")
+    return all(is_everywhere(alias.name) for alias in getattr(statement, "names", ()))
 
 
 def mangle(name: str, class_name: str) -> str:

@@ -23,7 +23,7 @@ from safeify.rules.hoisting.names import Names
 from safeify.rules.hoisting.rebuilding import rebuild, rebuild_mixture
 from safeify.rules.hoisting.source import Source
 from safeify.semantic.effects import CallEffects
-from safeify.semantic.nodes import Def, Function, executed, is_standard, last_name, line_of, start
+from safeify.semantic.nodes import Def, Function, executed, is_everywhere, last_name, line_of, start
 from safeify.semantic.scopes import Variable
 
 
@@ -221,7 +221,7 @@ class Classes:
             return None
         statement = source.file.statement(alias)
         module = getattr(statement, "module", alias.name) or ""
-        if getattr(statement, "level", 0) or not is_standard(module):
+        if getattr(statement, "level", 0) or not is_everywhere(module):
             return None
         if statement not in name.scope.body or not self._names.can_keep(name.name, name, alias):
             return None

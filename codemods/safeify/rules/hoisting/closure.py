@@ -87,6 +87,8 @@ def _classify(source: Source, closure: Closure, name: Variable, mentions: list[a
     elif name.name == "__class__" or not _is_captured(source, closure, name):
         closure.globals[name] = mentions
     elif fallback_import(source, name):
+        if not is_bound_at(source, name, closure.node):
+            raise _skipped(name)
         closure.imports.append(name)
     elif is_repeatable_import(source, name):
         closure.imports.append(name)

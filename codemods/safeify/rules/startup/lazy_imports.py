@@ -57,7 +57,7 @@ def import_where_read(workers: Workers, variable: Global, reads: Sequence[Access
         )
         gap = int(first not in (file.flow.block(first)[0], nodes.code_of(function)[0]))
         edits.append(InsertBefore(file.path, first, code, blank_before=gap, blank_after=1))
-        is_standard = nodes.is_standard(code.split()[1])
+        is_standard = nodes.is_everywhere(code.split()[1])
         if not (is_standard or is_needed or _is_always_used(file, first, loads)):
             doubt = f"`{function.name}` may have run without `{variable.name}` being installed"
     return Fix("Import it in the functions that workers run, too.", tuple(edits), doubt=doubt)

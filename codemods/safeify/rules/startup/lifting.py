@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import builtins
-import sys
 from collections.abc import Collection, Iterable, Iterator
 
 from safeify.rewrite.edits import DeleteStatement, Edit, Import, InsertBefore, ReplaceStatement
@@ -80,7 +79,12 @@ def lift(workers: Workers, variables: Iterable[Global]) -> tuple[Edit, ...]:
             is_plain = isinstance(file.parent(alias), ast.Import) and not _is_noticed(
                 workers, variable
             )
-            if isinstance(alias, ast.alias) and is_plain and alias.name in sys.stdlib_module_names:
+            if (
+                isinstance(alias, ast.alias)
+                and is_plain
+                and "." not in alias.name
+                and nodes.is_everywhere(alias.name)
+            ):
                 standard.append(alias)
             else:
                 local += imports

@@ -12,6 +12,7 @@ from safeify.rules.startup.absence import (
     is_deleted_after_import,
     may_be_none,
 )
+from safeify.rules.startup.identity import alias_doubts
 from safeify.rules.startup.refilling import Refiller
 from safeify.rules.startup.sendable import check_sendable, copy_doubts, import_doubts, is_plain_data
 from safeify.rules.startup.transfers import Need, Transfer, Transfers, public_name, values_on_import
@@ -55,6 +56,7 @@ class _Rebinder:
         doubts = [
             *(spelling.doubt for spelling in transfer.spellings),
             *copy_doubts(self._workers, need.reads, need.in_place),
+            *(() if need.in_place else alias_doubts(self._workers, self._launch, need.variable)),
             *import_doubts(self._workers, self._launch, need.variable),
         ]
         transfer.doubt = transfer.doubt or next(filter(None, doubts), None)

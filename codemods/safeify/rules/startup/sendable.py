@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import ast
-import itertools
 from collections.abc import Iterator, Sequence
 
 from safeify.analysis.model import Passage, Resource
-from safeify.rules.comparisons import compared_with, comparisons, is_told_by_identity
 from safeify.rules.diagnosis import Refused
+from safeify.rules.startup.identity import identity_doubts
 from safeify.rules.startup.workers import Launch, Workers
 from safeify.semantic import nodes
 from safeify.semantic.arguments import argument
@@ -223,15 +222,7 @@ def copy_doubts(workers: Workers, reads: Sequence[Access], in_place: bool) -> It
     model = workers.model
     for site, variable in dict.fromkeys((read.site, read.origin) for read in reads):
         name, writes = variable.name, model.globals.writes(variable)
-        for use in model.uses(site, "here"):
-            is_copied = bool(use.part) or not in_place
-            if use.name == "is" and is_copied and not use.inside and _is_told_apart(use.site):
-                yield f"{use.site.where} compares `{name}` by identity, which a copy loses"
-        for test, kept in _tests_against_imported(workers, site, in_place):
-            yield (
-                f"{test.where} compares what `{name}` holds with the worker's own `{kept}`, "
-                "and a copy is another object"
-            )
+        yield from identity_doubts(workers, site, name, in_place)
         for code in filter(workers.project.is_decorated, workers.order.frames(site)):
             is_cached = _is_cached(model.site(code))
             if is_cached and any(workers.order.precedes(site, write.site) for write in writes):
@@ -247,52 +238,6 @@ def import_doubts(workers: Workers, launch: Launch, variable: Global) -> Iterato
     for path in sorted(modules - {variable.path}):
         for site in (each for each in order.late_imports(path) if each.inside in runs):
             yield f"workers import {path} at {site.where}, which changes `{variable.name}` again"
-
-
-def _tests_against_imported(
-    workers: Workers, read: Site, in_place: bool
-) -> Iterator[tuple[Site, str]]:
-    """Where a copy meets an object that the worker's import made, and has no `__eq__` to go by."""
-    model = workers.model
-    pairs: list[tuple[Site, Site]] = []  # the object that is looked for, and the other side
-    for use in model.uses(read, "here"):
-        if use.kind == "compare" and not use.inside and (use.part or not in_place):
-            pairs += ((use.site, use.site.at(other)) for other in compared_with(use))
-    for outer in itertools.islice(read.file.ancestors(read.node), 2):
-        for key, holder, how in comparisons(model, read.at(outer)):
-            if holder is read.node and how in ("in", "key"):
-                pairs.append((read.at(key), read.at(key)))
-    for subject, other in pairs:
-        kept = _only_imported(workers, other)
-        if kept and is_told_by_identity(model, subject.resolve()):
-            yield subject, kept
-
-
-def _only_imported(workers: Workers, side: Site) -> str | None:
-    """A global in an expression that only an import sets, so that no hand-over brings it."""
-    variables = workers.model.globals
-    for name in (node for node in nodes.descendants(side.node) if isinstance(node, ast.Name)):
-        found = variables.references.at(side.at(name))
-        if found and variables.kind(found.origin) in ("data", "object", "class"):
-            # A container that the parent changes gets copies too. Any other object stays itself.
-            stays = is_told_by_identity(workers.model, found.site.resolve())
-            writes = (w for w in variables.writes(found.origin) if w.kind == "bind" or not stays)
-            is_fixed = all(workers.order.runs_on_import(write.site) for write in writes)
-            if is_fixed and not nodes.call_of(side.file, found.site.node):
-                return found.origin.name
-    return None
-
-
-def _is_told_apart(side: Site) -> bool:
-    """Whether the other side of an `is` may be something that pickle does not find by name."""
-    test = side.parent
-    if not isinstance(test, ast.Compare):
-        return False
-    other = test.comparators[0] if test.left is side.node else test.left
-    resolved = side.file.resolve(other)
-    is_member = isinstance(other, ast.Attribute) and side.file.resolve(other.value).classes
-    is_single = isinstance(other, ast.Constant) and nodes.string(other) is None
-    return not (resolved.classes or resolved.functions or is_member or is_single)
 
 
 def _is_cached(function: Site) -> bool:
