@@ -16,7 +16,7 @@ from safeify.analysis.evaluation.evaluator import Evaluator
 from safeify.analysis.evaluation.values import Value, Values
 from safeify.analysis.facts import forms as f
 from safeify.analysis.index.modules import Scope, is_test_path
-from safeify.analysis.model import Definition
+from safeify.analysis.model import Definition, Place
 from safeify.analysis.routes import grading
 from safeify.analysis.routes.boundaries import is_meant_to_fail
 from safeify.analysis.routes.gaps import Gaps
@@ -57,6 +57,7 @@ class Frontier(abc.ABC):
         self._gaps = gaps or Gaps()
         self._sending_scopes = sending_scopes
         self._cuts: list[_Cut] = []
+        self._calls: dict[Place, v.Arguments] = {}  # the boundaries, by where their routes start
         self._containers: Counter[object] = Counter()
         self._pending: list[tuple[tuple[int, ...], Value, CandidateRoute, Owner | None]] = []
         self._order = itertools.count()
@@ -73,6 +74,8 @@ class Frontier(abc.ABC):
 
     def send(self, roots: list[Root], *, looks_again: bool = False) -> Results:
         for root in roots:
+            if root.call:
+                self._calls[Place(root.place.path, root.place.line, 0)] = root.call.arguments
             self._renew(root.mode.budget)
             self._push(root.values, root.route, root.doubt, root.mode, None)
         self._follow_pending()

@@ -114,14 +114,15 @@ class Sender(Frontier):
         if entry.kind == "module" and not (stored and grading.is_a_module(route, bool(made_at))):
             return
         if made_at is None or made_in is None:
-            if not stored and not owner:
+            if stored:
+                made_at, made_in = stored.place, stored.scope
+            elif owner:
+                made_at, made_in = owner.scope.definition.place, owner.scope
+            elif entry.kind == "standard" and (call := self._calls.get(route.start())):
+                # No call makes `sys.stdout`, so it is reported where it is sent.
+                made_at, made_in = call.place, call.frame.scope
+            else:
                 return
-            assert owner is not None
-            made_at, made_in = (
-                (stored.place, stored.scope)
-                if stored
-                else (owner.scope.definition.place, owner.scope)
-            )
         # The parent may call `dataset[0]`, which leaves no call to find. Then a handle that was
         # meant to open in the worker is shared; anything else would have failed long ago.
         if entry.kind not in OPENED and (

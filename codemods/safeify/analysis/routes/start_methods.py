@@ -46,8 +46,13 @@ class StartMethods:
         for module, index in program.calls_named("get_start_method"):
             words = program.words(module.path, "mention")
             is_partial = "spawn" in words and "forkserver" not in words
-            if is_partial and not (module.is_test or self.in_file(module.path)):
-                yield module.scope_of_call(index).place(module.calls[index].span)
+            scope, call = module.scope_of_call(index), module.calls[index]
+            # It only asks whether one is chosen yet, before it chooses.
+            is_choosing = "set_start_method" in scope.called_words and bool(
+                call.arguments or call.keywords
+            )
+            if is_partial and not (is_choosing or module.is_test or self.in_file(module.path)):
+                yield scope.place(call.span)
 
     def _explicit(self, boundary: Boundary, callee: Value, arguments: Arguments) -> str | None:
         if boundary.start_method:

@@ -32,6 +32,7 @@ _BOOTSTRAPPING = (
     "has finished its bootstrapping phase"
 )
 _SUMMARY = 'Under `if __name__ == "__main__":`, the start-up code runs only in the parent.'
+_SEEMS_OFF = "this call seems to choose no workers; with any, the script needs a main guard"
 _IN_A_FUNCTION = "start the workers in a function, and call it under the guard of the main script"
 
 
@@ -41,7 +42,11 @@ def diagnose(context: Context, workers: Workers, planner: Planner) -> Iterator[D
     for path, starts in by_path.items():
         if path in targets and not is_unimportable(path):
             with context.isolated(path):
-                if not _only_a_test_runner_imports(context, workers, starts[0].site.file):
+                if _only_a_test_runner_imports(context, workers, starts[0].site.file):
+                    continue
+                if all(start.seems_off for start in starts):
+                    context.unexamined(path, min(start.site.line for start in starts), _SEEMS_OFF)
+                else:
                     yield _of_script(context, workers, planner, starts)
     for site in _start_method_choices(context):
         if site.path in targets and site.path not in by_path:
@@ -64,7 +69,7 @@ def _only_a_test_runner_imports(context: Context, workers: Workers, file: File) 
 def _of_script(
     context: Context, workers: Workers, planner: Planner, starts: list[Start]
 ) -> Diagnosis:
-    first = min(starts, key=lambda start: (start.is_conditional, start.site.line))
+    first = min(starts, key=lambda start: (start.seems_off, start.is_conditional, start.site.line))
     site, is_sure = first.site, not (first.is_conditional or first.caller.guessed)
     try:
         _check_is_a_script(context, site.file)

@@ -76,7 +76,11 @@ class ProcessStates:
             if (use := next(lacking, None)) and not (
                 self._is_undone(state, setting, starts) or self._is_inherited(state, setting)
             ):
-                yield StateLack(state, setting, prelude, *use)
+                is_test = self._project.is_test
+                if is_test(setting.path) and not is_test(use[0].function.place.path):
+                    workers.unexamined_in_a_test(setting, state.name)
+                else:
+                    yield StateLack(state, setting, prelude, *use)
 
     def _is_harmless(self, state: ProcessState, setting: Site) -> bool:
         given = getattr(setting.node, "args", [])[:1]

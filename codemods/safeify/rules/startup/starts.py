@@ -31,6 +31,7 @@ class Start:
     launcher: Launcher | None
     is_conditional: bool = False  # a function on the way may not get as far
     gates: tuple[Gate, ...] = ()  # the tests further down that this function's parameters decide
+    seems_off: bool = False  # the script seems to choose a way without workers
 
     @property
     def site(self) -> Site:
@@ -59,28 +60,21 @@ class _Ways:
         # The loaders of many scripts are started at one place, as in a trainer.
         self.climbed: dict[object, Found[Start]] = {}
 
-    def may_lead(self, start: Start, inner: Caller) -> bool:
-        """False where the constants and objects that a script passes down choose another way.
-
-        Where they only seem to, the call is listed as not examined.
-        """
+    def judged(self, start: Start, inner: Caller) -> Start | None:
+        """None where the constants and objects that a script passes down choose another way."""
         outer, project = start.caller, self._context.project
         if outer.inside == inner.inside or self._context.settings.assume_spawn:
-            return True
+            return start
         ways = self._to(inner.site, inner.place)
         if ways.complete and not project.may_reach(outer.place, ways.items):
-            return False
+            return None
         # A script among the tests runs one case of a library, and seldom the one with workers.
-        is_a_case = start.is_conditional and project.is_test(outer.path)
-        is_a_case = is_a_case and not project.is_test(inner.path)
-        if not is_a_case and project.may_reach(outer.place, ways.items, by_name=True):
-            return True
-        where = inner.site.where
-        reason = (
-            f"this call seems to choose no workers; if it gets to {where}, it needs a main guard"
+        is_a_case = project.is_test(outer.path) and not project.is_test(inner.path)
+        if is_a_case and start.is_conditional:
+            return replace(start, seems_off=True)
+        return replace(
+            start, seems_off=not project.may_reach(outer.place, ways.items, by_name=True)
         )
-        self._context.unexamined(outer.path, outer.place.line, reason)
-        return False
 
     def _find(self, site: Site, place: Place) -> Found[tuple[Definition, Place, bool]]:
         calls = self._calls
@@ -129,6 +123,7 @@ class _Search:
         if not is_lazy:
             yield from made
             return
+        made.sort(key=lambda start: start.seems_off)
         makers = {start.caller.path: start for start in reversed(made)}
         for site in self._workers.order.starts_of(first.site, launcher) if made else ():
             step = Step(site.path, site.line, "its workers start here")
@@ -138,7 +133,8 @@ class _Search:
                 is_same = start.site.statement is maker.site.statement
                 route = (*maker.caller.route, *(() if is_same else start.caller.route))
                 unsure = start.is_conditional or maker.is_conditional
-                yield Start(replace(start.caller, route=route), launcher, unsure)
+                seems_off = start.seems_off or maker.seems_off
+                yield Start(replace(start.caller, route=route), launcher, unsure, (), seems_off)
 
     def _list_as_unexamined(self) -> None:
         reason = "too much code leads here to tell whether it runs as a module is imported"
@@ -167,7 +163,7 @@ class _Search:
         if not found.complete:
             self._list_as_unexamined()
         wanted = (start for start in found if paths is None or start.caller.path in paths)
-        return (start for start in wanted if self._ways.may_lead(start, first))
+        return filter(None, (self._ways.judged(start, first) for start in wanted))
 
     def _in_modules(self, first: Caller) -> Found[Start]:
         pending = deque([Start(first, self._launcher)])

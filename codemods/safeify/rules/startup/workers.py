@@ -184,6 +184,11 @@ class Workers:
             reason = "these workers read too many widely used globals to follow each to its end"
             self._context.unexamined(launch.place.path, launch.place.line, reason)
 
+    def unexamined_in_a_test(self, setting: Site, name: str) -> None:
+        """List a setting that a test makes for its own checks, as a rule, and not for workers."""
+        reason = f"a test sets `{name}`, and workers that it may start use that"
+        self._context.unexamined(setting.path, setting.line, reason)
+
     def writes(self, launch: Launch, variable: Global) -> Found[Access]:
         """The writes to a variable, searched as far as the launch can still afford."""
         found = self.model.globals.writes(variable, launch.reach)
