@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -142,6 +142,17 @@ class Effect:
         return by_word or any(map(_pattern(self.call).fullmatch, names))
 
 
+class EffectsOfACall(dict[Does, Effect | None]):
+    """The entry of each kind that covers one callee, looked up when it is first asked for."""
+
+    def __init__(self, find: Callable[[Does], Effect | None]) -> None:
+        self._find = find
+
+    def __missing__(self, does: Does) -> Effect | None:
+        found = self[does] = self._find(does)
+        return found
+
+
 class Effects:
     def __init__(self, entries: Iterable[Effect]) -> None:
         self._entries: dict[Does, list[Effect]] = {}
@@ -150,6 +161,10 @@ class Effects:
         for special, general in _IMPLIED.items():
             self._entries.setdefault(general, []).extend(self._entries.get(special, ()))
         self.find = functools.cache(self._find)
+        self.of = functools.cache(self._of)
+
+    def _of(self, names: tuple[str, ...], word: str, arguments: int) -> EffectsOfACall:
+        return EffectsOfACall(lambda does: self._find(does, names, word, arguments))
 
     def _find(
         self, does: Does, names: tuple[str, ...] = (), word: str = "", arguments: int | None = None

@@ -11,6 +11,7 @@ from typing import Literal
 
 from safeify import limits
 from safeify.analysis.found import Found, nearest
+from safeify.analysis.model import Definition
 from safeify.semantic import nodes
 from safeify.semantic.classes import Class, Classes, Method
 from safeify.semantic.files import File, Site
@@ -20,6 +21,12 @@ _BY_NAME: dict[str, AccessKind] = {
     **dict.fromkeys(("getattr", "hasattr", "__getattribute__"), "read"),
     **dict.fromkeys(("setattr", "__setattr__"), "store"),
     **dict.fromkeys(("delattr", "__delattr__"), "delete"),
+}
+_SPECIAL_METHODS = {
+    (ast.Attribute, ast.Load): "__getattr__",
+    (ast.Attribute, ast.Store): "__setattr__",
+    (ast.Subscript, ast.Load): "__getitem__",
+    (ast.Subscript, ast.Store): "__setitem__",
 }
 
 
@@ -157,6 +164,7 @@ class Attributes:
         self._homes = cache(lambda cls: {each.path for each in cls.relatives})
         self._in_method = cache(accesses_in)
         self.in_class = cache(self._find_in_class)
+        self.run_by = cache(self._run_by)
         self._made: dict[tuple[Class, str], Attribute] = {}
         self._in_class: dict[Class, dict[str, list[AttributeAccess]]] = {}
         self._in_file: dict[tuple[str, str], list[tuple[AttributeAccess, ast.expr]]] = {}
@@ -165,6 +173,20 @@ class Attributes:
         if (cls, name) not in self._made:
             self._made[cls, name] = Attribute(self, cls, name)
         return self._made[cls, name]
+
+    def _run_by(self, access: Site) -> list[Definition]:
+        """The project's properties and special methods that `a.b` or `a[b]` may run."""
+        step, found = access.node, []
+        assert isinstance(step, ast.Attribute | ast.Subscript)
+        name, is_read = getattr(step, "attr", ""), isinstance(step.ctx, ast.Load)
+        special = _SPECIAL_METHODS.get((type(step), type(step.ctx)), "")
+        for cls in self._classes.all_of(access.file.resolve(step.value).instances):
+            if definer := next((base for base in cls.lineage if name in base.names), None):
+                methods = self._project.children_named(definer.definition, name)
+                found += methods[:1] if is_read else methods[1:2]
+            elif cls.has(special) and not (name and is_read and self.of(cls, name).own_stores):
+                found += [method.definition for method in [cls.method(special)] if method]
+        return list(dict.fromkeys(found))
 
     def stores_of(self, cls: Class) -> list[AttributeAccess]:
         """All that a class and its bases store through `self`, the bases' first."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 from safeify.analysis.model import Definition
 from safeify.catalog.classes import Base, BasePickling, ClassDecorator
@@ -318,6 +318,7 @@ class Classes:
     def __init__(self, files: Files) -> None:
         self.files = files
         self._made: dict[Definition, Class] = {}
+        self.method_around = cache(self._method_around)
 
     def of(self, definition: Definition) -> Class:
         if definition not in self._made:
@@ -334,7 +335,7 @@ class Classes:
             code = self.files.project.enclosing(code)
         return code
 
-    def method_around(self, site: Site) -> Method | None:
+    def _method_around(self, site: Site) -> Method | None:
         """The innermost method that is, or holds, a node."""
         file = site.file
         for node in (site.node, *file.ancestors(site.node)):

@@ -23,6 +23,10 @@ class CallEffects:
         self.callee = file.callee(node)
         self.is_own = bool(self.callee.functions)
         self.word = nodes.called_name(node)
+        count = len(node.args) + len(node.keywords)
+        self._effects = self.catalog.effects.of(
+            self.callee.library, "" if self.is_own else self.word, count
+        )
 
     @property
     def site(self) -> Site:
@@ -33,8 +37,8 @@ class CallEffects:
         """The canonical names of what it calls; for a class, those of its bases in libraries."""
         lineages = map(self.file.project.mro, self.callee.classes)
         bases = (base for lineage in lineages for base in lineage if isinstance(base, str))
-        known = self.catalog.boundaries.keys() | self.catalog.holders.keys()
-        return (*self.callee.library, *(base for base in bases if base in known))
+        known = (b for b in bases if b in self.catalog.boundaries or b in self.catalog.holders)
+        return (*self.callee.library, *known)
 
     @property
     def boundaries(self) -> list[Boundary]:
@@ -67,12 +71,10 @@ class CallEffects:
         return given if is_imported else [*steps[:1], *given]
 
     def find(self, does: Does) -> Effect | None:
-        arguments = len(self.node.args) + len(self.node.keywords)
-        word = "" if self.is_own else self.word
-        return self.catalog.effects.find(does, self.callee.library, word, arguments)
+        return self._effects[does]
 
     def does(self, *kinds: Does) -> bool:
-        return any(map(self.find, kinds))
+        return any(map(self._effects.__getitem__, kinds))
 
     def keyword(self, *names: str) -> ast.expr | None:
         return next((given.value for given in self.node.keywords if given.arg in names), None)

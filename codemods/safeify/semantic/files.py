@@ -6,7 +6,7 @@ import ast
 import posixpath
 import re
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -35,6 +35,9 @@ class File:
         self.parent = self.parsed.parent
         self.ancestors = self.parsed.ancestors
         self.statement = self.parsed.statement
+        self.function_around = cache(self._function_around)
+        self.loads_after = cache(self._loads_after)
+        self.callee = cache(self._callee)
 
     @cached_property
     def scopes(self) -> Scopes:
@@ -68,7 +71,7 @@ class File:
         end = nodes.end(node) if isinstance(node, ast.expr) else (0, 0)
         return Place(self.path, *nodes.start(node), end)
 
-    def function_around(self, node: ast.AST) -> Function | None:
+    def _function_around(self, node: ast.AST) -> Function | None:
         """The function or lambda in whose body a node is."""
         for outer in self.ancestors(node):
             is_header = isinstance(node, ast.arguments) or (
@@ -168,7 +171,7 @@ class File:
         is_updated = isinstance(parent, ast.AugAssign) and parent.target is container
         return self.source_of(container) if is_updated else None
 
-    def loads_after(self, binding: ast.AST) -> list[ast.Name]:
+    def _loads_after(self, binding: ast.AST) -> list[ast.Name]:
         """The places in this file that may read the value which a binding gives."""
         variable = self.variable(binding)
         if variable.only_binding:
@@ -203,7 +206,7 @@ class File:
         """All that an expression may be, over all of the project's callers."""
         return self.project.resolve(self.path, node)
 
-    def callee(self, call: ast.Call) -> Resolved:
+    def _callee(self, call: ast.Call) -> Resolved:
         """All that a call may call."""
         return self.project.resolve_in_call(self.place(call))
 
@@ -261,13 +264,14 @@ class Files:
         self.project = project
         self._files: dict[str, File] = {}
         self._definitions: dict[str, list[Definition]] = {}
+        self.site = cache(self._site)
 
     def get(self, path: str) -> File:
         if path not in self._files:
             self._files[path] = File(self.project, path)
         return self._files[path]
 
-    def site(self, where: Place | Definition) -> Site:
+    def _site(self, where: Place | Definition) -> Site:
         if isinstance(where, Definition):
             return Site(self.get(where.place.path), self.project.node(where))
         return Site(self.get(where.path), self.project.node_at(where))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cache, cached_property
 
 from safeify.analysis.facts.guard import is_main_test
 from safeify.catalog.effects import Effects
@@ -26,6 +26,9 @@ class Flow:
         self._effects = effects
         self._graphs: dict[Scope, Graph] = {}
         self._blocks: dict[ast.AST, list[ast.stmt]] = {}
+        self._reaching = cache(self._find_reaching)
+        self._anchor = cache(self._find_anchor)
+        self._own_scope = cache(self._find_own_scope)
 
     # --- Nesting
 
@@ -215,6 +218,10 @@ class Flow:
             or not self._scopes.around(node).within(scope)
         ):
             return bindings
+        return self._reaching(variable, node)
+
+    def _find_reaching(self, variable: Variable, node: ast.AST) -> list[ast.AST]:
+        scope, bindings = variable.scope, variable.bindings
         graph = self._graph(scope)
         own = [b for b in bindings if self._own_scope(b) is scope and not isinstance(b, ast.arg)]
         anchor = self._anchor(node, scope)
@@ -305,7 +312,7 @@ class Flow:
 
     # --- From nodes to the graph
 
-    def _own_scope(self, node: ast.AST) -> Scope:
+    def _find_own_scope(self, node: ast.AST) -> Scope:
         return next(scope for scope in self._scopes.around(node).chain() if _has_graph(scope))
 
     def _graph(self, scope: Scope) -> Graph:
@@ -314,7 +321,7 @@ class Flow:
             graph.points[scope.node] = [ENTRY]  # where parameters are bound
         return self._graphs[scope]
 
-    def _anchor(self, node: ast.AST, scope: Scope) -> ast.AST:
+    def _find_anchor(self, node: ast.AST, scope: Scope) -> ast.AST:
         """The statement or header of a scope that holds a node."""
         points = self._graph(scope).points
         return next(each for each in (node, *self._file.ancestors(node)) if each in points)

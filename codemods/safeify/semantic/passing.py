@@ -17,19 +17,11 @@ from safeify.semantic.nodes import Function
 from safeify.semantic.storing import Search, Storing
 from safeify.semantic.values import (
     HandedTo,
-    Key,
     Outcome,
     Tracked,
     Unfinished,
     Use,
 )
-
-_SPECIAL_METHODS = {
-    (ast.Attribute, ast.Load): "__getattr__",
-    (ast.Attribute, ast.Store): "__setattr__",
-    (ast.Subscript, ast.Load): "__getitem__",
-    (ast.Subscript, ast.Store): "__setitem__",
-}
 
 
 class Passing:
@@ -174,24 +166,10 @@ class Passing:
             for parameter, item in _parameters_for(callee, handed):
                 yield from self._entered(item, value.site.at(handed.function), callee.at(parameter))
 
-    def accessors(
-        self, value: Tracked, step: ast.Attribute | ast.Subscript, key: Key
-    ) -> Iterator[Outcome]:
+    def accessors(self, value: Tracked, step: ast.Attribute | ast.Subscript) -> Iterator[Outcome]:
         """Enter the properties and special methods of the project that an access runs."""
-        for cls in self._search.classes.all_of(value.site.resolve().instances):
-            if isinstance(step, ast.Attribute) and cls.has(step.attr):
-                definer = next(base for base in cls.lineage if step.attr in base.names)
-                methods = self._search.files.project.children_named(definer.definition, step.attr)
-                for method in methods[:1] if isinstance(step.ctx, ast.Load) else methods[1:2]:
-                    yield from self._as_self(value, method, step)
-            elif not (
-                isinstance(step, ast.Attribute)
-                and isinstance(step.ctx, ast.Load)
-                and self._search.attributes.of(cls, step.attr).own_stores
-            ):
-                method_name = _SPECIAL_METHODS.get((type(step), type(step.ctx)), "")
-                if cls.has(method_name) and (special := cls.method(method_name)):
-                    yield from self._as_self(value, special.definition, step)
+        for method in self._search.attributes.run_by(value.site.at(step)):
+            yield from self._as_self(value, method, step)
 
     def special(self, value: Tracked, name: str) -> Iterator[Outcome]:
         classes = (

@@ -244,7 +244,7 @@ class _Follower:
             yield Use("read", value, keys=(key,)) if is_dropped else member
         is_entered = self._search.enters_getters or not isinstance(step.ctx, ast.Load)
         if is_entered and not value.inside and self._search.follows_parts:
-            yield from self._passing.accessors(value, step, key)
+            yield from self._passing.accessors(value, step)
 
     def _in_dict(self, value: Tracked, outer: ast.Dict | ast.DictComp) -> Iterator[Outcome]:
         node = value.site.node

@@ -48,7 +48,9 @@ class Tracked(NamedTuple):
     in_worker: bool = False  # it is the copy that a worker was sent
 
     def at(self, node: ast.AST) -> Tracked:
-        return Tracked(Site(self.site.file, node), *self[1:])
+        # The busiest line of a search. This makes named tuples in half the time.
+        site = tuple.__new__(Site, (self.site.file, node))
+        return tuple.__new__(Tracked, (site, *self[1:]))
 
     def wrapped(self, *keys: Key) -> Tracked:
         """As held by something more. What lies deeper than the limit is kept out of sight."""
