@@ -380,6 +380,11 @@ class Project:
         return self._questions.may_reach(call, ways, by_name)
 
     @_searches
+    def is_made_elsewhere(self, method: Definition, script: str) -> bool:
+        """Whether only code that a script never loads makes the objects that have a method."""
+        return self._questions.is_made_elsewhere(method, script)
+
+    @_searches
     def would_send(self, path: str, name: str, attribute: str | None = None) -> Crossings:
         """What pickle would meet in a global, or in one attribute of it, shared objects too."""
         return self._questions.would_send(path, name, attribute)

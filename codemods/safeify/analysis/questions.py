@@ -18,7 +18,7 @@ from safeify.analysis.index.watched import Watched
 from safeify.analysis.model import Call, Crossings, Definition, Place, Resolved
 from safeify.analysis.references import is_used_as_value
 from safeify.analysis.routes.modes import Mode
-from safeify.analysis.routes.reach import may_reach
+from safeify.analysis.routes.reach import is_made_elsewhere, may_reach
 from safeify.analysis.routes.roots import Root
 from safeify.analysis.routes.sending import Sender
 from safeify.analysis.routes.workers import Workers
@@ -198,6 +198,10 @@ class Questions:
         start = self._written_call(first)
         self._ev.budget.renew(limits.CALLERS)
         return not (start and start[0] in calls) or may_reach(self._ev, *start, calls, by_name)
+
+    def is_made_elsewhere(self, method: Definition, script: str) -> bool:
+        self._ev.budget.renew(limits.CALLERS)
+        return is_made_elsewhere(self._ev, self._syntax.scope(method), script)
 
     def held_by(self, path: str, node: ast.AST) -> Found[Definition]:
         ev, lowered = self._ev, self._syntax.lowered(path, node)

@@ -84,6 +84,10 @@ def _decide(
         if deciding in outcomes:
             return bool(deciding == holds)
         return None if None in outcomes else deciding != holds
+    if operator == "callable":  # It tells `@register` from `@register("name")`.
+        if _is_being_decorated(subject, frame):
+            return bool(holds)
+        return not holds if subject[0] == f.NAME and ev.constants(subject, frame) else None
     assumed = modes.get(subject[2]) if modes and subject[0] == f.ATTR else None
     if subject[0] == f.ATTR and not (on_self or assumed):
         return None

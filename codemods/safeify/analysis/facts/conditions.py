@@ -49,6 +49,9 @@ def condition(test: Any, parameters: set[str], self_name: str, clock: int) -> Co
         return (
             [None, "and" if type(test.op) is ast.And else "or", parts, True] if any(parts) else None
         )
+    if kind is ast.Call and len(test.args) == 1 and getattr(test.func, "id", "") == "callable":
+        subject = _subject(test.args[0], parameters, self_name, clock)
+        return subject and [subject, "callable", [], True]
     subject = _subject(test, parameters, self_name, clock)
     return subject and [subject, "true", [], True]
 

@@ -69,6 +69,13 @@ def is_a_task_by_chance(route: CandidateRoute) -> bool:
     return route.mode.is_task and bool(route.branches or route.guesses)
 
 
+def is_a_passing_generator(route: CandidateRoute) -> bool:
+    """Whether a generator may well be used up, or not yet made, when its holder is sent."""
+    if route.mode.is_assumed:
+        return route.is_late
+    return route.mode.is_task and bool(route.doubt and route.depth)
+
+
 def is_error(value: Value) -> bool:
     """Whether it is an exception. Code runs for years with one that does not pickle."""
     return type(value) is v.Instance and value.cls.scope.name.endswith(("Error", "Exception"))

@@ -11,6 +11,7 @@ from safeify.analysis.evaluation.evaluator import Evaluator
 from safeify.analysis.evaluation.values import Frame
 from safeify.analysis.facts import forms as f
 from safeify.analysis.index.modules import Scope
+from safeify.analysis.references import is_used_as_value
 from safeify.analysis.routes.boundaries import Boundaries
 from safeify.analysis.routes.gaps import Gaps
 
@@ -56,6 +57,24 @@ def may_reach(ev: Evaluator, scope: Scope, call: int, ways: Ways, by_name: bool)
             pending += [(inner, each, given) for each in ways[inner.scope]]
         seen.update(entered)
     return not is_shut if by_name else ev.budget.was_cut
+
+
+def is_made_elsewhere(ev: Evaluator, method: Scope, script: str) -> bool:
+    """Whether only code that a script never loads makes the objects that have a method."""
+    if not (method.is_method and method.parent) or method.binds != "instance":
+        return False
+    family = [cls.scope for cls in ev.hierarchy.family(ev.hierarchy.class_of(method.parent))]
+    loaded = ev.imports.closure(script)
+    for cls in family:
+        if (
+            ev.program.may_import(script, cls.name)
+            or ev.registries.is_registered(cls)
+            or cls.decorators
+        ):
+            return False
+    makers = {caller.module.path for cls in family for caller in ev.callers.of(cls)}
+    is_seen = bool(makers) and loaded.isdisjoint(makers) and not ev.budget.was_cut
+    return is_seen and not any(is_used_as_value(ev, cls) for cls in family)
 
 
 def _modes_given(ev: Evaluator, frame: Frame) -> Modes:

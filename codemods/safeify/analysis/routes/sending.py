@@ -131,6 +131,7 @@ class Sender(Frontier):
         ):
             return
         is_doubtful = grading.is_far_fetched_resource(route, is_bare=owner is None)
+        is_doubtful |= entry.kind == "generator" and grading.is_a_passing_generator(route)
         if self._ev.settings.everywhere or not (is_doubtful or grading.is_far_fetched(route)):
             if not self._is_left_to_chance(made_at, made_at, "what is made here", route):
                 self.results.resource(entry, made_at, made_in, owner, route)

@@ -70,7 +70,10 @@ class _Ways:
             return None
         # A script among the tests runs one case of a library, and seldom the one with workers.
         is_a_case = project.is_test(outer.path) and not project.is_test(inner.path)
-        if is_a_case and start.is_conditional:
+        is_anothers = inner.path != outer.path and project.is_made_elsewhere(
+            inner.inside, outer.path
+        )
+        if is_anothers or (is_a_case and start.is_conditional):
             return replace(start, seems_off=True)
         return replace(
             start, seems_off=not project.may_reach(outer.place, ways.items, by_name=True)
