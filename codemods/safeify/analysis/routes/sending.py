@@ -121,6 +121,10 @@ class Sender(Frontier):
             elif entry.kind == "standard" and (call := self._calls.get(route.start())):
                 # No call makes `sys.stdout`, so it is reported where it is sent.
                 made_at, made_in = call.place, call.frame.scope
+                steps = (step for each in route.chain() for step in v.steps_of(each.origin))
+                if any(step.link not in v.GIVEN for step in steps):
+                    self._gaps.add(made_at, "what is sent here may hold a standard stream")
+                    return
             else:
                 return
         # The parent may call `dataset[0]`, which leaves no call to find. Then a handle that was
