@@ -38,6 +38,8 @@ Does = Literal[
     "copies",  # makes an object that lives in one process
     "shares",  # makes an object whose pickled copies all reach the same data
     "views",  # makes a view of shared memory, which pickle turns into a private copy
+    "keeps-memory",  # gives another face of the same shared memory, and never a copy
+    "stays-behind",  # makes an object that cannot be pickled, and that only a hand-over would send
     "points",  # is or makes a C type whose values are addresses in one process
     # To functions and classes.
     "reads-signature",  # and sees through a partial

@@ -3,8 +3,10 @@ from pathlib import Path
 from support import rewrite
 from support.cases import cases
 
+FILES = ("handovers", "parameters", "guards", "remaking")
 
-@cases(*(Path(__file__).with_name(f"{name}.txt") for name in ("handovers", "parameters", "guards")))
+
+@cases(*(Path(__file__).with_name(f"{name}.txt") for name in FILES))
 def test_program(case, tmp_path):
     result = case.check(tmp_path)
     if all(finding.fixed for finding in result.findings):

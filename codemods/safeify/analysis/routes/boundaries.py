@@ -320,7 +320,10 @@ class Boundaries:
         """The calls that made the workers which a boundary uses."""
         launchers = self._ev.catalog.launchers
         if name in launchers:
-            return (arguments.place,)
+            return (_place_of_making(arguments),)
+        if type(pool := getattr(callee, "source", None)) is v.Instance:
+            given = self._ev.libraries.base_arguments(pool)
+            return tuple(_place_of_making(each) for base, each in given if base in launchers)
         needs = (need for need in boundary.requires if need.made_by)
         owners = [callee, *(x for need in needs for x in self._given(need, callee, arguments))]
         return tuple(
@@ -403,6 +406,17 @@ def _handed_on(frame: Frame, given: Arguments, parameters: set[str]) -> set[str]
     passed = (expr for key, expr, _ in given.parts if key in keys or type(key) is v.Unpacked)
     words = {expr[1] for expr in passed if expr and expr[0] == f.NAME}
     return words.intersection(each.name for each in caller.parameters)
+
+
+def _place_of_making(arguments: Arguments) -> Place:
+    """For a constructor that only hands `*args, **kwargs` on, the call of its class."""
+    frame = arguments.frame
+    made = frame.receiver.arguments if type(frame.receiver) is v.Instance else None
+    kinds = [parameter.kind for parameter in frame.scope.parameters[1:]]
+    is_passed = [type(key) for key, _, _ in arguments.parts].count(v.Unpacked) == 2
+    if made and frame.scope.name == "__init__" and kinds == [f.REST, f.REST_KEYWORDS] and is_passed:
+        return made.place
+    return arguments.place
 
 
 def _is_own_pickler(module: Module, index: int) -> bool:

@@ -26,6 +26,8 @@ def is_brief(source: Source, made: ast.AST, capture: Variable, lingers: bool) ->
     # Once a process has started, it has its copy, whatever else is done with it.
     is_started = any(map(_starts, uses))
     reached = {use.site.node for use in uses}
+    is_direct = source.scopes.around(made) is capture.scope
+    is_made_once = is_direct and not source.flow.repeats(made, capture.scope.node)
     for use in uses:
         if not _runs_in_place(use.site) or use.when.file is not source.file or _is_kept(use):
             return False
@@ -38,7 +40,7 @@ def is_brief(source: Source, made: ast.AST, capture: Variable, lingers: bool) ->
             when = use.when.node
             if source.flow.rebinding_between(capture, made, when):
                 return False
-            if not _is_latest(source, made, when, reached):
+            if not (is_made_once or _is_latest(source, made, when, reached)):
                 return False
     return True
 

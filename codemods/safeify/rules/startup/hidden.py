@@ -14,6 +14,7 @@ from safeify.rules.context import Context
 from safeify.rules.diagnosis import Diagnosis, Fix, Refusal, Refused, Span
 from safeify.rules.startup import lifting
 from safeify.rules.startup.main_guard import RULE
+from safeify.rules.startup.variants import name_apart
 from safeify.rules.startup.workers import Launch, Workers
 from safeify.semantic import nodes
 from safeify.semantic.references import Global
@@ -36,7 +37,7 @@ def diagnose(context: Context, workers: Workers) -> Iterator[Diagnosis]:
                     wants.setdefault(want.variable, want)
     for path in dict.fromkeys(variable.path for variable in wants):
         with context.isolated(path):
-            remedies = _remedies(workers, [each for each in wants if each.path == path])
+            remedies = _remedies(context, workers, [each for each in wants if each.path == path])
             yield from [_diagnosis(workers, wants[each], remedies[each]) for each in remedies]
 
 
@@ -68,14 +69,16 @@ def _by_name(workers: Workers, definition: Definition, passage: Passage) -> Iter
         yield _Want(Global(definition.place.path, name), passage, error)
 
 
-def _remedies(workers: Workers, variables: list[Global]) -> dict[Global, Fix | Refusal]:
+def _remedies(
+    context: Context, workers: Workers, variables: list[Global]
+) -> dict[Global, Fix | Refusal]:
     """All that can leave the guards of one file does so in one fix."""
     found: dict[Global, Fix | Refusal] = {}
     for variable in variables:
         try:
             lifting.lift(workers, [variable])
         except Refused as error:
-            found[variable] = error.refusal
+            found[variable] = name_apart(context, workers, variable) or error.refusal
     free = [variable for variable in variables if variable not in found]
     summary = "Move it above the guard; an import that cannot move is repeated where it is used."
     edits = lifting.lift(workers, free)

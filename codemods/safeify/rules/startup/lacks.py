@@ -32,6 +32,7 @@ class Lack:
     run: Run
     # None for a shared object that is made on import, so that each fresh worker has its own.
     prelude: Prelude | None
+    is_default: bool = False  # The function took the object when it was defined.
 
     @property
     def variable(self) -> Global:
@@ -60,6 +61,7 @@ class Lacks:
             if key not in judged and not self._is_exempt(read, run):
                 judged.add(key)
                 found += self._of_read(launch, read, run)
+        found += self._of_defaults(launch)
         reads = (read for read, _ in self._workers.reads(launch))
         wanted = {variable for read in reads for variable in (read.binding, read.origin)}
         for variable in sorted(wanted & self._unfinished - {lack.variable for lack in found}):
@@ -307,7 +309,30 @@ class Lacks:
                 if self._order.is_on_import(caller) and not self._only_names(caller):
                     for write in _holders(caller.site):
                         found.setdefault(write.origin, []).append(write)
+        for buffer in [*found]:
+            for write in self._views_of(buffer):
+                found.setdefault(write.origin, []).append(write)
         return found
+
+    def _of_defaults(self, launch: Launch) -> Iterator[Lack]:
+        """The shared objects that a task has as the defaults of its parameters."""
+        paths = {variable.path for variable in self._shared_objects}
+        for run in self._workers.runs(launch):
+            site = self._model.site(run.function) if run.function.place.path in paths else None
+            if site and isinstance(site.node, nodes.Def) and run.function == run.entry.function:
+                given = [default for _, default in nodes.defaults(site.node)]
+                for read in self._globals.in_nodes(site.path, given):
+                    for write in self._shared_objects.get(read.origin, ())[-1:]:
+                        yield Lack(write, read, run, None, is_default=True)
+
+    def _views_of(self, buffer: Global) -> Iterator[Access]:
+        """The globals that are made on import as arrays over its memory."""
+        for site in (each.site for each in self._globals.references.to(buffer)):
+            value = getattr(site.statement, "value", None)
+            is_early = value and site.file.runs_on_import(site.node)
+            kinds = site.file.resolve(value).library if value and is_early else ()
+            if self._model.catalog.effects.find("views", kinds):
+                yield from _holders(site)
 
     def _only_names(self, caller: Caller) -> bool:
         """Whether it puts a function into a table, and gives it to no library that may call it."""

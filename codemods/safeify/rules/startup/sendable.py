@@ -56,10 +56,13 @@ def check_sendable(
             )
     effects, kinds = workers.project.catalog.effects, _library_kinds(workers, variable)
     if _OPTIONS in kinds and attribute is None:
-        _check_defaults(workers.model.file(variable.path), name)
+        file = workers.model.file(variable.path)
+        _check_defaults(file, name, _option_calls(file))
     for kind in kinds if attribute is None else ():
         if (own := workers.project.catalog.handles.get(kind)) and own.kind == "standard":
             raise Refused(f"`{name}` may be `{kind}`, which cannot be pickled", _SET_ITS_OWN)
+    if attribute is None:
+        _check_made(workers, variable)
     if effects.find("views", kinds):
         raise Refused(
             f"`{variable.name}` is a view of shared memory, which pickle turns into a copy",
@@ -70,9 +73,74 @@ def check_sendable(
         _check_no_results(workers, launch, variable)
 
 
-def _check_defaults(file: File, name: str) -> None:
+def _check_made(workers: Workers, variable: Global) -> None:
+    """Modules, and objects such as a progress bar, which are no hazard where only items travel."""
+    model = workers.model
+    for site in (each.site for each in model.globals.writes(variable) if each.kind == "bind"):
+        value = nodes.assigned_value(site.file, site.node)
+        for made in site.file.alternatives(value) if value else ():
+            call = model.effects(site.at(made)) if isinstance(made, ast.Call) else None
+            if call and (call.does("stays-behind") or "module" in (e.kind for e in call.handles)):
+                raise Refused(
+                    f"`{variable.name}` is made by `{nodes.dotted(call.node.func)}` at "
+                    f"{call.site.where}, and cannot be pickled",
+                    _MAKE_ITS_OWN,
+                )
+
+
+def options_to_send(workers: Workers, launch: Launch, variable: Global) -> dict[str, bool]:
+    """Of parsed options, all that workers read, each with whether it is surely there.
+
+    Empty if it is something else, or if workers use it as a whole. Raises `Refused`.
+    """
+    model, file = workers.model, workers.model.file(variable.path)
+    if set(_library_kinds(workers, variable)) != {_OPTIONS} or not workers.is_complete(launch):
+        return {}
+    runs = {run.function for run in workers.runs(launch)}
+    references = model.globals.references.to(variable)
+    sites = [each.site for each in references if each.kind == "load"]
+    sites = [s for s in sites if s.inside in runs or model.calls.runs_in(s.inside).worker]
+    keys = dict.fromkeys(getattr(site.parent, "attr", "__dict__") for site in sites)
+    if not references.complete or any(map(nodes.is_dunder, keys)):
+        return {}
+    calls, found = _option_calls(file), {}
+    for key in keys:
+        check_sendable(workers, launch, variable, key)
+        own = [call for call in calls if key in _destinations(call)]
+        _check_defaults(file, f"{variable.name}.{key}", own)
+        found[key] = _is_always_set(workers, variable, [file.site(call) for call in own])
+    return found
+
+
+def _is_always_set(workers: Workers, variable: Global, declarations: list[Site]) -> bool:
+    """Whether the one parser is told of an option before it parses, and always gives it a value."""
+    file, order = workers.model.file(variable.path), workers.order
+    roots = map(nodes.root_of, _option_calls(file))
+    parsers = {file.variable(root) for root in roots if isinstance(root, ast.Name)}
+    writes = workers.model.globals.writes(variable)
+    binds = [w.site for w in writes if w.kind == "bind" and not order.runs_on_import(w.site)]
+    return (
+        len(parsers) == 1
+        and not any(map(workers.project.files_using, ("add_subparsers", "SUPPRESS")))
+        and not any(write.kind == "remove" for write in writes)
+        and all(order.always_precedes(declarations, bind) for bind in binds)
+    )
+
+
+def _destinations(call: ast.Call) -> list[str]:
+    """The attributes that a call of `add_argument` or `set_defaults` sets."""
+    if nodes.called_name(call) == "set_defaults":
+        return [given.arg for given in call.keywords if given.arg]
+    if destination := nodes.keyword(call, "dest"):
+        return [nodes.string(destination) or ""]
+    flags = [nodes.string(node) or "" for node in call.args]
+    longest = [flag for flag in flags if flag.startswith("--")] or flags
+    return [flag.lstrip("-").replace("-", "_") for flag in longest[:1]]
+
+
+def _check_defaults(file: File, name: str, calls: list[ast.Call]) -> None:
     """What a parser is given as a default ends up among the options."""
-    for call in _option_calls(file):
+    for call in calls:
         for option in call.keywords:
             if nodes.called_name(call) == "set_defaults" or option.arg in ("default", "const"):
                 is_stream = not _STREAMS.isdisjoint(file.resolve(option.value).library)

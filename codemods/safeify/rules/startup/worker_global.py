@@ -6,6 +6,7 @@ import ast
 import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache, partial
 
 from safeify.analysis.model import Definition, Place
 from safeify.findings import Route, Step
@@ -18,8 +19,10 @@ from safeify.rules.startup.lazy_imports import import_where_read
 from safeify.rules.startup.process_state import ProcessStates, StateLack
 from safeify.rules.startup.rebinding import transfer_for
 from safeify.rules.startup.relays import relays
+from safeify.rules.startup.remaking import made_again
 from safeify.rules.startup.statements import Inherited, Statements
 from safeify.rules.startup.transfers import Need, Transfer, Transfers, public_name
+from safeify.rules.startup.variants import name_apart
 from safeify.rules.startup.workers import Launch, Run, Workers
 from safeify.semantic import nodes
 from safeify.semantic.files import Site
@@ -55,6 +58,7 @@ class _Rule:
         self._planner = planner
         self._lacks = Lacks(context, workers)
         self._states = ProcessStates(workers, self._keys_read)
+        self._named_apart = cache(partial(name_apart, context, workers))
 
     def diagnose(self) -> Iterator[Diagnosis]:
         """One for each variable, attribute or key of it, however many launches lack it."""
@@ -64,7 +68,7 @@ class _Rule:
             with self._context.isolated(f"the workers at {launch.where}"):
                 found = self._items(launch)
                 for item in found:
-                    item.remedy = self._import_again(item)
+                    item.remedy = self._define_elsewhere(item)
                 wanted = [i for i in found if not (i.remedy or self._is_constant(i))]
                 for nearest, group in self._by_nearest_launch(launch, wanted):
                     plans += self._plan(nearest, group)
@@ -107,10 +111,14 @@ class _Rule:
         subject = item.subject
         return isinstance(subject, Global) and lifting.is_constant(self._workers, subject)
 
-    def _import_again(self, item: _Item) -> Fix | None:
+    def _define_elsewhere(self, item: _Item) -> Fix | None:
+        """For a name that an import or a `def` binds, which no hand-over could carry."""
         if not isinstance(item.subject, Global):
             return None
-        return import_where_read(self._workers, item.subject, [lack.read for lack in item.lacks])
+        reads = [lack.read for lack in item.lacks]
+        return import_where_read(self._workers, item.subject, reads) or self._named_apart(
+            item.subject
+        )
 
     def _by_nearest_launch(
         self, launch: Launch, items: list[_Item]
@@ -186,6 +194,12 @@ class _Rule:
         return prints and not any(nodes.returned(site.node))
 
     def _transfer(self, planner: Transfers, item: _Item) -> bool:
+        if lack := next((each for each in item.lacks if each.is_default), None):
+            item.remedy = Refusal(
+                f"`{lack.run.function.name}` keeps the one that its import made, as a default",
+                "read the global in the function's body instead, and run again",
+            )
+            return False
         try:
             if isinstance(item.subject, str):
                 item.transfer = self._states.transfer(planner, item.states)
@@ -193,7 +207,9 @@ class _Rule:
             else:
                 item.transfer = transfer_for(planner, _need(item.subject, item.lacks))
         except Refused as error:
-            item.remedy = error.refusal
+            if isinstance(item.subject, Global) and item.lacks[0].write.kind == "bind":
+                item.transfer = made_again(planner, item.subject)
+            item.remedy = None if item.transfer else error.refusal
         return item.transfer is not None
 
     # --- Wording
