@@ -106,12 +106,12 @@ def _reloads(model: Model, write: Access) -> bool:
 
 def _repeats_the_import(model: Model, file: File, call: ast.Call) -> bool:
     effects = model.effects(file.site(call))
-    if not effects.does("fills", "reads-file"):
+    name = _key(call)[0]  # Empty where the receiver is an item.
+    if not (name and effects.does("fills", "reads-file")):
         return False
     mentioned = file.scopes.mentions([*call.args, *call.keywords])
     if not all(each.is_global and len(each.bindings) <= 1 for each in mentioned):
         return False
-    name = _key(call)[0]
     named = (n for n in file.parsed.walk_naming(name) if isinstance(n, ast.Name | ast.Attribute))
     early = [n for n in named if nodes.last_name(n) == name and file.runs_on_import(n)]
     made = [nodes.assigned_value(file, node) for node in early if isinstance(node.ctx, ast.Store)]

@@ -26,7 +26,8 @@ def is_brief(source: Source, made: ast.AST, capture: Variable, lingers: bool) ->
     # Once a process has started, it has its copy, whatever else is done with it.
     is_started = any(map(_starts, uses))
     reached = {use.site.node for use in uses}
-    is_direct = source.scopes.around(made) is capture.scope
+    is_in_a_loop = isinstance(capture.scope.node, ast.expr)  # It is a comprehension's variable.
+    is_direct = source.scopes.around(made) is capture.scope and not is_in_a_loop
     is_made_once = is_direct and not source.flow.repeats(made, capture.scope.node)
     for use in uses:
         if not _runs_in_place(use.site) or use.when.file is not source.file or _is_kept(use):

@@ -305,10 +305,15 @@ class Planner:
         if planner.speller.file is site.file and self._is_fixed_name(site.at(function)):
             return then
         resolved = site.file.resolve(function)
-        is_written_out = isinstance(function, ast.Lambda | ast.Call)
+        is_written_out = isinstance(function, ast.Lambda)
+        call = self._model.effects(site.at(function)) if isinstance(function, ast.Call) else None
+        is_written_out |= bool(call and (call.does("binds-arguments") or call.callee.classes))
         binding = isinstance(function, ast.Name) and site.file.variable(function).only_binding
         is_written_out |= isinstance(binding, nodes.Def)
-        is_sure = is_written_out or (launcher.is_task and None not in resolved.constants)
+        # `initializer=set_up(x)` runs in the parent, and passes None.
+        is_sure = is_written_out or (
+            launcher.is_task and not call and None not in resolved.constants
+        )
         name = planner.parameter(next(iter(launcher.function)), *launcher.passes)
         return replace(then, name=name, is_parameter=True, may_be_none=not is_sure)
 

@@ -269,6 +269,10 @@ def _check_no_results(workers: Workers, launch: Launch, variable: Global) -> Non
         for write in workers.own_writes(launch, entry, variable)
         if write.is_change and write.site.inside not in workers.initializing
     ]
+    if changes and _is_a_container(workers, variable):
+        # A forked worker's list or dict is a copy too. Only what is in it may be shared.
+        changes = [write for write in changes if len(write.part) > 1]
+    tasks = [model.site(entry.boundary) for entry in launch.entries]
     in_workers = {run.function for run in workers.runs(launch)}
     for reference in model.globals.references.to(variable) if changes else ():
         site = reference.site
@@ -277,12 +281,20 @@ def _check_no_results(workers: Workers, launch: Launch, variable: Global) -> Non
         accesses = model.globals.in_nodes(site.path, [site.node])
         reads = [each for each in accesses if each.kind == "read" and each.part != NAME_ONLY]
         is_affected = any(change.affects(read) for change in changes for read in reads)
-        if is_affected and workers.order.precedes(workers.site(launch), site):
+        if is_affected and any(workers.order.precedes(task, site) for task in tasks):
             raise Refused(
                 f"workers change their own `{variable.name}` at {changes[0].site.where}, and the "
                 f"parent then reads its own at {site.where}",
                 "return the results from the task, or use a `multiprocessing` queue or manager",
             )
+
+
+def _is_a_container(workers: Workers, variable: Global) -> bool:
+    binds = [each.site for each in workers.model.globals.writes(variable) if each.kind == "bind"]
+    values = [(site.file, nodes.assigned_value(site.file, site.node)) for site in binds]
+    return bool(values) and all(
+        value and file.resolve(value).is_container for file, value in values
+    )
 
 
 def copy_doubts(workers: Workers, reads: Sequence[Access], in_place: bool) -> Iterator[str]:
