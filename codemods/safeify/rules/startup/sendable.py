@@ -59,7 +59,8 @@ def check_sendable(
         file = workers.model.file(variable.path)
         _check_defaults(file, name, _option_calls(file))
     for kind in kinds if attribute is None else ():
-        if (own := workers.project.catalog.handles.get(kind)) and own.kind == "standard":
+        own = workers.project.catalog.handles.get(kind)
+        if (own and own.kind == "standard") or effects.find("stays-behind", (kind,)):
             raise Refused(f"`{name}` may be `{kind}`, which cannot be pickled", _SET_ITS_OWN)
     if attribute is None:
         _check_made(workers, variable)
