@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from safeify.rules.context import Context
 from safeify.rules.diagnosis import Diagnosis
-from safeify.rules.startup import forks, hidden, main_guard, start_method, worker_global
+from safeify.rules.startup import forks, hidden, main_guard, start_method, views, worker_global
 from safeify.rules.startup.handover import Planner
 from safeify.rules.startup.workers import Workers
 
@@ -17,5 +17,6 @@ def diagnose(context: Context) -> Iterator[Diagnosis]:
     yield from worker_global.diagnose(context, workers, planner)
     yield from main_guard.diagnose(context, workers, planner)
     yield from hidden.diagnose(context, workers)
+    yield from views.diagnose(context, workers)
     yield from start_method.diagnose(context, workers)
     yield from forks.diagnose(context)

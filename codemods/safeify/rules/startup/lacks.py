@@ -10,6 +10,7 @@ from functools import cache, cached_property
 
 from safeify.analysis.model import Definition, WorkerEntry
 from safeify.rules.context import Context
+from safeify.rules.startup.reruns import guarded_scripts, varying_globals
 from safeify.rules.startup.workers import Launch, Run, Workers, is_definition, written_variable
 from safeify.semantic import nodes
 from safeify.semantic.calls import Caller
@@ -30,7 +31,7 @@ class Lack:
     write: Access
     read: Access
     run: Run
-    # None for a shared object that is made on import, so that each fresh worker has its own.
+    # None for an object that is made on import, so that each fresh worker has its own.
     prelude: Prelude | None
     is_default: bool = False  # The function took the object when it was defined.
 
@@ -62,6 +63,7 @@ class Lacks:
                 judged.add(key)
                 found += self._of_read(launch, read, run)
         found += self._of_defaults(launch)
+        found += self._of_varying(launch)
         reads = (read for read, _ in self._workers.reads(launch))
         wanted = {variable for read in reads for variable in (read.binding, read.origin)}
         for variable in sorted(wanted & self._unfinished - {lack.variable for lack in found}):
@@ -312,6 +314,25 @@ class Lacks:
         for buffer in [*found]:
             for write in self._views_of(buffer):
                 found.setdefault(write.origin, []).append(write)
+        return found
+
+    def _of_varying(self, launch: Launch) -> Iterator[Lack]:
+        """A script's globals that its import makes from the clock or by chance."""
+        paths = {variable.path for variable in self._varying}
+        for run in self._workers.runs(launch):
+            if run.function.place.path in paths:
+                for read in self._globals.in_function(run.function):
+                    write = self._varying.get(read.binding) if read.kind == "read" else None
+                    if write and not self.is_provided(launch, run.entry, write, read):
+                        yield Lack(write, read, run, None)
+
+    @cached_property
+    def _varying(self) -> dict[Global, Access]:
+        found = {}
+        for file in guarded_scripts(self._workers):
+            for name, target in varying_globals(self._model, file).items():
+                variable = Global(file.path, name)
+                found[variable] = Access("bind", variable, variable, WHOLE, file.site(target))
         return found
 
     def _of_defaults(self, launch: Launch) -> Iterator[Lack]:

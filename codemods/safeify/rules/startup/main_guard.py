@@ -17,10 +17,11 @@ from safeify.rules.startup.handover import Planner, as_fix
 from safeify.rules.startup.lacks import Lacks
 from safeify.rules.startup.layout import Layout
 from safeify.rules.startup.partition import Partition
+from safeify.rules.startup.reruns import damaging_calls, guarded_scripts
 from safeify.rules.startup.script import Script
 from safeify.rules.startup.starts import Start, starts_on_import
 from safeify.rules.startup.statements import Statement
-from safeify.rules.startup.workers import Workers
+from safeify.rules.startup.workers import Workers, is_definition
 from safeify.semantic import nodes
 from safeify.semantic.files import File, Site
 from safeify.sources.entry_points import is_unimportable
@@ -33,6 +34,7 @@ _BOOTSTRAPPING = (
 )
 _SUMMARY = 'Under `if __name__ == "__main__":`, the start-up code runs only in the parent.'
 _SEEMS_OFF = "this call seems to choose no workers; with any, the script needs a main guard"
+_PACKAGING = ("setup.py", "setup.cfg", "pyproject.toml")
 _IN_A_FUNCTION = "start the workers in a function, and call it under the guard of the main script"
 
 
@@ -52,6 +54,11 @@ def diagnose(context: Context, workers: Workers, planner: Planner) -> Iterator[D
         if site.path in targets and site.path not in by_path:
             with context.isolated(site.path):
                 yield _of_choice(context, workers, site)
+    for file in guarded_scripts(workers):
+        if file.path in targets and file.path not in by_path:
+            with context.isolated(file.path):
+                if calls := [call.site for call in damaging_calls(context.model, file)]:
+                    yield _of_damage(context, workers, calls)
 
 
 def _only_a_test_runner_imports(context: Context, workers: Workers, file: File) -> bool:
@@ -218,3 +225,46 @@ def _of_choice(context: Context, workers: Workers, site: Site) -> Diagnosis:
         passage=Passage((Step(site.path, site.line, "each worker runs this again"),)),
         remedy=remedy,
     )
+
+
+def _of_damage(context: Context, workers: Workers, calls: list[Site]) -> Diagnosis:
+    site = calls[0]
+    try:
+        remedy: Fix | Refusal = _guard_damage(context, workers, calls)
+    except Refused as error:
+        remedy = error.refusal
+    name = nodes.dotted(getattr(site.node, "func", None)).removeprefix("?.")
+    return Diagnosis(
+        rule=RULE,
+        path=site.path,
+        line=site.line,
+        end_line=nodes.end(site.node)[0],
+        symbol="<module>",
+        problem=f"This script calls `{name}` above its guard, and each fresh worker imports it.",
+        error="under spawn and forkserver, each worker removes, empties or makes the file again",
+        passage=Passage((Step(site.path, site.line, "each worker runs this again"),)),
+        remedy=remedy,
+    )
+
+
+def _guard_damage(context: Context, workers: Workers, calls: list[Site]) -> Fix:
+    """Guard their statements, and those that use what these bind. Raises `Refused`."""
+    file, project = calls[0].file, context.project
+    advice = "move it, with what uses it, under the guard"
+    if importers := [path for path in project.importers(file.path) if path != file.path]:
+        raise Refused(f"{importers[0]} imports this module, and would skip guarded code", advice)
+    _check_is_a_script(context, file)
+    script = Script(workers, file, dict.fromkeys(call.node for call in calls))
+    guarded = {script.holding(call.node) for call in calls}
+    read = {read.binding for each in script.launches for read, _ in workers.reads(each, True)}
+    for statement in (each for each in script.statements if not script.is_guard(each)):
+        if statement in guarded or not guarded.isdisjoint(script.rests_on(statement)):
+            guarded.add(statement)
+            defines = any(map(is_definition, nodes.executed([statement.node])))
+            if defines or statement.set_up or any(w.binding in read for w in statement.writes):
+                raise Refused(f"workers may need line {statement.line}, which goes with it", advice)
+    fix = _guard(Layout(script, set(script.statements) - guarded, guarded), file.path)
+    folders = (project.workspace.root / each for each in PurePosixPath(file.path).parents)
+    if any((folder / name).exists() for folder in folders for name in _PACKAGING):
+        return replace(fix, doubt="an installed command may import this module, and skip the guard")
+    return fix

@@ -64,14 +64,36 @@ def check_sendable(
             raise Refused(f"`{name}` may be `{kind}`, which cannot be pickled", _SET_ITS_OWN)
     if attribute is None:
         _check_made(workers, variable)
-    if effects.find("views", kinds):
+    is_view = effects.find("views", kinds)
+    if is_view or (attribute is None and _is_given_a_view(workers.model, variable)):
         raise Refused(
-            f"`{variable.name}` is a view of shared memory, which pickle turns into a copy",
+            f"`{variable.name}` {'is' if is_view else 'holds'} a view of shared memory, "
+            "which pickle turns into a copy",
             "send the shared buffer, and make the view again in an initializer",
         )
     is_shared = any(resource.entry.kind == "shared" for resource in resources)
     if not (is_shared or effects.find("shares", kinds)):
         _check_no_results(workers, launch, variable)
+
+
+def is_shared_view(model: Model, site: Site) -> bool:
+    """Whether an expression may be an array over a buffer from `multiprocessing`."""
+    if not isinstance(site.node, ast.Name | ast.Attribute | ast.Call):
+        return False
+    if not model.catalog.effects.find("views", site.resolve().library):
+        return False
+    calls = (each.site for each in model.origins(site) if isinstance(each.site.node, ast.Call))
+    return any(entry.kind == "shared" for call in calls for entry in model.effects(call).handles)
+
+
+def _is_given_a_view(model: Model, variable: Global) -> bool:
+    """Whether one is assigned to an item or an attribute of it."""
+    stores = (each.site for each in model.globals.writes(variable) if each.kind == "change")
+    return any(
+        isinstance(site.statement, ast.Assign)
+        and is_shared_view(model, site.at(site.statement.value))
+        for site in stores
+    )
 
 
 def _check_made(workers: Workers, variable: Global) -> None:
@@ -272,7 +294,7 @@ def _check_no_results(workers: Workers, launch: Launch, variable: Global) -> Non
     ]
     if changes and _is_a_container(workers, variable):
         # A forked worker's list or dict is a copy too. Only what is in it may be shared.
-        changes = [write for write in changes if len(write.part) > 1]
+        changes = [write for write in changes if len(write.part) > 1 or _collects(model, write)]
     tasks = [model.site(entry.boundary) for entry in launch.entries]
     in_workers = {run.function for run in workers.runs(launch)}
     for reference in model.globals.references.to(variable) if changes else ():
@@ -288,6 +310,13 @@ def _check_no_results(workers: Workers, launch: Launch, variable: Global) -> Non
                 f"parent then reads its own at {site.where}",
                 "return the results from the task, or use a `multiprocessing` queue or manager",
             )
+
+
+def _collects(model: Model, write: Access) -> bool:
+    """Whether it adds a result, which is lost under fork too and worth saying so."""
+    site = write.made_at or write.site
+    call = nodes.method_call(site.file, site.node)
+    return call is not None and model.effects(site.at(call)).does("adds")
 
 
 def _is_a_container(workers: Workers, variable: Global) -> bool:

@@ -1,0 +1,90 @@
+"""What a guarded script does above its guard, and each fresh worker does again."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from safeify.rules.startup.workers import Workers
+from safeify.semantic import nodes
+from safeify.semantic.effects import CallEffects
+from safeify.semantic.files import File
+from safeify.semantic.model import Model
+from safeify.sources.entry_points import is_unimportable
+
+_TO_TEXT = ("strftime", "isoformat", "str", "format")
+
+
+def guarded_scripts(workers: Workers) -> list[File]:
+    """The files that are run as programs, start fresh workers, and are imported by those."""
+    project, model = workers.project, workers.model
+    roots = (r for each in workers.launches for r in model.calls.roots(workers.site(each).inside))
+    paths = dict.fromkeys(root.place.path for root in roots if root.kind == "module")
+    scripts = (path for path in paths if project.has_main_guard(path))
+    wanted = (path for path in scripts if not (project.is_test(path) or is_unimportable(path)))
+    return [model.file(path) for path in wanted]
+
+
+def _above_the_guard(file: File) -> Iterator[ast.stmt]:
+    """The statements that every process runs, other than definitions."""
+    for node in file.tree.body:
+        if not (isinstance(node, nodes.Def | ast.ClassDef) or file.flow.tests_process(node)):
+            yield node
+
+
+def _calls(model: Model, file: File, statement: ast.stmt) -> list[CallEffects]:
+    calls = (node for node in nodes.executed([statement]) if isinstance(node, ast.Call))
+    own = (call for call in calls if not file.flow.is_under_process_test(call))
+    return [model.effects(file.site(call)) for call in own]
+
+
+def varying_globals(model: Model, file: File) -> dict[str, ast.Name]:
+    """Those that come out differently in each process, as a run's name does, with their targets."""
+    found: dict[str, ast.Name] = {}
+    is_seeded = False
+    for statement in _above_the_guard(file):
+        calls = _calls(model, file, statement)
+        # The project's own functions may seed too.
+        is_seeded |= any(
+            call.does("seeds") or (call.is_own and call.is_for_effect) for call in calls
+        )
+        if not isinstance(statement, ast.Assign | ast.AnnAssign) or statement.value is None:
+            continue
+        parts = list(nodes.executed([statement.value]))
+        is_text = any(
+            isinstance(n, ast.JoinedStr) or nodes.called_name(n) in _TO_TEXT for n in parts
+        )
+        varies = any(
+            call.does("varies")
+            or (call.does("draws") and not is_seeded)
+            # A bare time mostly serves to measure how long something takes.
+            or (call.does("measures") and is_text and not call.does("gives-process"))
+            for call in calls
+        )
+        is_derived = any(isinstance(node, ast.Name) and node.id in found for node in parts)
+        is_plain = not any(
+            call.handles or call.is_own or call.does("makes-generator") for call in calls
+        )
+        for target in nodes.targets_of(file, statement.value):
+            if isinstance(target, ast.Name) and is_plain and (varies or is_derived):
+                found[target.id] = target
+    return found
+
+
+def damaging_calls(model: Model, file: File) -> Iterator[CallEffects]:
+    """Those that undo the parent's work on files, or that fail, when a worker repeats them."""
+    for statement in _above_the_guard(file):
+        for call in _calls(model, file, statement):
+            is_bare = getattr(statement, "value", None) is call.node
+            fails = is_bare and call.does("makes-folder") and not call.keyword("exist_ok")
+            fails = fails and len(call.node.args) < 3
+            empties = call.does("opens") and call.overwrites_a_file() and not call.does("sets-up")
+            empties = empties and not _is_discarded(call)
+            if not call.is_own and (fails or empties or call.does("removes")):
+                yield call
+
+
+def _is_discarded(call: CallEffects) -> bool:
+    names = tuple(name for node in call.node.args[:1] for name in call.file.resolve(node).library)
+    is_null = any(nodes.string(node) == "/dev/null" for node in call.node.args[:1])
+    return is_null or call.catalog.effects.find("discards", names) is not None

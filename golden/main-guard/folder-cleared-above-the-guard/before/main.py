@@ -1,0 +1,17 @@
+import os
+import shutil
+from multiprocessing import Pool
+
+OUT = "out"
+shutil.rmtree(OUT, ignore_errors=True)
+os.mkdir(OUT)
+
+
+def listing(_):
+    return os.listdir(OUT)
+
+
+if __name__ == "__main__":
+    open(os.path.join(OUT, "header.txt"), "w").close()
+    with Pool(1) as pool:
+        print(pool.map(listing, [1]))
