@@ -103,6 +103,8 @@ CROWD = 10
 GUESSES_AT_START = 3
 GUESSES_FOR_A_TASK = 3
 GUESSES_ELSEWHERE = 1
+# The same for a task in a package, whose users would have met its fault. Branches count too.
+CHANCES_IN_A_PACKAGE = 1
 
 # --- The semantic model: what rules ask ---
 

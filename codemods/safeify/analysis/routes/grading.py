@@ -62,11 +62,13 @@ def is_far_fetched(route: CandidateRoute) -> bool:
 
 
 def is_a_task_by_chance(route: CandidateRoute) -> bool:
-    """Whether a task holds the value only if a branch is taken, or a guess is right.
+    """Whether a task holds the value only if several branches and guesses all go one way.
 
     A task is pickled under fork too, so in released code such a route is seldom ever taken.
     """
-    return route.mode.is_task and bool(route.branches or route.guesses)
+    chances = route.branches + route.guesses
+    is_slim = chances and chances + max(0, route.depth - 1) > limits.CHANCES_IN_A_PACKAGE
+    return route.mode.is_task and bool(is_slim)
 
 
 def is_a_passing_generator(route: CandidateRoute) -> bool:
