@@ -36,14 +36,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _UNANSWERED = object()
-# The questions about what an expression is, or what a call runs.
-_ABOUT_VALUES = {
-    "resolve",
-    "resolve_in_call",
-    "instances_at_a_glance",
-    "calls_in",
-    "implicit_calls",
-}
+_ABOUT_VALUES: set[str] = set()
 
 
 def load_project(
@@ -76,6 +69,12 @@ def _searches(method: Callable[Concatenate[Project, P], T]) -> Callable[Concaten
         return answer  # type: ignore[return-value]
 
     return ask
+
+
+def _about_values(method: Callable[P, T]) -> Callable[P, T]:
+    """Mark a question of what an expression is, or what a call runs. Its answers outlast a fix."""
+    _ABOUT_VALUES.add(method.__name__)
+    return method
 
 
 def _names_any(item: object, paths: Container[str]) -> bool:
@@ -282,6 +281,7 @@ class Project:
         return list(map(self.summary, self.code_with(path, *words)))
 
     @_searches
+    @_about_values
     def implicit_calls(
         self, definition: Definition, receiver: Definition | None, only: str | None
     ) -> list[Call]:
@@ -336,17 +336,20 @@ class Project:
         return self._questions.subclasses(cls)
 
     @_searches
+    @_about_values
     def resolve(self, path: str, expr: ast.AST) -> Resolved:
         """All that an expression of `file(path)` may be, over all of the project's callers."""
         return self._questions.resolve(path, expr)
 
     @_searches
+    @_about_values
     def instances_at_a_glance(self, path: str, expr: ast.AST) -> tuple[Definition, ...]:
         """The classes that a short search finds for an expression. For asking about thousands."""
         self._evaluator.budget.renew(limits.CALLEE)
         return self._questions.resolve(path, expr).instances
 
     @_searches
+    @_about_values
     def resolve_in_call(self, call: Place, part: int | str | None = None) -> Resolved:
         """As `resolve`, with no parse: a call's function, or an argument by position or keyword."""
         return self._questions.resolve_in_call(call, part)
@@ -395,6 +398,7 @@ class Project:
         return self._questions.held_by(path, expr)
 
     @_searches
+    @_about_values
     def calls_in(self, definition: Definition, receiver: Definition | None = None) -> list[Call]:
         """The calls in its own body, when `self` is of the class `receiver`."""
         return self._questions.calls_in(definition, receiver)

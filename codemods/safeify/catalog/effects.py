@@ -162,18 +162,20 @@ class Effects:
             self._entries.setdefault(entry.does, []).append(entry)
         for special, general in _IMPLIED.items():
             self._entries.setdefault(general, []).extend(self._entries.get(special, ()))
-        self.find = functools.cache(self._find)
         self.of = functools.cache(self._of)
 
-    def _of(self, names: tuple[str, ...], word: str, arguments: int) -> EffectsOfACall:
-        return EffectsOfACall(lambda does: self._find(does, names, word, arguments))
+    def _of(self, names: tuple[str, ...], word: str, arguments: int | None) -> EffectsOfACall:
+        def first(does: Does) -> Effect | None:
+            entries = self._entries.get(does, ())
+            return next((entry for entry in entries if entry.covers(names, word, arguments)), None)
 
-    def _find(
+        return EffectsOfACall(first)
+
+    def find(
         self, does: Does, names: tuple[str, ...] = (), word: str = "", arguments: int | None = None
     ) -> Effect | None:
         """The first entry for a callee with any of these canonical names, or this last word."""
-        entries = self._entries.get(does, ())
-        return next((entry for entry in entries if entry.covers(names, word, arguments)), None)
+        return self.of(names, word, arguments)[does]
 
     def method(self, does: Does, word: str) -> bool:
         return self.find(does, word=word) is not None

@@ -28,8 +28,9 @@ _MOST_FIXES_FOR_ONE_HAZARD = 6
 # Fixes may wait for each other for any number of rounds. New hazards may not go on appearing.
 _LAST_ROUND_FOR_NEW_HAZARDS = 50
 _FILES_WORTH_COLLECTING = 300
-# Their fixes pass new values to other code. All others only change the form of what is there.
-_HAND_OVER = ("worker-global", "main-guard")
+# Their fixes change the form of what is there, and pass no new value to other code.
+_SAME_VALUES = {"lambda", "local-function", "local-class", "eager-handle", "shared-handle"}
+_SAME_VALUES |= {"unpicklable-state", "unpicklable-exception", "getattr-recursion"}
 _BY_HAND = "make the change by hand"
 
 Plan = dict[Fix, list[Entry]]  # fixes in the rules' order, with the hazards that each cures
@@ -211,7 +212,7 @@ class _Rounds:
             old = {path: project.text(path) if path in project.paths else "" for path in texts}
             self.history.record(applied, old, texts)
             rules = {entry.first.rule for each in applied for entry in each.entries}
-            self._project = self._edited(project, texts, rules.isdisjoint(_HAND_OVER))
+            self._project = self._edited(project, texts, rules <= _SAME_VALUES)
         return applied
 
     def _edited(self, project: Project, texts: Mapping[str, str], same: bool = False) -> Project:

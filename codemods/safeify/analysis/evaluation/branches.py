@@ -92,7 +92,7 @@ def _decide(
     if subject[0] == f.ATTR and not (on_self or assumed):
         return None
     options = _constants(ev, subject, frame)
-    if options is None and assumed:
+    if options is None and assumed and ev.heap.follows_its_parameter(frame.receiver, subject[2]):
         seen = ev.briefly(ev.evaluate, subject, frame)
         options = assumed | {value.value for value in seen if type(value) is v.Constant} - {None}
     if options is None and counts and operator == "true":

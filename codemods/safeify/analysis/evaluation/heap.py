@@ -118,6 +118,20 @@ class Heap:
             return self._ev.attributes.of(instance, name)
         return self.assigned(instance, [s for s in stores if not self.is_overridden(s, stores)])
 
+    def follows_its_parameter(self, owner: v.Value | None, name: str) -> bool:
+        """Whether an attribute only gets constants, its namesake, or what a call makes of that."""
+        if type(owner) is not Instance or f.ANY_ATTRIBUTE in self.layout(owner.cls):
+            return False
+        for stored in self.stores(owner, name):
+            value: f.Expr = stored.record.value if stored.record else [f.NAME, name]
+            given = [value]
+            if value and value[0] == f.CALL:
+                given = stored.scope.module.calls[value[1]].arguments
+            is_constant = value and value[0] == f.CONST
+            if not (is_constant or any(each and each[:2] == [f.NAME, name] for each in given)):
+                return False
+        return True
+
     def attribute_names(self, instance: Instance) -> list[str]:
         cls = instance.cls
         names = [*self.fields(cls), *self.layout(cls)]

@@ -66,9 +66,7 @@ def is_a_task_by_chance(route: CandidateRoute) -> bool:
 
     A task is pickled under fork too, so in released code such a route is seldom ever taken.
     """
-    chances = route.branches + route.guesses
-    is_slim = chances and chances + max(0, route.depth - 1) > limits.CHANCES_IN_A_PACKAGE
-    return route.mode.is_task and bool(is_slim)
+    return route.mode.is_task and route.branches + route.guesses > limits.CHANCES_IN_A_PACKAGE
 
 
 def is_a_passing_generator(route: CandidateRoute) -> bool:

@@ -106,14 +106,16 @@ class Timing:
         record = last and last.record
         if not (last and record and last.scope.is_own(record)) or record.block or record.adds:
             return False
-        calls = (last.scope.module.calls[index] for index in last.scope.calls)
-        on_self = (
-            c for c in calls if c.callee and c.callee[0] == f.ATTR and record.clock < c.clock
-        )
-        may_set_it = any(
-            c.callee[1][:2] == record.owner[:2] for c in on_self if c.callee[1] and c.span[0] < line
-        )
-        return record.value == [f.CONST, None] and not may_set_it
+        module, own = last.scope.module, record.owner[:2]
+        calls = (module.calls[index] for index in last.scope.calls)
+        for call in (each for each in calls if record.clock < each.clock and each.span[0] <= line):
+            blocks = module.enclosing_blocks(call.block)
+            receiver = call.callee[1] if call.callee and call.callee[0] == f.ATTR else None
+            given = (receiver, *call.arguments, *(value for _, value in call.keywords))
+            may_set_it = call.span[0] < line and any(each and each[:2] == own for each in given)
+            if may_set_it or any(block.kind == "loop" for block in blocks):
+                return False
+        return bool(record.value == [f.CONST, None])
 
     def is_the_worker(self, value: Value, stored: Stored) -> bool:
         """`self.worker = self.start_worker()` is stored once its one start has sent `self`."""

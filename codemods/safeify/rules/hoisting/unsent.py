@@ -6,6 +6,7 @@ import ast
 
 from safeify.analysis.model import SentDefinition
 from safeify.rules.context import Context
+from safeify.semantic import nodes
 from safeify.semantic.values import Use
 
 _LETS_GO = ("send", "escape", "copy")
@@ -39,6 +40,9 @@ def _lets_go(context: Context, use: Use) -> bool:
     if use.value.calls:
         return False  # The search goes on from a call that it has entered.
     if use.kind == "store":
+        targets = nodes.targets_of(use.site.file, use.site.node)
+        if context.settings.is_packaged and any(isinstance(t, ast.Attribute) for t in targets):
+            return True
         owner = context.project.enclosing(use.site.inside)
         return any(each.definition == owner for each in context.project.crossings.classes)
     return use.kind == "return" or (use.kind == "method" and not use.inside)

@@ -20,7 +20,6 @@ from safeify.semantic import nodes
 from safeify.semantic.calls import Caller
 from safeify.semantic.edges import Edge
 from safeify.semantic.files import Site
-from safeify.sources.entry_points import is_unimportable
 
 
 @dataclass(frozen=True)
@@ -68,12 +67,7 @@ class _Ways:
         ways = self._to(inner.site, inner.place)
         if ways.complete and not project.may_reach(outer.place, ways.items):
             return None
-        # A script among the tests runs one case of a library, and seldom the one with workers.
-        is_a_case = project.is_test(outer.path) and not project.is_test(inner.path)
-        is_anothers = inner.path != outer.path and project.is_made_elsewhere(
-            inner.inside, outer.path
-        )
-        if is_anothers or (is_a_case and start.is_conditional):
+        if inner.path != outer.path and project.is_made_elsewhere(inner.inside, outer.path):
             return replace(start, seems_off=True)
         return replace(
             start, seems_off=not project.may_reach(outer.place, ways.items, by_name=True)
@@ -109,8 +103,6 @@ class _Search:
 
     def starts(self) -> Iterator[Start]:
         name, place, above = self._boundary.name, self._boundary.call, self._above
-        if is_unimportable(place.path):
-            return
         if not above.complete:
             self._list_as_unexamined()
         if not any(map(self._may_be_on_import, above)):
