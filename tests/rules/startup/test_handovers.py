@@ -3,7 +3,7 @@ from pathlib import Path
 from support import rewrite
 from support.cases import cases
 
-FILES = ("handovers", "parameters", "guards", "remaking", "reruns")
+FILES = ("handovers", "parameters", "guards", "remaking", "reruns", "losses")
 
 
 @cases(*(Path(__file__).with_name(f"{name}.txt") for name in FILES))

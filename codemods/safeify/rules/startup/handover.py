@@ -82,7 +82,7 @@ class Planner:
             return "the values would be pickled with each task, under fork too"
         run = self._run_method(launch)
         if run is None:
-            return doubt_about_call(self._model, launch)
+            return doubt_about_call(self._workers, launch)
         if any(cls.has("__getstate__", "__reduce__") for cls in run.owner.relatives):
             return f"`{run.owner.name}` chooses what it pickles, and may leave the values out"
         setters = {site.inside for transfer in transfers for site in transfer.spoilers}
@@ -159,7 +159,8 @@ class Planner:
         assert launcher and isinstance(site.node, ast.Call)
         if self._run_method(launch):
             return False
-        restarts = given(site.node, launcher.restarts_with) is not None
+        # A subclass may set values before its base starts workers, or ask for them to be renewed.
+        restarts = given(site.node, launcher.restarts_with) or self._workers.constructors(launch)
         # The call's own arguments may be worked out after the values are.
         callers = (c for each in transfer.spoilers for c in order.frames(each).get(site.inside, ()))
         inner = (caller.site.node for caller in callers if caller.site != site)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from safeify.analysis.model import Definition, Passage
 from safeify.findings import Step
@@ -26,6 +26,7 @@ class _Want:
     variable: Global
     passage: Passage
     error: str
+    version: ast.AST | None = None  # a task's `def` under the guard, if its name has other bindings
 
 
 def diagnose(context: Context, workers: Workers) -> Iterator[Diagnosis]:
@@ -33,7 +34,8 @@ def diagnose(context: Context, workers: Workers) -> Iterator[Diagnosis]:
     for launch in workers.launches:
         with context.isolated(f"the workers at {launch.where}"):
             for want in _wants(workers, launch):
-                if workers.is_hidden(want.variable) and not is_unimportable(want.variable.path):
+                is_missing = want.version or workers.is_hidden(want.variable)
+                if is_missing and not is_unimportable(want.variable.path):
                     wants.setdefault(want.variable, want)
     for path in dict.fromkeys(variable.path for variable in wants):
         with context.isolated(path):
@@ -49,6 +51,8 @@ def _wants(workers: Workers, launch: Launch) -> Iterator[_Want]:
     sent += [(each.definition, each.passage) for each in workers.classes_sent_by(launch)]
     for definition, passage in sent:
         yield from _by_name(workers, definition, passage)
+    for entry in launch.entries:
+        yield from _as_a_version(workers, entry.function, entry.passage)
     for read, run in workers.reads(launch):
         if workers.is_hidden(read.binding) and not any(
             each.kind == "bind" for each in workers.own_writes(launch, run.entry, read.binding)
@@ -67,6 +71,15 @@ def _by_name(workers: Workers, definition: Definition, passage: Passage) -> Iter
         name = definition.symbol.partition(".")[0]
         error = f"AttributeError: Can't get attribute '{name}' on <module '__mp_main__'>"
         yield _Want(Global(definition.place.path, name), passage, error)
+
+
+def _as_a_version(workers: Workers, task: Definition, passage: Passage) -> Iterator[_Want]:
+    """Under the task's name, a fresh worker finds nothing or an earlier function."""
+    for want in _by_name(workers, task, passage) if task.symbol.isidentifier() else ():
+        if task.kind == "function" and workers.project.has_main_guard(task.place.path):
+            site = workers.model.site(task)
+            if site.file.flow.is_main_only(site.node) and not workers.is_hidden(want.variable):
+                yield replace(want, version=site.node)
 
 
 def _remedies(
@@ -91,10 +104,13 @@ def _remedies(
 def _diagnosis(workers: Workers, want: _Want, remedy: Fix | Refusal) -> Diagnosis:
     path, name = want.variable
     file = workers.model.file(path)
-    binding = file.global_named(name).bindings[0]
+    bindings = file.global_named(name).bindings
+    binding = want.version or bindings[0]
     statement = file.statement(binding)
     verb = "imported" if isinstance(binding, ast.alias) else "defined"
-    is_silent, end = hasattr(builtins, name), want.passage.route[-1]
+    is_replaced, end = any(map(file.runs_on_import, bindings)), want.passage.route[-1]
+    is_silent = is_replaced or hasattr(builtins, name)
+    other = "earlier" if is_replaced else "builtin"
     return Diagnosis(
         rule=RULE,
         path=path,
@@ -102,7 +118,7 @@ def _diagnosis(workers: Workers, want: _Want, remedy: Fix | Refusal) -> Diagnosi
         end_line=nodes.end(statement)[0],
         symbol=name,
         problem=f"`{name}` is {verb} under the main guard, so fresh workers do not have it.",
-        error=f"fresh workers silently use the builtin `{name}`" if is_silent else want.error,
+        error=f"fresh workers silently use the {other} `{name}`" if is_silent else want.error,
         passage=want.passage,
         remedy=remedy,
         hidden_by=(Span(end.path, end.line, end.line),) if is_silent else (),

@@ -11,6 +11,8 @@ from functools import cache, cached_property
 from safeify.analysis.model import Definition, WorkerEntry
 from safeify.rules.context import Context
 from safeify.rules.startup.reruns import guarded_scripts, varying_globals
+from safeify.rules.startup.sendable import is_shared_view
+from safeify.rules.startup.transfers import values_on_import
 from safeify.rules.startup.workers import Launch, Run, Workers, is_definition, written_variable
 from safeify.semantic import nodes
 from safeify.semantic.calls import Caller
@@ -239,7 +241,21 @@ class Lacks:
             return mine in (None, theirs) or theirs is None
         # The parent built a table, and the worker fills its own.
         is_table = mine is None and not self._shared_objects.get(write.binding)
-        return is_table and self.exists_on_import(write.binding)
+        return is_table and self.exists_on_import(write.binding) and self._is_as_good(write)
+
+    def _is_as_good(self, bind: Access) -> bool:
+        """Whether the import leaves an object to fill, and the parent's is not in shared memory."""
+        early = values_on_import(self._model, bind.binding)
+        if early and all(each and nodes.is_none(each.node) for each in early):
+            return False
+        value = nodes.assigned_value(bind.site.file, bind.node)
+        if value is None:
+            return True
+        site, handles = bind.site.at(value), self._model.catalog.handles
+        made = (handles.get(name.removesuffix("()")) for name in site.resolve().library)
+        return not (
+            any(e and e.kind == "shared" for e in made) or is_shared_view(self._model, site)
+        )
 
     def _is_only_sometimes(self, own: Access) -> bool:
         """Whether a task sets it to a literal on some paths, and leaves the old value on others."""

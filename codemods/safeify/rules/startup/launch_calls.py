@@ -7,10 +7,10 @@ import ast
 from safeify.catalog.entries import Arguments
 from safeify.catalog.startup import Launcher
 from safeify.rewrite.edits.startup import Slot
-from safeify.rules.startup.workers import Launch
+from safeify.rules.startup.workers import Launch, Workers
 from safeify.semantic import nodes
 from safeify.semantic.arguments import first_argument
-from safeify.semantic.files import Site
+from safeify.semantic.files import File, Site
 from safeify.semantic.model import Model
 
 
@@ -28,19 +28,22 @@ def room_for_arguments(call: ast.Call, launcher: Launcher) -> Slot | None:
     return Slot(next(iter(launcher.arguments)), node) if has_room else None
 
 
-def doubt_about_call(model: Model, launch: Launch) -> str | None:
+def doubt_about_call(workers: Workers, launch: Launch) -> str | None:
     """What cannot be shown about giving the call a function for its workers to run first."""
-    launcher, site = launch.launcher, model.site(launch.place)
+    model, launcher, site = workers.model, launch.launcher, workers.site(launch)
     assert launcher and isinstance(site.node, ast.Call)
     if launcher.per_task or launch.behind:
         return None
     others = set(site.file.callee(site.node).library) - model.catalog.launchers.keys()
     if others and not nodes.calls_inherited(site.node, "__init__"):
         return f"the call at {site.where} may also make a `{min(others)}`"
-    keyword = next(iter(launcher.function))
+    keyword, slots = next(iter(launcher.function)), {**launcher.function, **launcher.arguments}
+    for inner in workers.constructors(launch):
+        if other := _other_use(inner, slots):
+            return f"the constructor at {other.where} may keep, drop or replace `{keyword}`"
     if given(site.node, launcher.function) is not None:
         return None
-    if _may_hide(model, site, {**launcher.function, **launcher.arguments}):
+    if _may_hide(model, site, slots):
         return f"what is unpacked at {site.where} may hold `{keyword}` already"
     if any(entry.initializer for entry in launch.entries) or _has_bound_arguments(model, site):
         return f"the workers at {site.where} may be given `{keyword}` elsewhere"
@@ -49,6 +52,35 @@ def doubt_about_call(model: Model, launch: Launch) -> str | None:
         if any(isinstance(call, ast.Call) and nodes.keyword(call, option) for call in calls):
             return f"`{name}` supplies a `{keyword}` only where there is none"
     return None
+
+
+def _other_use(inherited: Site, slots: Arguments) -> Site | None:
+    """Where a constructor does more with some of its `*args, **kwargs` than to hand them on."""
+    file, call = inherited.file, inherited.node
+    function = file.function_around(call)
+    assert function and isinstance(call, ast.Call)
+    if any(each.arg in slots for each in call.keywords):
+        return inherited
+    parameters = filter(None, (function.args.vararg, function.args.kwarg))
+    for load in (load for each in parameters for load in file.variable(each).loads):
+        outer = file.parent(load)
+        if isinstance(outer, ast.Starred | ast.keyword) and not getattr(outer, "arg", None):
+            is_apart = nodes.calls_inherited(file.parent(outer), "__init__")
+        else:
+            key = getattr(_key_asked(file, load), "value", None)
+            is_apart = isinstance(key, str | int) and key not in (*slots, *slots.values())
+        if not is_apart:
+            return file.site(load)
+    return None
+
+
+def _key_asked(file: File, container: ast.AST) -> ast.expr | None:
+    """The key in `container[key]`, `key in container` or `container.pop(key)`."""
+    match file.parent(container):
+        case ast.Subscript(_, key) | ast.Compare(key, [ast.In() | ast.NotIn()]):
+            return key
+    call = nodes.method_call(file, container)
+    return call.args[0] if call and call.args else None
 
 
 def _has_bound_arguments(model: Model, call: Site) -> bool:

@@ -19,6 +19,7 @@ from safeify.rules.startup.workers import Launch, Run, Workers
 from safeify.semantic import nodes
 from safeify.semantic.arguments import first_argument
 from safeify.semantic.files import File, Site
+from safeify.semantic.model import Model
 from safeify.semantic.order import Prelude
 
 # The inherited settings that a function's own code reads, each with its key or None.
@@ -134,25 +135,7 @@ class ProcessStates:
     # --- Where it is set and used
 
     def _find_settings(self, name: str) -> list[Site]:
-        project, state = self._project, self._project.catalog.states[name]
-        found = [self._model.site(call.place) for call in project.calls_to(*state.set_by)]
-        for word in sorted(_words(state.stored_in)):
-            for path in project.files_using(word):
-                summaries = project.summaries_with(path, word)
-                if any(word in each.changed | each.attributes | each.names for each in summaries):
-                    file = self._model.file(path)
-                    stores = stores_into(file, file.parsed.walk_naming(word), state)
-                    found += map(file.site, stores)
-                    found += self._through_aliases(file, word, state)
-        return sorted(dict.fromkeys(found), key=lambda site: site.place)
-
-    def _through_aliases(self, file: File, word: str, state: ProcessState) -> Iterator[Site]:
-        """Where `context` is changed, after `context = decimal.getcontext()`."""
-        for node in file.parsed.walk_naming(word):
-            is_named = isinstance(node, ast.expr) and nodes.last_name(node) == word
-            is_kept = is_named and file.assigned_variable(node) is not None
-            if is_kept and set(state.stored_in).intersection(file.resolve(node).library):
-                yield from (use.site for use in self._model.uses(file.site(node)) if use.changes)
+        return settings_of(self._model, self._project.catalog.states[name])
 
     def _find_uses(self, function: Definition, name: str) -> list[int]:
         """The lines on which a function's own code depends on a setting. Nothing is parsed."""
@@ -218,6 +201,29 @@ class ProcessStates:
         count = first_argument(site.node, launcher.count)
         resolved = count and site.file.resolve(count)
         return not resolved or resolved.unknown or resolved.constants != {1}
+
+
+def settings_of(model: Model, state: ProcessState) -> list[Site]:
+    """The places in the project that change a setting."""
+    project = model.project
+    found = [model.site(call.place) for call in project.calls_to(*state.set_by)]
+    for word in sorted(_words(state.stored_in)):
+        for path in project.files_using(word):
+            summaries = project.summaries_with(path, word)
+            if any(word in each.changed | each.attributes | each.names for each in summaries):
+                file = model.file(path)
+                found += map(file.site, stores_into(file, file.parsed.walk_naming(word), state))
+                found += _through_aliases(model, file, word, state)
+    return sorted(dict.fromkeys(found), key=lambda site: site.place)
+
+
+def _through_aliases(model: Model, file: File, word: str, state: ProcessState) -> Iterator[Site]:
+    """Where `context` is changed, after `context = decimal.getcontext()`."""
+    for node in file.parsed.walk_naming(word):
+        is_named = isinstance(node, ast.expr) and nodes.last_name(node) == word
+        is_kept = is_named and file.assigned_variable(node) is not None
+        if is_kept and set(state.stored_in).intersection(file.resolve(node).library):
+            yield from (use.site for use in model.uses(file.site(node)) if use.changes)
 
 
 def stores_into(file: File, candidates: Iterable[ast.AST], state: ProcessState) -> list[ast.expr]:

@@ -13,13 +13,15 @@ from safeify.rules.startup.absence import (
     may_be_none,
 )
 from safeify.rules.startup.identity import alias_doubts
-from safeify.rules.startup.refilling import Refiller
+from safeify.rules.startup.refilling import Refiller, is_descriptor
 from safeify.rules.startup.sendable import check_sendable, copy_doubts, import_doubts, is_plain_data
 from safeify.rules.startup.transfers import Need, Transfer, Transfers, public_name, values_on_import
 from safeify.rules.startup.workers import is_definition
+from safeify.semantic import nodes
 from safeify.semantic.files import Site
 from safeify.semantic.globals import ANY_NAME, Access
 from safeify.semantic.references import Global
+from safeify.semantic.values import RESULT, first_key
 
 
 def transfer_for(planner: Transfers, need: Need) -> Transfer:
@@ -41,6 +43,7 @@ class _Rebinder:
             )
         if not need.in_place:
             self._rebind(transfer, need.variable)
+            self._set_attributes(transfer, need.variable)
             transfer.is_plain = is_plain_data(self._workers, need.variable)
         elif not Refiller(self._planner).refill(transfer, need):
             self._rebind(transfer, need.variable)
@@ -106,6 +109,28 @@ class _Rebinder:
                 error = "NameError" if is_own else "AttributeError"
                 quietly = f"with {ref('contextlib.suppress')}({error}):"
                 transfer.body[-1] += f"\nelse:\n    {quietly}\n        del {target}"
+
+    def _set_attributes(self, transfer: Transfer, variable: Global) -> None:
+        """Pickle sends only the name of a function or a class, and not what was set on it."""
+        writes, name = self._globals.writes(variable), variable.name
+        changes = [w for w in writes if w.is_change and first_key(w.part) != RESULT]
+        binds = (write.site for write in writes if changes and write.kind == "bind")
+        values = (s.file.resolve(v) for s in binds if (v := nodes.assigned_value(s.file, s.node)))
+        if not any(each.functions or each.classes for each in values):
+            return
+        target = self._planner.spell(transfer, self._speller.variable(variable))
+        has_value = is_bound(self._workers, self._workers.site(self._launch), variable)
+        for change in (each for each in changes if self._workers.prelude(self._launch, each.site)):
+            key, value = first_key(change.part), getattr(change.site.statement, "value", None)
+            is_simple = change.kind == "change" and len(change.part) == 1
+            if not (has_value and is_simple and key and key.isidentifier()) or is_descriptor(value):
+                lost = f"`{name}` is sent by its name, without the change at {change.site.where}"
+                transfer.doubt = transfer.doubt or lost
+                continue
+            check_sendable(self._workers, self._launch, variable, key)
+            own = f'getattr({target}, "__dict__", ())'
+            self._planner.assign_if_present(transfer, own, f"{target}.{key}", key)
+            transfer.spoilers.append(change.site)
 
     def _source(self, transfer: Transfer, variable: Global, binds: list[Site]) -> str | None:
         """The name that `from ... import` gave its object, if the parent never has another."""

@@ -16,7 +16,7 @@ from safeify.semantic.globals import Access
 from safeify.semantic.references import Global
 from safeify.semantic.values import first_key
 
-_DESCRIPTORS = frozenset({"staticmethod", "classmethod", "property"})
+_DESCRIPTORS = frozenset({"staticmethod", "classmethod", "property", "partialmethod"})
 _DISPLAYS: dict[type, str] = {
     ast.List: "builtins.list",
     ast.ListComp: "builtins.list",
@@ -140,7 +140,7 @@ class Refiller:
             ]
             transfer.spoilers += [write.site for write in writes]
             values = (getattr(write.site.statement, "value", None) for write in writes)
-            if is_class and not _DESCRIPTORS.isdisjoint(map(nodes.called_name, values)):
+            if is_class and any(map(is_descriptor, values)):
                 reason = f"`{variable.name}.{name}` is a descriptor, which pickle cannot carry"
                 raise Refused(reason, "set it in an initializer")
             stores = [w.site for w in writes if getattr(w.site.parent, "attr", None) == name]
@@ -196,6 +196,10 @@ class Refiller:
             classes = {cls for each in values if each for cls in each.resolve().instances}
         found = self._model.classes.all_of(classes)
         return found[0] if len(found) == 1 else None
+
+
+def is_descriptor(value: ast.AST | None) -> bool:
+    return nodes.called_name(value) in _DESCRIPTORS
 
 
 def _member(cls: Class, name: str) -> ast.stmt | None:

@@ -109,7 +109,7 @@ def _can_take(workers: Workers, launch: Launch, helper: nodes.Def, names: list[s
         and words.isdisjoint([*names, "locals", "vars"])
         and not (method and any(helper.name in cls.names for cls in method.owner.subclasses))
         and given(made.node, launch.launcher.function) is None
-        and doubt_about_call(model, launch) is None
+        and doubt_about_call(workers, launch) is None
     )
 
 

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import ast
 import copy
-import itertools
 from collections.abc import Iterator, Sequence
 
+from safeify.catalog.startup import ProcessState
 from safeify.rewrite.edits import ref
-from safeify.rewrite.edits.startup import Value
+from safeify.rewrite.edits.startup import Value, tuple_of
 from safeify.rules.diagnosis import Refused
 from safeify.rules.handles.attributes import called
 from safeify.rules.handles.openings import Opening, handle_kinds
 from safeify.rules.handles.safety import reopening, sql
 from safeify.rules.handles.safety.files import FileEvents, Removal
+from safeify.rules.startup.process_state import settings_of
 from safeify.rules.startup.repeats import obstacle_in
 from safeify.rules.startup.sendable import options_to_send
+from safeify.rules.startup.statements import Statements
 from safeify.rules.startup.transfers import Transfer, Transfers
 from safeify.semantic import nodes
 from safeify.semantic.effects import CallEffects
@@ -32,6 +34,12 @@ _PLAIN = (
 # With these kinds, a new object is as good as the parent's, unless the parent has changed that.
 _RENEWABLE = frozenset({"handle", "lock", "cache", "module", "other"})
 _INERT = frozenset({"store", "test", "pass", "return"})
+# Where an import looks. A fresh worker is given `sys.path` as it is at the start.
+_IMPORT_SYSTEM = ProcessState(
+    "sys.path",
+    set_by=tuple(f"sys.path.{word}" for word in ("insert", "pop", "remove", "clear", "reverse")),
+    stored_in=("sys.path", "sys.modules"),
+)
 
 
 def made_again(planner: Transfers, variable: Global) -> Transfer | None:
@@ -73,7 +81,7 @@ class _Remaking:
             return None if presence else self._with_options(transfer, keys, test)
         is_sound = (
             all(self._is_repeatable(steps, is_view) for steps in places)
-            and all(self._is_steady(n, steps) for steps in places for n in self._inputs(steps))
+            and all(self._is_steady(n, s, is_view) for s in places for n in self._inputs(s))
             and self._is_left_as_made(places, ends, is_view)
         )
         if not is_sound:
@@ -138,11 +146,10 @@ class _Remaking:
     def _with_options(self, transfer: Transfer, keys: dict[str, bool], test: str) -> Transfer:
         """Send only the options that workers read. `keys` says of each if it is surely there."""
         name = self._variable.name
-        reads = {
-            k: f"{name}.{k}" if sure else f'getattr({name}, "{k}", None)'
-            for k, sure in keys.items()
-        }
-        options = ", ".join(f"{key}={code}" for key, code in reads.items())
+        options = ", ".join(f"{key}={name}.{key}" for key in keys)
+        if not all(keys.values()):  # One that is absent must be so in the worker too.
+            wanted = tuple_of([f'"{key}"' for key in keys])
+            options = f"**{{k: v for k, v in vars({name}).items() if k in {wanted}}}"
         value = Value(self._planner.parameter(name), f"{ref('argparse.Namespace')}({options})")
         transfer.values = [value]
         transfer.body = [_unless_forked(test, [f"{name} = {value.parameter}"])]
@@ -209,7 +216,9 @@ class _Remaking:
         if not all(isinstance(n, _PLAIN) for step in steps for n in nodes.descendants(step.value)):
             return False
         calls, value = self._calls(steps), steps[0].value
-        if any(self._reads_a_setting(name) for step in steps for name in _names(step.value)):
+        if any(self._model.calls.made_by(self._file.site(step)) for step in steps):
+            return False  # A property, say, would run once more in the parent.
+        if any(map(self._loses_a_setting, steps)) or any(map(_uses_something_up, calls)):
             return False
         if is_view or len(steps) > 1 or not calls:
             return is_view
@@ -226,13 +235,28 @@ class _Remaking:
                 return False  # What it finds may have changed since.
         return isinstance(value, ast.Call)
 
-    def _reads_a_setting(self, name: ast.Name) -> bool:
-        """Whether it leads to the environment, which the parent may change before the start."""
-        steps = [name, *itertools.islice(self._file.ancestors(name), 1)]
-        named = (self._file.resolve(n).library for n in steps if isinstance(n, ast.expr))
-        return any(
-            each.startswith(("os.environ", "os.getenv")) for names in named for each in names
-        )
+    def _loses_a_setting(self, step: ast.Assign) -> bool:
+        """Whether it rests on `sys.argv` or the like, and a worker may inherit another by then."""
+        states, made = self._model.catalog.states, self._file.site(step)
+        statement = Statements(self._workers, self._file).read(step)
+        read = [states[name] for name, _ in statement.inherited_reads]
+        if any(state.inherited == "once" for state in read):
+            return True  # A fork server may have begun before it was set.
+        if any(call.does("imports") for call in statement.calls):  # A module may read any of them.
+            read = [
+                _IMPORT_SYSTEM,
+                *(each for each in states.values() if each.inherited != "never"),
+            ]
+        events = FileEvents(self._model)
+        changes = [site for state in read for site in settings_of(self._model, state)]
+        changes += events.calls_that("removes") if _IMPORT_SYSTEM in read else ()
+        return any(self._comes_between(events, change, made) for change in changes)
+
+    def _comes_between(self, events: FileEvents, change: Site, made: Site) -> bool:
+        """Whether the parent may make a change after the assignment, and then start workers."""
+        if self._model.calls.runs_in(change.inside).only_worker:
+            return False
+        return events.may_follow(change, made) and events.workers_may_start_after(change)
 
     # --- What they read
 
@@ -257,7 +281,7 @@ class _Remaking:
         is_named = any("(" not in each for each in file.resolve(name).library)
         return is_named and (is_early or file.is_builtin(name, name.id))
 
-    def _is_steady(self, node: ast.expr, steps: list[ast.Assign]) -> bool:
+    def _is_steady(self, node: ast.expr, steps: list[ast.Assign], is_view: bool) -> bool:
         """Whether it can be written where the workers are made, and gives the same there."""
         file, made, site = self._file, self._file.site(steps[0]), self._site
         name = nodes.root_of(node)
@@ -269,6 +293,8 @@ class _Remaking:
         is_code = is_named or found.modules or found.functions or found.classes
         if is_code or not variable.bindings or handle_kinds(file.site(node)):
             return False
+        if any(self._is_an_iterator(each.site) for each in self._model.origins(file.site(node))):
+            return False  # The assignment has used it up.
         # Otherwise the object may be one that an earlier call made, from other values.
         is_near = made.inside == site.inside and file.flow.dominates(made.node, site.node)
         if is_near and file.flow.rebinding_between(variable, made.node, site.node):
@@ -291,10 +317,17 @@ class _Remaking:
             uses = (u for b in variable.bindings for u in self._model.uses(file.site(b), "here"))
             searches = []
             changes = [use.when for use in uses if use.changes and overlap(use.part, part)]
+        if self._is_shared(node) and not is_view:
+            return False  # Any process may have written into it since.
         if self._is_shared(node):  # What is written into it shows in every view.
             changes = [each for each in changes if each.node in variable.bindings]
         is_seen = all(each.complete for each in searches) or self._is_shared(node)
         return is_seen and not any(self._order.precedes(made, change) for change in changes)
+
+    def _is_an_iterator(self, value: Site) -> bool:
+        if not isinstance(value.node, ast.Call):
+            return isinstance(value.node, ast.GeneratorExp)
+        return self._model.effects(value).does("wears")
 
     def _is_shared(self, node: ast.expr) -> bool:
         handles = self._model.catalog.handles
@@ -327,11 +360,21 @@ class _Remaking:
             for use in uses
             if use.site.inside not in runs or self._model.calls.runs_in(use.site.inside).parent
         ]
+        if kinds == {"module"} and any(map(self._varies_on_import, value.resolve().modules)):
+            return False
         if kinds == {"cache"}:
             return not any(use.changes for use in own)
         # Any method may change it. A lock that `with` takes is given back.
         harmless = _INERT | {"enter"} if kinds == {"lock"} else _INERT
         return is_seen and all(use.kind in harmless for use in own)
+
+    def _varies_on_import(self, path: str) -> bool:
+        """Whether one of the project's modules comes out otherwise, or does harm, the next time."""
+        file = self._model.file(path)
+        reader = Statements(self._workers, file)
+        run = (reader.read(node) for node in file.tree.body if not file.flow.tests_process(node))
+        obstacles = (obstacle for statement in run for obstacle in statement.obstacles)
+        return any(each.grade == "harm" and each.cause != "output" for each in obstacles)
 
     def _is_kept(self, use: Use) -> bool:
         """Whether importing the module puts it where a new one would not take its place."""
@@ -376,6 +419,11 @@ class _Remaking:
         call = removal.call
         is_later = self._order.precedes(opening.site, call) or self._order.is_cut_short(call)
         return removal.is_temporary or is_later or self._model.calls.runs_in(call.inside).worker
+
+
+def _uses_something_up(call: CallEffects) -> bool:
+    """Whether it changes what it is given, as `names.pop()` does."""
+    return call.does("removes-item", "mutates-argument") or call.changes_receiver()
 
 
 def _unless_forked(test: str, lines: list[str]) -> str:

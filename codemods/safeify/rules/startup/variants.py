@@ -6,6 +6,7 @@ import ast
 import builtins
 import itertools
 
+from safeify.analysis.found import Found
 from safeify.rewrite.edits import Edit, ReplaceStatement
 from safeify.rewrite.edits.functions import CopyFunction
 from safeify.rules.context import Context
@@ -14,7 +15,7 @@ from safeify.rules.startup.workers import Workers, is_definition
 from safeify.semantic import nodes
 from safeify.semantic.files import File
 from safeify.semantic.references import Global
-from safeify.semantic.values import first_key
+from safeify.semantic.values import RESULT, Use, first_key
 
 _SUMMARY = "Define each version above the guard under a name of its own, and choose by assignment."
 
@@ -37,6 +38,8 @@ def name_apart(context: Context, workers: Workers, variable: Global) -> Fix | No
     for function in functions:
         name = context.free_name(file.path, _name_for(file, function))
         uses = workers.model.uses(file.site(function))
+        if any(_takes_qualified_name(workers, use) for use in uses) or _loses_attributes(uses):
+            return None
         is_asked = any(u.kind == "inspect" or first_key(u.part) == "__name__" for u in uses)
         edits += [
             CopyFunction(
@@ -50,6 +53,20 @@ def name_apart(context: Context, workers: Workers, variable: Global) -> Fix | No
             ReplaceStatement(file.path, function, f"{function.name} = {name}", with_comments=True),
         ]
     return Fix(_SUMMARY, tuple(edits))
+
+
+def _takes_qualified_name(workers: Workers, use: Use) -> bool:
+    """That name must change, since pickle goes by it."""
+    call = workers.model.effects(use.site.at(use.call)) if use.call else None
+    is_copied = call is not None and use.value.is_itself and call.does("copies-names")
+    return is_copied or (not use.inside and first_key(use.part) == "__qualname__")
+
+
+def _loses_attributes(uses: Found[Use]) -> bool:
+    """Whether some are set on it, and it may reach workers by another way than its hand-over."""
+    own = [use for use in uses if first_key(use.part) != RESULT]
+    travels = any(use.kind in ("send", "escape", "store") for use in own if not use.part)
+    return any(use.changes for use in own) and (travels or not uses.complete)
 
 
 def _can_move(workers: Workers, file: File, function: nodes.Def) -> bool:

@@ -91,6 +91,7 @@ class Workers:
         self._functions_naming = cache(self._find_functions_naming)
         self.is_hidden = cache(self._is_hidden)
         self.starts = cache(self._starts)
+        self.constructors = cache(self._constructors)
         self.imported_by = cache(self._imported_by)
 
     @cached_property
@@ -120,6 +121,20 @@ class Workers:
         if not (launch.launcher and launch.launcher.lazy):
             return [site]
         return list(self.order.starts_of(site, launch.launcher)) or [site]
+
+    def _constructors(self, launch: Launch) -> list[Site]:
+        """For a call of a subclass, the calls by which its `__init__`s go on to the library's."""
+        site = self.site(launch)
+        made = site.file.callee(site.node).classes if isinstance(site.node, ast.Call) else ()
+        lineages = (cls.lineage for cls in self.model.classes.all_of(made))
+        methods = (base.method("__init__") for lineage in lineages for base in lineage)
+        calls = (
+            method.file.site(node)
+            for method in filter(None, methods)
+            for node in nodes.own_nodes(method.node)
+            if nodes.calls_inherited(node, "__init__")
+        )
+        return list(dict.fromkeys(calls))
 
     def _imported_by(self, path: str) -> frozenset[str]:
         """A module, and all that it may import, however indirectly."""
@@ -201,7 +216,8 @@ class Workers:
         reach = launch.reach
         if self.order.is_cut_short(site, reach=reach):
             self._note_cut(launch, site)
-        found = self.order.prelude(site, [self.site(launch), *self.starts(launch)], reach)
+        starts = [self.site(launch), *self.starts(launch), *self.constructors(launch)]
+        found = self.order.prelude(site, starts, reach)
         return None if found and self._is_of_another_test(launch, found.launch.inside) else found
 
     def _is_of_another_test(self, launch: Launch, code: Definition) -> bool:
