@@ -102,6 +102,7 @@ def load_settings(
         states_line_length=bool(line_length) or settings.states_line_length,
         oldest_python=python or settings.oldest_python,
         is_packaged="build-system" in document
+        or bool(_lookup(document, "project", "scripts"))
         or (folder / "setup.py").exists()
         or any(folder.glob("*.dist-info"))
         or settings.is_packaged,

@@ -34,7 +34,6 @@ _BOOTSTRAPPING = (
 )
 _SUMMARY = 'Under `if __name__ == "__main__":`, the start-up code runs only in the parent.'
 _SEEMS_OFF = "this call seems to choose no workers; with any, the script needs a main guard"
-_PACKAGING = ("setup.py", "setup.cfg", "pyproject.toml")
 _IN_A_FUNCTION = "start the workers in a function, and call it under the guard of the main script"
 
 
@@ -264,7 +263,7 @@ def _guard_damage(context: Context, workers: Workers, calls: list[Site]) -> Fix:
             if defines or statement.set_up or any(w.binding in read for w in statement.writes):
                 raise Refused(f"workers may need line {statement.line}, which goes with it", advice)
     fix = _guard(Layout(script, set(script.statements) - guarded, guarded), file.path)
-    folders = (project.workspace.root / each for each in PurePosixPath(file.path).parents)
-    if any((folder / name).exists() for folder in folders for name in _PACKAGING):
+    beside = (str(PurePosixPath(file.path).with_name(name)) for name in ("__init__.py", "setup.py"))
+    if context.settings.is_packaged or any(path in project.paths for path in beside):
         return replace(fix, doubt="an installed command may import this module, and skip the guard")
     return fix

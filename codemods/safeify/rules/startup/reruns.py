@@ -16,11 +16,18 @@ _TO_TEXT = ("strftime", "isoformat", "str", "format")
 
 
 def guarded_scripts(workers: Workers) -> list[File]:
-    """The files that are run as programs, start fresh workers, and are imported by those."""
+    """The programs that may fork their workers, and that fresh ones import.
+
+    One that asks for fresh workers was written for its top level to run in each of them.
+    """
     project, model = workers.project, workers.model
-    roots = (r for each in workers.launches for r in model.calls.roots(workers.site(each).inside))
-    paths = dict.fromkeys(root.place.path for root in roots if root.kind == "module")
-    scripts = (path for path in paths if project.has_main_guard(path))
+    may_fork: dict[str, bool] = {}
+    for launch in workers.launches:
+        is_pinned = any(entry.start_method not in ("", "fork") for entry in launch.entries)
+        for root in model.calls.roots(workers.site(launch).inside):
+            if root.kind == "module":
+                may_fork[root.place.path] = may_fork.get(root.place.path, True) and not is_pinned
+    scripts = (path for path in may_fork if may_fork[path] and project.has_main_guard(path))
     wanted = (path for path in scripts if not (project.is_test(path) or is_unimportable(path)))
     return [model.file(path) for path in wanted]
 
@@ -80,8 +87,24 @@ def damaging_calls(model: Model, file: File) -> Iterator[CallEffects]:
             fails = fails and len(call.node.args) < 3
             empties = call.does("opens") and call.overwrites_a_file() and not call.does("sets-up")
             empties = empties and not _is_discarded(call)
-            if not call.is_own and (fails or empties or call.does("removes")):
+            is_damaging = not call.is_own and (fails or empties or call.does("removes"))
+            if is_damaging and not _is_per_process(model, call):
                 yield call
+
+
+def _is_per_process(model: Model, call: CallEffects) -> bool:
+    """Whether each process names a file of its own, as by its id."""
+    searches = [model.origins(call.site.at(operand)) for operand in call.operands]
+    sites = (origin.site for found in searches for origin in found)
+    # A field of a library's object, as in `current_process().name`, has no further origin.
+    steps = (
+        site.at(node)
+        for site in sites
+        if isinstance(site.node, ast.expr)
+        for node in nodes.chain(site.node)
+    )
+    makers = (model.effects(step) for step in steps if isinstance(step.node, ast.Call))
+    return any(maker.does("gives-process", "identifies-process", "varies") for maker in makers)
 
 
 def _is_discarded(call: CallEffects) -> bool:
