@@ -39,6 +39,7 @@ Does = Literal[
     "shares",  # makes an object whose pickled copies all reach the same data
     "views",  # makes a view of shared memory, which pickle turns into a private copy
     "keeps-memory",  # gives another face of the same shared memory, and never a copy
+    "alters-view",  # changes an array's shape or flags in place, and not its memory
     "stays-behind",  # makes an object that cannot be pickled, and that only a hand-over would send
     "points",  # is or makes a C type whose values are addresses in one process
     # To functions and classes.

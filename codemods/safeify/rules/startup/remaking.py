@@ -11,7 +11,7 @@ from safeify.rewrite.edits import ref
 from safeify.rewrite.edits.startup import Value, tuple_of
 from safeify.rules.diagnosis import Refused
 from safeify.rules.handles.attributes import called
-from safeify.rules.handles.openings import Opening, handle_kinds
+from safeify.rules.handles.openings import Opening, handle_kinds, named_for
 from safeify.rules.handles.safety import reopening, sql
 from safeify.rules.handles.safety.files import FileEvents, Removal
 from safeify.rules.startup.process_state import settings_of
@@ -439,4 +439,4 @@ def _reshapes(use: Use) -> bool:
     """Whether it changes a view itself, as `grid.shape = ...` does, and not its memory."""
     outer = use.site.parent
     is_stored = isinstance(outer, ast.Attribute) and not isinstance(outer.ctx, ast.Load)
-    return is_stored or called(use) in ("resize", "setflags")
+    return is_stored or named_for(use.site.file, "alters-view", called(use))
