@@ -38,7 +38,10 @@ class _Group:
             return self.prepares_nothing or _is_standard(statement.node)
         if statement.is_definition and not statement.calls:
             return True
-        looks = any(call.does("reads-file", "lists-files") for call in statement.calls)
+        looks = any(
+            call.does("reads-file", "lists-files", "makes-folder") or call.changes_a_file()
+            for call in statement.calls
+        )
         may_exit = any(call.does("may-exit") for call in statement.calls) or any(
             isinstance(node, ast.Raise | ast.Assert) for node in nodes.executed([statement.node])
         )

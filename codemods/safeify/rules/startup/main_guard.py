@@ -17,7 +17,7 @@ from safeify.rules.startup.handover import Planner, as_fix
 from safeify.rules.startup.lacks import Lacks
 from safeify.rules.startup.layout import Layout
 from safeify.rules.startup.partition import Partition
-from safeify.rules.startup.reruns import damaging_calls, guarded_scripts
+from safeify.rules.startup.reruns import damaging_calls, guarded_scripts, may_meet_the_file
 from safeify.rules.startup.script import Script
 from safeify.rules.startup.starts import Start, starts_on_import
 from safeify.rules.startup.statements import Statement
@@ -246,6 +246,14 @@ def _of_damage(context: Context, workers: Workers, calls: list[Site]) -> Diagnos
     )
 
 
+def _may_notice(script: Script, statement: Statement) -> bool:
+    """Whether it may go otherwise in a worker that finds the files as the parent left them."""
+    return any(
+        each.cause == "timing" or (each.cause in ("effect", "unknown") and each.grade != "caution")
+        for each in filter(None, [*statement.obstacles, script.obstacle(statement)])
+    )
+
+
 def _guard_damage(context: Context, workers: Workers, calls: list[Site]) -> Fix:
     """Guard their statements, and those that use what these bind. Raises `Refused`."""
     file, project = calls[0].file, context.project
@@ -256,14 +264,18 @@ def _guard_damage(context: Context, workers: Workers, calls: list[Site]) -> Fix:
     script = Script(workers, file, dict.fromkeys(call.node for call in calls))
     guarded = {script.holding(call.node) for call in calls}
     read = {read.binding for each in script.launches for read, _ in workers.reads(each, True)}
-    for statement in (each for each in script.statements if not script.is_guard(each)):
-        if statement in guarded or not guarded.isdisjoint(script.rests_on(statement)):
+    first, doubt = min(each.index for each in guarded), None
+    for statement in (each for each in script.statements[first:] if not script.is_guard(each)):
+        is_bound = statement in guarded or not guarded.isdisjoint(script.rests_on(statement))
+        if is_bound or may_meet_the_file(statement):
             guarded.add(statement)
             defines = any(map(is_definition, nodes.executed([statement.node])))
             if defines or statement.set_up or any(w.binding in read for w in statement.writes):
                 raise Refused(f"workers may need line {statement.line}, which goes with it", advice)
+        elif not statement.is_definition and _may_notice(script, statement):
+            doubt = doubt or f"workers repeat line {statement.line}, which may count on it"
     fix = _guard(Layout(script, set(script.statements) - guarded, guarded), file.path)
     beside = (str(PurePosixPath(file.path).with_name(name)) for name in ("__init__.py", "setup.py"))
     if context.settings.is_packaged or any(path in project.paths for path in beside):
         return replace(fix, doubt="an installed command may import this module, and skip the guard")
-    return fix
+    return replace(fix, doubt=doubt) if doubt else fix
