@@ -36,7 +36,7 @@ class GlobalValues:
         kind = self.kind(variable)
         binders = self.binders(variable) if kind == "late" else []
         return kind in ("function", "class") or any(
-            isinstance(node, nodes.Def | ast.ClassDef) for node in binders
+            isinstance(node, nodes.DefOrClass) for node in binders
         )
 
     def _values(self, variable: Global) -> list[ast.expr | None]:

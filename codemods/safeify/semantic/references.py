@@ -124,7 +124,7 @@ class References:
             return None
         name = method.attribute(site.parent)
         owner = (cls.definer(name) if name else None) or cls
-        if name and isinstance(owner.member(name), nodes.Def | ast.ClassDef):
+        if name and isinstance(owner.member(name), nodes.DefOrClass):
             return None
         if method in cls.own_methods:
             is_shared = name and (owner.member(name) or name in self.stored_on(cls.path, cls.name))

@@ -138,7 +138,7 @@ class _Follower:
 
     def _origin(self, value: Tracked) -> Iterator[Outcome]:
         node = value.site.node
-        if isinstance(node, nodes.Def | ast.ClassDef):
+        if isinstance(node, nodes.DefOrClass):
             for decorator in node.decorator_list:
                 yield from self._passing.decorated(value, decorator)
         if nodes.bound_name(node):

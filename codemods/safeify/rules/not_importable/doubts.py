@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import builtins
 import posixpath
-import sys
 from collections.abc import Iterator
 
 from safeify.catalog.conventions import built_in
@@ -102,7 +101,7 @@ def _imports_too_early(selection: Selection, first: ast.stmt) -> Iterator[str]:
         alias = variable.bindings[0]
         library = as_edit(file, alias, "").module.partition(".")[0]
         between = body[body.index(first) : body.index(file.top_statement(alias)) + 1]
-        if between and library not in sys.stdlib_module_names:
+        if between and not nodes.is_standard(library):
             set_up = next((n for n in nodes.executed(between) if _sets_up(selection, n)), None)
             if set_up:
                 yield f"`{library}` would be imported before line {nodes.line_of(set_up)} has run"

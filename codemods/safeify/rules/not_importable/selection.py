@@ -17,7 +17,7 @@ from safeify.semantic.scopes import Variable
 from safeify.sources.entry_points import is_notebook
 from safeify.sources.notebooks.magics import is_form_field
 
-Definition = nodes.Def | ast.ClassDef
+Definition = nodes.DefOrClass
 _DEPENDS_ON_WHEN: tuple[Does, ...] = (
     *("varies", "measures", "drifts", "draws", "locates"),
     *("opens", "reads-file", "lists-files", "may-exit"),

@@ -105,7 +105,7 @@ def declaration(workers: Workers, variable: Global) -> InsertAfter | None:
     setters = {file.top_statement(c.site.node) for each in frames for c in each.get(module, ())}
     last = None
     for statement in file.tree.body:
-        if statement in setters or isinstance(statement, nodes.Def | ast.ClassDef):
+        if statement in setters or isinstance(statement, nodes.DefOrClass):
             break
         last = statement if isinstance(statement, ast.Import | ast.ImportFrom) else last
     code = f"{variable.name} = None  # Set later, and handed to workers."

@@ -176,7 +176,7 @@ def _holds_tests(file: File) -> bool:
     stem = PurePosixPath(file.path).stem
     if not (stem.startswith("test") or stem.endswith("_test")):
         return False
-    definitions = (node for node in file.tree.body if isinstance(node, nodes.Def | ast.ClassDef))
+    definitions = (node for node in file.tree.body if isinstance(node, nodes.DefOrClass))
     return any(
         (
             node.name.lower().startswith("test")

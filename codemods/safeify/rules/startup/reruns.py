@@ -38,7 +38,7 @@ def guarded_scripts(workers: Workers) -> list[File]:
 def _above_the_guard(file: File) -> Iterator[ast.stmt]:
     """The statements that every process runs, other than definitions."""
     for node in file.tree.body:
-        if not (isinstance(node, nodes.Def | ast.ClassDef) or file.flow.tests_process(node)):
+        if not (isinstance(node, nodes.DefOrClass) or file.flow.tests_process(node)):
             yield node
 
 

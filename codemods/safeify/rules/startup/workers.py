@@ -428,7 +428,7 @@ class Workers:
 
 def is_definition(binding: ast.AST) -> bool:
     """Whether a name is bound by `def`, `class` or `import`, so that pickle cannot carry it."""
-    return isinstance(binding, nodes.Def | ast.ClassDef | ast.alias)
+    return isinstance(binding, nodes.DefOrClass | ast.alias)
 
 
 def written_variable(write: Access) -> Global:

@@ -230,14 +230,14 @@ def _open_per_process(context: Context, cache: Cache, doubts: list[str]) -> Iter
     following = (
         s
         for s in body[body.index(statement) + 1 :]
-        if isinstance(s, nodes.Def | ast.ClassDef) or nodes.calls_in(s)
+        if isinstance(s, nodes.DefOrClass) or nodes.calls_in(s)
     )
     above = next(following, None)
     written = getattr(statement, "annotation", None)
     kind = (written_type(written) if written else cache.opening.annotation(file)) * is_annotated(
         file.tree
     )
-    above = above if isinstance(above, nodes.Def | ast.ClassDef) else None
+    above = above if isinstance(above, nodes.DefOrClass) else None
     yield AddProcessGetter(file.path, statement, name, value, getter, table, kind, above)
     for site in cache.mentions:
         assert isinstance(site.node, ast.expr)
