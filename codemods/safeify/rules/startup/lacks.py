@@ -10,7 +10,7 @@ from functools import cache, cached_property
 
 from safeify.analysis.model import Definition, WorkerEntry
 from safeify.rules.context import Context
-from safeify.rules.startup.reruns import Family, family_of, guarded_scripts, varying_globals
+from safeify.rules.startup.reruns import guarded_scripts, varying_globals
 from safeify.rules.startup.sendable import is_shared_view
 from safeify.rules.startup.transfers import values_on_import
 from safeify.rules.startup.workers import Launch, Run, Workers, is_definition, written_variable
@@ -36,6 +36,7 @@ class Lack:
     # None for an object that is made on import, so that each fresh worker has its own.
     prelude: Prelude | None
     is_default: bool = False  # The function took the object when it was defined.
+    varies: bool = False  # Each import makes it anew, from the clock or by chance.
 
     @property
     def variable(self) -> Global:
@@ -340,12 +341,7 @@ class Lacks:
                 for read in self._globals.in_function(run.function):
                     write = self._varying.get(read.binding) if read.kind == "read" else None
                     if write and not self.is_provided(launch, run.entry, write, read):
-                        yield Lack(write, read, run, None)
-
-    @cached_property
-    def families(self) -> list[Family]:
-        """For each global that varies, those that agree with it only within one process."""
-        return [family_of(self._workers, variable) for variable in self._varying]
+                        yield Lack(write, read, run, None, varies=True)
 
     @cached_property
     def _varying(self) -> dict[Global, Access]:

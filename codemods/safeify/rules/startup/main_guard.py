@@ -246,16 +246,8 @@ def _of_damage(context: Context, workers: Workers, calls: list[Site]) -> Diagnos
     )
 
 
-def _may_notice(script: Script, statement: Statement) -> bool:
-    """Whether it may go otherwise in a worker that finds the files as the parent left them."""
-    return any(
-        each.cause == "timing" or (each.cause in ("effect", "unknown") and each.grade != "caution")
-        for each in filter(None, [*statement.obstacles, script.obstacle(statement)])
-    )
-
-
 def _guard_damage(context: Context, workers: Workers, calls: list[Site]) -> Fix:
-    """Guard their statements, and those that use what these bind. Raises `Refused`."""
+    """Guard their statements, and the later ones that build on these. Raises `Refused`."""
     file, project = calls[0].file, context.project
     advice = "move it, with what uses it, under the guard"
     if importers := [path for path in project.importers(file.path) if path != file.path]:
@@ -264,7 +256,7 @@ def _guard_damage(context: Context, workers: Workers, calls: list[Site]) -> Fix:
     script = Script(workers, file, dict.fromkeys(call.node for call in calls))
     guarded = {script.holding(call.node) for call in calls}
     read = {read.binding for each in script.launches for read, _ in workers.reads(each, True)}
-    first, doubt = min(each.index for each in guarded), None
+    first = min(each.index for each in guarded)
     for statement in (each for each in script.statements[first:] if not script.is_guard(each)):
         is_bound = statement in guarded or not guarded.isdisjoint(script.rests_on(statement))
         if is_bound or may_meet_the_file(statement):
@@ -272,10 +264,5 @@ def _guard_damage(context: Context, workers: Workers, calls: list[Site]) -> Fix:
             defines = any(map(is_definition, nodes.executed([statement.node])))
             if defines or statement.set_up or any(w.binding in read for w in statement.writes):
                 raise Refused(f"workers may need line {statement.line}, which goes with it", advice)
-        elif not statement.is_definition and _may_notice(script, statement):
-            doubt = doubt or f"workers repeat line {statement.line}, which may count on it"
     fix = _guard(Layout(script, set(script.statements) - guarded, guarded), file.path)
-    beside = (str(PurePosixPath(file.path).with_name(name)) for name in ("__init__.py", "setup.py"))
-    if context.settings.is_packaged or any(path in project.paths for path in beside):
-        return replace(fix, doubt="an installed command may import this module, and skip the guard")
-    return replace(fix, doubt=doubt) if doubt else fix
+    return replace(fix, doubt="whatever imports this script, as workers do, may count on that code")

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from dataclasses import dataclass
 
-from safeify.rules.startup.statements import Statement, Statements
-from safeify.rules.startup.workers import Workers, written_variable
+from safeify.rules.startup.statements import Statement
+from safeify.rules.startup.workers import Workers
 from safeify.semantic import nodes
 from safeify.semantic.effects import CallEffects
 from safeify.semantic.files import File
 from safeify.semantic.model import Model
-from safeify.semantic.references import Global
 from safeify.sources.entry_points import is_unimportable
 
 _TO_TEXT = ("strftime", "isoformat", "str", "format")
@@ -79,26 +77,6 @@ def varying_globals(model: Model, file: File) -> dict[str, ast.Name]:
             if isinstance(target, ast.Name) and is_plain and (varies or is_derived):
                 found[target.id] = target
     return found
-
-
-@dataclass(frozen=True)
-class Family:
-    """A global that varies, and all that the import makes from it."""
-
-    variables: frozenset[Global]
-    set_up: int | None  # a line that configures the process with one of them
-
-
-def family_of(workers: Workers, variable: Global) -> Family:
-    file = workers.model.file(variable.path)
-    reader, variables, set_up = Statements(workers, file), {variable}, None
-    for node in (each for each in file.tree.body if not file.flow.tests_process(each)):
-        statement = reader.read(node)
-        if any({read.binding, read.origin} & variables for read in statement.reads):
-            variables.update(map(written_variable, statement.writes))
-            if statement.set_up or statement.inherited_writes:
-                set_up = set_up or statement.line
-    return Family(frozenset(variables), set_up)
 
 
 def may_meet_the_file(statement: Statement) -> bool:

@@ -31,6 +31,7 @@ from safeify.semantic.references import Global
 from safeify.semantic.values import first_key
 
 RULE = "worker-global"
+_OWN_VALUE = "what a worker sets up on import may count on having a value of its own"
 _SILENT = "under spawn and forkserver, workers silently use the value it had on import"
 
 
@@ -157,7 +158,9 @@ class _Rule:
             planner = self._planner.transfers(launch, next(owners, None))
             sendable = [item for item in items if self._transfer(planner, item)]
             self._doubt_halves(items)
-            self._doubt_mixtures(launch, items)
+            for item in sendable:
+                if item.transfer and any(lack.varies for lack in item.lacks):
+                    item.transfer.doubt = item.transfer.doubt or _OWN_VALUE
             safe = [item for item in sendable if item.transfer and not item.transfer.doubt]
             if self._context.settings.unsafe_fixes:
                 safe = sendable
@@ -185,21 +188,6 @@ class _Rule:
                 is_silent = all(self._lacks.exists_on_import(lack.variable) for lack in item.lacks)
                 clause = f"`{readers[0].name}` would still lack `{refused[readers[0]].name}`"
                 item.transfer.doubt = item.transfer.doubt or (clause if is_silent else None)
-
-    def _doubt_mixtures(self, launch: Launch, items: list[_Item]) -> None:
-        """What the import makes from one random value must be all the parent's, or all its own."""
-        made = [item for item in items if any(lack.prelude is None for lack in item.lacks)]
-        families = self._lacks.families if made else []
-        reads = self._workers.reads(launch, True) if families else []
-        wanted = {variable for read, _ in reads for variable in (read.binding, read.origin)}
-        for family in families * len(families):  # A doubt spreads to those that overlap.
-            safe = {i.subject: i.transfer for i in items if i.transfer and not i.transfer.doubt}
-            doubt = family.set_up and f"line {family.set_up} sets each worker up with its own"
-            if kept := sorted((family.variables & wanted).difference(safe)):
-                doubt = f"each worker would keep its own `{kept[0].name}`, which must agree with it"
-            for item in made if doubt else ():
-                if item.subject in family.variables and item.subject in safe:
-                    safe[item.subject].doubt = doubt or None
 
     def _only_reports(self, function: Definition) -> bool:
         """Whether it is a helper that prints, and gives no result."""
