@@ -39,6 +39,7 @@ ARGUMENTS = {
     "cache": (TARGET.method,),
     "compile": ("1", "", "eval"),
     "finditer": ("a", "a"),
+    **dict.fromkeys(["hmac.new", "hmac.HMAC"], (b"key", None, "md5")),
     "iglob": ("*",),
     "import_module": ("os",),
     "lru_cache": (TARGET.method,),
@@ -63,7 +64,7 @@ def test_it_does_not_pickle(name):
     word, kind = name.rpartition(".")[2], load_catalog().handles[name].kind
     made = pkgutil.resolve_name(name)
     if kind != "standard":
-        made = made(*ARGUMENTS.get(word, ()))
+        made = made(*ARGUMENTS.get(name, ARGUMENTS.get(word, ())))
     if kind in ("iterator", "counter") and sys.version_info < (3, 14):
         multiprocessing.reduction.dump(made, io.BytesIO())
         return

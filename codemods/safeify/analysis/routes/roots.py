@@ -91,7 +91,7 @@ class Roots:
             if keyword in boundary.initializers:
                 root.initializers.update(frames)
         root.runs |= self.methods_run(sent, boundary.runs_methods)
-        if call.is_active and not is_saving and (is_cut or ev.budget.cuts != cuts):
+        if call.is_active and (is_cut or ev.budget.cuts != cuts):
             self._gaps.unfinished(arguments.place, "what is sent here")
         if "__getitem__" in boundary.runs_methods and not mode.in_test:
             for keyword in (key for key, position in boundary.sends.items() if position == 0):
