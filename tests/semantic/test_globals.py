@@ -158,3 +158,10 @@ def test_a_getter_is_entered_only_where_its_result_is_changed(program, monkeypat
     assert ("_rows", None) in [write.part for write in model.globals.writes(variable)]
     monkeypatch.setattr(limits, "STEPS_OF_A_VALUE", 4)
     assert program({"config.py": config, "main.py": code}).model.globals.writes(variable).complete
+
+
+def test_a_library_is_not_taken_for_a_module_of_its_name(program):
+    code = "import pkg.engine\ndef f():\n    from engine import knobs\n    knobs.size = 1"
+    made = program({"main.py": code, "pkg/__init__.py": "", "pkg/engine.py": ""})
+    accesses = made.model.globals.in_function(made.definition("f"))
+    assert ("pkg/engine.py", "knobs") not in [access.origin for access in accesses]

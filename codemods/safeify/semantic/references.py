@@ -100,15 +100,17 @@ class References:
             node, binding = outer, Global(modules[0], outer.attr)
             if not isinstance(outer.ctx, ast.Load):
                 return Reference("bind", site.at(node), binding, self.origin(binding))
-        binding = binding or self._source_of(file, variable.bindings[0])
+        binding = binding or self._source_of(site, variable.bindings[0])
         return binding and Reference("load", site.at(node), binding, self.origin(binding))
 
-    def _source_of(self, file: File, alias: ast.AST) -> Global | None:
+    def _source_of(self, use: Site, alias: ast.AST) -> Global | None:
         """The variable that a `from` import in a function takes."""
-        statement = file.parent(alias)
+        statement = use.file.parent(alias)
         if not isinstance(statement, ast.ImportFrom) or not isinstance(alias, ast.alias):
             return None
-        for path in self._project.imports(file.path):
+        if not statement.level and f"{statement.module}.{alias.name}" in use.resolve().library:
+            return None  # One of the project's modules may have the library's name as its last.
+        for path in self._project.imports(use.path):
             is_named = f".{self._project.module_name(path)}".endswith(f".{statement.module}")
             if is_named or (not statement.module and path.endswith("__init__.py")):
                 return Global(path, alias.name)

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+from safeify import limits
 from support import rewrite
 from support.cases import cases
 
@@ -52,3 +53,18 @@ def test_an_interval_tree_is_not_handed_over(tmp_path):
     """
     (finding,) = rewrite(tmp_path, source).findings
     assert "`pyGTFtree` object" in finding.message and not finding.fixed
+
+
+def test_a_hand_over_is_unsafe_once_too_many_searches_were_cut(tmp_path, monkeypatch):
+    source = """
+        import warnings
+        from multiprocessing import Pool
+        def task(text):
+            warnings.warn(text)
+        if __name__ == "__main__":
+            warnings.simplefilter("error")
+            Pool().map(task, ["a"])
+    """
+    monkeypatch.setattr(limits, "CUT_SEARCHES_OF_A_LAUNCH", 0)
+    (finding,) = rewrite(tmp_path, source).findings
+    assert finding.safety == "unsafe" and not finding.fixed

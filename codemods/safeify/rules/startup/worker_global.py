@@ -31,7 +31,6 @@ from safeify.semantic.references import Global
 from safeify.semantic.values import first_key
 
 RULE = "worker-global"
-_OWN_VALUE = "what a worker sets up on import may count on having a value of its own"
 _SILENT = "under spawn and forkserver, workers silently use the value it had on import"
 
 
@@ -159,8 +158,8 @@ class _Rule:
             sendable = [item for item in items if self._transfer(planner, item)]
             self._doubt_halves(items)
             for item in sendable:
-                if item.transfer and any(lack.varies for lack in item.lacks):
-                    item.transfer.doubt = item.transfer.doubt or _OWN_VALUE
+                if item.transfer:
+                    item.transfer.doubt = item.transfer.doubt or _doubt(item)
             safe = [item for item in sendable if item.transfer and not item.transfer.doubt]
             if self._context.settings.unsafe_fixes:
                 safe = sendable
@@ -305,6 +304,14 @@ class _Rule:
         tops = [s.file.function_around(s.node) or s.file.top_statement(s.node) for s in sites]
         pairs = zip(sites, tops, strict=True)
         return tuple(dict.fromkeys(Span(s.path, t.lineno, nodes.end(t)[0]) for s, t in pairs))
+
+
+def _doubt(item: _Item) -> str | None:
+    if any(lack.varies for lack in item.lacks):
+        return "what a worker sets up on import may count on having a value of its own"
+    if item.launch.reach == "here":
+        return f"too little was seen of the globals that the workers at {item.launch.where} read"
+    return None
 
 
 def _need(variable: Global, lacks: list[Lack]) -> Need:
