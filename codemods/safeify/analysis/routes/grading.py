@@ -70,10 +70,8 @@ def is_a_task_by_chance(route: CandidateRoute) -> bool:
 
 
 def is_a_passing_generator(route: CandidateRoute) -> bool:
-    """Whether a generator may well be used up, or not yet made, when its holder is sent."""
-    if route.mode.is_assumed:
-        return route.is_late
-    return route.mode.is_task and bool(route.doubt and route.depth)
+    """Whether a generator may well not be made yet, when its holder's users send that."""
+    return route.mode.is_assumed and route.is_late
 
 
 def is_error(value: Value) -> bool:
