@@ -1,7 +1,7 @@
 from pathlib import Path
 
-from safeify import limits
-from support import rewrite
+from safeify import limits, pipeline
+from support import make_project, rewrite
 from support.cases import cases
 
 FILES = ("handovers", "parameters", "guards", "remaking", "reruns", "losses")
@@ -68,3 +68,40 @@ def test_a_hand_over_is_unsafe_once_too_many_searches_were_cut(tmp_path, monkeyp
     monkeypatch.setattr(limits, "CUT_SEARCHES_OF_A_LAUNCH", 0)
     (finding,) = rewrite(tmp_path, source).findings
     assert finding.safety == "unsafe" and not finding.fixed
+
+
+def reasons(tmp_path, source):
+    outcome = pipeline.run(make_project(tmp_path, source), check_only=True)
+    return " ".join(each.reason for each in outcome.unexamined)
+
+
+def test_a_cut_search_for_the_scripts_above_a_pool_is_listed(tmp_path, monkeypatch):
+    source = """
+        from multiprocessing import Pool
+        def task(n):
+            return n
+        def run():
+            Pool().map(task, [1])
+        def main():
+            run()
+        if __name__ == "__main__":
+            main()
+    """
+    assert not reasons(tmp_path, source)
+    monkeypatch.setattr(limits, "FUNCTIONS_ABOVE", 1)
+    assert "all the scripts" in reasons(tmp_path, source)
+
+
+def test_a_cut_search_for_the_writes_to_a_view_is_listed(tmp_path, monkeypatch):
+    source = """
+        import multiprocessing as mp, numpy as np
+        def task(grid):
+            a = grid; b = a; c = b; d = c; e = d
+            print(e[0])
+        def main():
+            grid = np.frombuffer(mp.RawArray("d", 4))
+            mp.Process(target=task, args=(grid,)).start()
+    """
+    assert not reasons(tmp_path, source)
+    monkeypatch.setattr(limits, "STEPS_OF_A_VALUE", 4)
+    assert "view of shared memory" in reasons(tmp_path, source)

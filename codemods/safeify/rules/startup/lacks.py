@@ -315,7 +315,7 @@ class Lacks:
         callers = (caller for node in real for caller in self._model.calls.above(file.site(node)))
         return hasattr(builtins, variable.name) or any(map(self._order.is_on_import, callers))
 
-    # --- Shared objects
+    # --- What each import makes anew
 
     @cached_property
     def _shared_objects(self) -> dict[Global, list[Access]]:

@@ -53,6 +53,10 @@ def diagnose(context: Context, workers: Workers, planner: Planner) -> Iterator[D
         if site.path in targets and site.path not in by_path:
             with context.isolated(site.path):
                 yield _of_choice(context, workers, site)
+    for launch in workers.launches:
+        if not context.model.calls.roots(workers.site(launch).inside).complete:
+            reason = "too much code leads here to find all the scripts that these workers import"
+            context.unexamined(launch.place.path, launch.place.line, reason)
     for file in guarded_scripts(workers):
         if file.path in targets and file.path not in by_path:
             with context.isolated(file.path):

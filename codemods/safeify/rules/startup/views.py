@@ -15,7 +15,6 @@ from safeify.rules.startup.workers import Workers
 from safeify.rules.state.wording import RULE
 from safeify.semantic import nodes
 from safeify.semantic.files import Site
-from safeify.semantic.model import Model
 
 
 def diagnose(context: Context, workers: Workers) -> Iterator[Diagnosis]:
@@ -25,16 +24,22 @@ def diagnose(context: Context, workers: Workers) -> Iterator[Diagnosis]:
                 site = workers.site(launch)
                 assert isinstance(site.node, ast.Call)
                 for node in getattr(given(site.node, launch.launcher.arguments), "elts", ()):
-                    if change := _lost_change(context.model, site.at(node)):
+                    if change := _lost_change(context, site.at(node)):
                         yield _diagnosis(site.at(node), change)
 
 
-def _lost_change(model: Model, argument: Site) -> Site | None:
+def _lost_change(context: Context, argument: Site) -> Site | None:
     """Where a worker writes into it, if it is a view of a `multiprocessing` buffer."""
+    model = context.model
     if not is_shared_view(model, argument):
         return None
-    changes = (use.site for use in model.uses(argument) if use.changes)
-    return next((site for site in changes if model.calls.runs_in(site.inside).worker), None)
+    uses = model.uses(argument)
+    changes = (use.site for use in uses if use.changes)
+    found = next((site for site in changes if model.calls.runs_in(site.inside).worker), None)
+    if uses.met_limit and not found:
+        reason = "this view of shared memory has too many uses to see if workers write into it"
+        context.unexamined(argument.path, argument.line, reason)
+    return found
 
 
 def _diagnosis(argument: Site, change: Site) -> Diagnosis:
